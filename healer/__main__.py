@@ -1,0 +1,3 @@
+from healer.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Saved files: healer's snapshots, and the output of kubectl, aws and az."""

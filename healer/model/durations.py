@@ -1,0 +1,47 @@
+"""Durations as people write them, and times as they read them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?(ns|us|µs|ms|s|m|h|d) ?")
+_LONGEST = timedelta(days=36500)
+
+
+def parse_duration(text: str) -> timedelta:
+    """Go's syntax, with `d` for days."""
+    text = text.strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", text):
+        raise ValueError(f"the duration {text!r} needs a unit, as in {text}s, {text}m or {text}h")
+    seconds, position = 0.0, 0
+    while part := _PART.match(text, position):
+        seconds += float(part[1]) * _SECONDS[part[2]]
+        position = part.end()
+    if not text or position < len(text):
+        raise ValueError(f"{text!r} is not a duration; write it like 30s, 10m, 1h30m or 2d")
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f"the duration {text!r} is longer than a hundred years")
+    return timedelta(seconds=seconds)
+
+
+def _parts(duration: timedelta) -> list[tuple[int, str]]:
+    left = max(0, duration // timedelta(milliseconds=1))
+    parts = []
+    for unit in ("d", "h", "m", "s", "ms"):
+        count, left = divmod(left, round(_SECONDS[unit] * 1000))
+        if count or parts:
+            parts.append((count, unit))
+    return parts
+
+
+def exact(duration: timedelta) -> str:
+    return "".join(f"{count}{unit}" for count, unit in _parts(duration) if count) or "0s"
+
+
+def brief(duration: timedelta) -> str:
+    """The two largest units, as kubectl shows ages."""
+    return "".join(f"{count}{unit}" for count, unit in _parts(duration)[:2] if count and unit != "ms") or "0s"
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

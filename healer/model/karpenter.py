@@ -1,0 +1,112 @@
+"""Which Karpenter runs here, as far as can be seen."""
+
+from dataclasses import dataclass
+
+from healer.model import names
+from healer.model.objects import Controller
+from healer.model.releases import (
+    FIRST_WITH_CLAIMS,
+    KNOWN_FAULTS,
+    NEEDS,
+    KnownFault,
+    Need,
+    Version,
+    parse_version,
+    show_version,
+)
+from healer.model.snapshot import Kind, Snapshot
+
+
+@dataclass(frozen=True)
+class Karpenter:
+    provider: str | None = None
+    version: Version | None = None
+    gates: frozenset[str] = frozenset()
+    controller: Controller | None = None
+    managed: bool = False  # AKS runs it, out of sight
+    installed: bool = False
+    absence: str | None = None  # why it looks as if it is being uninstalled
+
+    @property
+    def version_text(self) -> str | None:
+        return show_version(self.version) if self.version else None
+
+    @property
+    def known_faults(self) -> list[KnownFault]:
+        return [fault for fault in KNOWN_FAULTS if fault.affects(self.provider, self.version)]
+
+    @property
+    def needed_crds(self) -> list[str]:
+        if not self.installed:
+            return []
+        if self.provider is None:
+            return [names.POOL_CRD, names.CLAIM_CRD]
+        if self.version and self.version < FIRST_WITH_CLAIMS[self.provider]:
+            return []
+        return [need.crd for need in NEEDS if need.provider == self.provider and self._needs(need)]
+
+    def _needs(self, need: Need) -> bool:
+        if need.gate and need.gate not in self.gates:
+            return False
+        if need.since is None:
+            return True
+        return self.version >= need.since if self.version else self.managed or need.gate is not None
+
+
+def identify(snapshot: Snapshot, stated_provider: str | None, stated_version: str | None) -> Karpenter:
+    controller = min(snapshot.controllers, key=lambda found: (found.is_stopped, found.full_name), default=None)
+    provider = _provider_of(controller) or stated_provider or _provider_in(snapshot)
+    never_seen = controller is None and snapshot.ledger.controller is None and snapshot.has(Kind.CONTROLLERS)
+    has_crds = any(crd in snapshot.crds for crd in names.CRD_KINDS if crd != names.BUFFER_CRD)
+    is_auto_mode = names.AUTO_MODE_CRD in snapshot.crds and names.EC2_CLASS_CRD not in snapshot.crds
+    return Karpenter(
+        provider=provider,
+        version=_version_of(controller) or parse_version(stated_version),
+        gates=_gates_of(controller),
+        controller=controller,
+        managed=never_seen and provider == "azure",
+        installed=controller is not None or (has_crds and not is_auto_mode),
+        absence=absence_of(snapshot.controllers, snapshot.ledger.controller) if snapshot.has(Kind.CONTROLLERS) else None,
+    )
+
+
+def absence_of(controllers: tuple[Controller, ...], remembered: str | None) -> str | None:
+    """Safety rule 12. A controller that was never seen is managed, not gone."""
+    if not controllers:
+        return f"Karpenter's Deployment {remembered} is gone" if remembered else None
+    if all(controller.is_stopped for controller in controllers):
+        first = min(controllers, key=lambda controller: controller.full_name)
+        return f"Karpenter's Deployment {first.full_name} is {'being deleted' if first.deleted else 'scaled to zero'}"
+    return None
+
+
+def _provider_of(controller: Controller | None) -> str | None:
+    if controller is None:
+        return None
+    if "/aks/" in controller.image or "AZURE_NODE_RESOURCE_GROUP" in controller.settings:
+        return "azure"
+    return "aws" if controller.image.startswith("public.ecr.aws/") else None
+
+
+def _provider_in(snapshot: Snapshot) -> str | None:
+    kinds = {pool.node_class.kind for pool in snapshot.pools}
+    for found in (
+        [provider for provider, crd in names.CLASS_CRDS.items() if crd in snapshot.crds],
+        [provider for provider, crd in names.CLASS_CRDS.items() if names.CRD_KINDS[crd] in kinds],
+    ):
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def _version_of(controller: Controller | None) -> Version | None:
+    """The image's tag comes first: Azure's chart labels lag behind its releases."""
+    if controller is None:
+        return None
+    tag = controller.image.split("@")[0].rsplit("/", 1)[-1].partition(":")[2]
+    return parse_version(tag) or parse_version(controller.labels.get("app.kubernetes.io/version"))
+
+
+def _gates_of(controller: Controller | None) -> frozenset[str]:
+    pairs = (pair.partition("=") for pair in controller.settings.get("FEATURE_GATES", "").split(",")) if controller else ()
+    return frozenset(name.strip() for name, _, value in pairs if value.strip().lower() == "true")

@@ -1,0 +1,66 @@
+"""The labels, annotations, taints and CRDs that healer reads or writes."""
+
+FINALIZER = "karpenter.sh/termination"
+POOL_LABEL = "karpenter.sh/nodepool"
+KARPENTER_LABELS = (
+    POOL_LABEL,
+    "karpenter.sh/registered",
+    "karpenter.k8s.aws/ec2nodeclass",
+    "karpenter.azure.com/aksnodeclass",
+)
+ZONE_LABEL = "topology.kubernetes.io/zone"
+REGION_LABEL = "topology.kubernetes.io/region"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+OLD_DO_NOT_DISRUPT = ("karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate")
+AKS_MACHINE = "karpenter.azure.com/aks-machine-resource-id"
+AUTO_MODE_GROUP = "eks.amazonaws.com"
+MIRROR_POD = "kubernetes.io/config.mirror"
+HELM_RELEASE = "meta.helm.sh/release-name"
+HELM_NAMESPACE = "meta.helm.sh/release-namespace"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+OUR_TAINT_VALUE = "healer"
+
+IGNORE = "healer/ignore"
+OUT_OF_SERVICE_SINCE = "healer/out-of-service-since"
+DRAINING = "healer/draining"  # the rule that began the drain
+DRAINING_SINCE = "healer/draining-since"
+CORDONED = "healer/cordoned"  # only where the cordon is healer's own
+CREATED_UNDER = "healer/created-under"  # Karpenter's version, or UNKNOWN_VERSION
+CREATED_DIGEST = "healer/created-digest"
+CREATED_BESIDE = "healer/created-beside"
+REPAIRING = "healer/repairing"
+UNKNOWN_VERSION = "unknown"
+
+POOL_CRD = "nodepools.karpenter.sh"
+CLAIM_CRD = "nodeclaims.karpenter.sh"
+OVERLAY_CRD = "nodeoverlays.karpenter.sh"
+BUFFER_CRD = "capacitybuffers.autoscaling.x-k8s.io"
+EC2_CLASS_CRD = "ec2nodeclasses.karpenter.k8s.aws"
+AKS_CLASS_CRD = "aksnodeclasses.karpenter.azure.com"
+AUTO_MODE_CRD = "nodeclasses.eks.amazonaws.com"
+CLASS_CRDS = {"aws": EC2_CLASS_CRD, "azure": AKS_CLASS_CRD}
+CRD_KINDS = {
+    POOL_CRD: "NodePool",
+    CLAIM_CRD: "NodeClaim",
+    EC2_CLASS_CRD: "EC2NodeClass",
+    AKS_CLASS_CRD: "AKSNodeClass",
+    OVERLAY_CRD: "NodeOverlay",
+    BUFFER_CRD: "CapacityBuffer",
+}
+
+_KEPT_ANNOTATIONS = frozenset(
+    {DO_NOT_DISRUPT, *OLD_DO_NOT_DISRUPT, AKS_MACHINE, MIRROR_POD, HELM_RELEASE, HELM_NAMESPACE}
+)
+
+
+def is_kept(annotation: str) -> bool:
+    """Other annotations are dropped on reading: they are large, and can hold a pod's environment."""
+    return annotation in _KEPT_ANNOTATIONS or annotation.startswith("healer/")
+
+
+def crd_file(crd: str) -> str:
+    """The name of a CRD's file in the providers' repositories."""
+    plural, group = crd.split(".", 1)
+    return f"{group}_{plural}.yaml"

@@ -1,0 +1,198 @@
+"""Kubernetes objects, cut down to what healer reads. Snapshots store them under these field names."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from healer.model import names
+from healer.model.machines import MachineId, is_foreign_provider_id
+
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+class Ref(Struct, frozen=True):
+    kind: str
+    name: str
+    uid: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+class Condition(Struct, frozen=True, omit_defaults=True):
+    type: str
+    status: str
+    since: datetime | None = None
+    reason: str = ""
+    message: str = ""
+
+    def __str__(self) -> str:
+        why = ": ".join(part for part in (self.reason, self.message) if part)
+        return f"{self.type}={self.status}" + (f" ({why})" if why else "")
+
+
+class Taint(Struct, frozen=True, omit_defaults=True):
+    key: str
+    effect: str
+    value: str = ""
+    added: datetime | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        return self.key == names.OUT_OF_SERVICE and self.value == names.OUR_TAINT_VALUE
+
+
+class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    uid: str
+    created: datetime
+    deleted: datetime | None = None
+    finalizers: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    conditions: tuple[Condition, ...] = ()
+    written_as: tuple[str, ...] = ()  # the API versions that its managedFields name
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(type(self).__name__, self.name, self.uid)
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.annotations.get(names.IGNORE, "").strip().lower() == "true"
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == kind:
+                return condition
+        return None
+
+    def is_true(self, kind: str) -> bool:
+        condition = self.condition(kind)
+        return condition is not None and condition.status == "True"
+
+
+class Node(Object, frozen=True, kw_only=True):
+    provider_id: str = ""
+    machine: MachineId | None = None
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+    @property
+    def is_ready(self) -> bool:
+        return self.is_true("Ready")
+
+    @property
+    def is_karpenters(self) -> bool:
+        return any(label in self.labels for label in names.KARPENTER_LABELS)
+
+    @property
+    def is_foreign(self) -> bool:
+        return (
+            any(label in self.labels for label in _CONTROL_PLANE_LABELS)
+            or self.labels.get("eks.amazonaws.com/compute-type") in ("fargate", "hybrid", "auto")
+            or self.labels.get("type") == "virtual-kubelet"
+            or is_foreign_provider_id(self.provider_id)
+        )
+
+
+class ClassRef(Struct, frozen=True, omit_defaults=True):
+    name: str = ""
+    kind: str = ""
+    group: str = ""
+
+
+class NodeClaim(Object, frozen=True, kw_only=True):
+    provider_id: str = ""
+    machine: MachineId | None = None
+    node_name: str = ""
+    node_class: ClassRef = ClassRef()
+    requests: dict[str, str] = {}
+    last_pod_event: datetime | None = None
+
+    @property
+    def pool(self) -> str | None:
+        return self.labels.get(names.POOL_LABEL)
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.node_class.group == names.AUTO_MODE_GROUP or is_foreign_provider_id(self.provider_id)
+
+
+class NodePool(Object, frozen=True, kw_only=True):
+    node_class: ClassRef = ClassRef()
+    is_static: bool = False
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.node_class.group == names.AUTO_MODE_GROUP
+
+
+class NodeClass(Object, frozen=True, kw_only=True):
+    kind: str
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.name, self.uid)
+
+
+class NodeOverlay(Object, frozen=True, kw_only=True):
+    capacity: dict[str, str] = {}
+    pools: tuple[str, ...] = ()  # empty where its requirements do not name pools
+
+
+class Pod(Object, frozen=True, kw_only=True):
+    namespace: str
+    node: str = ""
+    finished: bool = False
+    belongs_to_node: bool = False  # a DaemonSet's pod or a static one
+    started: datetime | None = None
+
+    @property
+    def is_workload(self) -> bool:
+        return not self.finished and not self.belongs_to_node
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class VolumeAttachment(Object, frozen=True, kw_only=True):
+    node: str
+    volume: str = ""
+    error: str = ""
+
+
+class DisruptionBudget(Object, frozen=True, kw_only=True):
+    namespace: str
+    selector: str | None = None  # in kubectl's syntax; None selects no pod, and "" every pod
+    allowed: int = 0
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    about: Ref
+    reason: str
+    message: str
+    first: datetime
+    last: datetime
+    count: int = 1
+    warning: bool = True
+
+
+class Controller(Object, frozen=True, kw_only=True):
+    """Karpenter's Deployment."""
+
+    namespace: str
+    image: str = ""
+    replicas: int = 1
+    selector: str = ""
+    settings: dict[str, str] = {}  # the few variables that healer reads, never the whole environment
+    pods: int | None = None  # counted only where a repair depends on it
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.replicas == 0 or self.deleted is not None

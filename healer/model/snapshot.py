@@ -1,0 +1,91 @@
+"""Everything that one pass observed. These field names are format version 1 of a snapshot file."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from healer.model.crds import Crd, ListFailure, Offer
+from healer.model.ledger import Ledger
+from healer.model.machines import CloudView, Machine
+from healer.model.objects import (
+    Controller,
+    DisruptionBudget,
+    Event,
+    Node,
+    NodeClaim,
+    NodeClass,
+    NodeOverlay,
+    NodePool,
+    Pod,
+    VolumeAttachment,
+)
+
+
+class Kind(StrEnum):
+    NODES = "nodes"
+    CLAIMS = "nodeclaims"
+    POOLS = "nodepools"
+    CLASSES = "nodeclasses"
+    OVERLAYS = "nodeoverlays"
+    BUFFERS = "capacitybuffers"
+    LEASES = "leases"
+    PODS = "pods"
+    ATTACHMENTS = "volumeattachments"
+    BUDGETS = "poddisruptionbudgets"
+    EVENTS = "events"
+    CRDS = "customresourcedefinitions"
+    CONTROLLERS = "deployments"
+    STATE = "state"
+
+
+class Source(Struct, frozen=True):
+    name: str
+    ok: bool = True
+    error: str | None = None
+
+
+class Cluster(Struct, frozen=True):
+    name: str | None = None
+    uid: str | None = None
+    context: str | None = None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    now: datetime
+    cluster: Cluster = Cluster()
+    sources: tuple[Source, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Kinds that were not read whole. What was read is still here, but nothing can be called absent.
+    unread: frozenset[Kind] = frozenset()
+
+    nodes: tuple[Node, ...] = ()
+    claims: tuple[NodeClaim, ...] = ()
+    pools: tuple[NodePool, ...] = ()
+    classes: tuple[NodeClass, ...] = ()
+    overlays: tuple[NodeOverlay, ...] = ()
+    heartbeats: dict[str, datetime] = {}  # by node name, from the node Leases
+    pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
+    attachments: tuple[VolumeAttachment, ...] = ()
+    budgets: tuple[DisruptionBudget, ...] = ()
+    events: tuple[Event, ...] = ()
+    controllers: tuple[Controller, ...] = ()
+
+    crds: dict[str, Crd] = {}
+    list_failures: dict[str, ListFailure] = {}  # by CRD, as are the next three
+    offers: dict[str, Offer] = {}
+    chart_versions: dict[str, str] = {}
+    unconverted: dict[str, tuple[str, ...]] = {}  # objects that rewriting would damage
+
+    views: dict[str, CloudView] = {}  # by scope
+    listing: dict[str, Machine] = {}  # by machine key; only ever nominates suspects
+    lookups: dict[str, Machine] = {}
+    namesakes: dict[str, tuple[str, ...]] = {}  # machines that bear a vanished Node's name
+
+    ledger: Ledger = Ledger()
+    state_damage: str | None = None
+    own_node: str | None = None
+    own_pod: str | None = None  # namespace/name
+
+    def has(self, *kinds: Kind) -> bool:
+        return self.unread.isdisjoint(kinds)

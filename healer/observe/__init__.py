@@ -1,0 +1,1 @@
+"""Reads a Snapshot. Changes nothing."""

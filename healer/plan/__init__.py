@@ -1,0 +1,1 @@
+"""Guards and limits: findings in, decisions with reasons out. No I/O."""

@@ -1,0 +1,1 @@
+"""The validated policy, and reading it from a file."""

@@ -1,0 +1,67 @@
+"""Reading a policy, with errors that name file, line and cause."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from healer.errors import InputError
+from healer.model.text import decode
+from healer.policy.located import Document, LocatedError, Place
+from healer.policy.schema import Policy
+from healer.policy.values import UnknownKeyError
+
+LARGEST_POLICY = 1_000_000
+_PLAINER = {
+    "model_type": "expected a map of keys and values",
+    "tuple_type": "expected a list",
+    "string_type": "expected text",
+    "missing": "this key is required",
+    "too_short": "the list may not be empty",
+}
+
+
+def read_policy_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_POLICY + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the policy: {error.strerror}") from None
+    if len(data) > LARGEST_POLICY:
+        raise InputError(f"{path}:1: the policy is larger than 1 MB")
+    return data
+
+
+def load_policy(path: Path) -> Policy:
+    return parse_policy(read_policy_file(path), str(path))
+
+
+def parse_policy(data: bytes, origin: str) -> Policy:
+    try:
+        document = Document(decode(data).replace("\N{NO-BREAK SPACE}", " "))  # pasted from a web page
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{origin}:{line}: not a text file; save it as UTF-8") from None
+    except LocatedError as error:
+        raise InputError(f"{origin}:{error.line}: {error}") from None
+    try:
+        return Policy.model_validate(document.data)
+    except ValidationError as error:
+        problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
+        lines = [f"{origin}:{document.line_of(place)}: {cause}" for place, cause in problems[:10]]
+        raise InputError("\n".join(lines)) from None
+
+
+def _is_a_consequence(problem: ErrorDetails) -> bool:
+    """pydantic also calls a list too short when its only item is bad."""
+    return problem["type"] == "too_short" and bool(problem["input"])
+
+
+def _explain(problem: ErrorDetails) -> tuple[Place, str]:
+    place: Place = problem["loc"]
+    error = problem.get("ctx", {}).get("error")
+    cause = str(error) if error else _PLAINER.get(problem["type"], f"{problem['msg']}, not {problem['input']!r:.60}")
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).removeprefix(".")
+    if isinstance(error, UnknownKeyError):
+        place = (*place, error.key)
+    return place, f"{path}: {cause}" if path else cause

@@ -1,0 +1,127 @@
+"""The policy: format version 1."""
+
+import re
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from healer.model.fleet import Fleet
+from healer.model.snapshot import Snapshot
+from healer.policy.rules import DEFAULTS, RulePolicy, Rules, resolve
+from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Timezone, VersionText
+
+POLICY_VERSION = 1
+_SOURCE_KEYS = {"directory": "path", "url": "template"}
+
+
+class Limits(Section):
+    unhealthy_percent: Annotated[float, Field(ge=0, le=100)] = Field(25, description="The breaker's share of machines")
+    unhealthy_floor: Count = Field(3, description="The breaker stays closed up to this many unhealthy machines")
+    breaker_cooldown: Duration = Field(timedelta(minutes=10), description="How long it stays open after its cause")
+    concurrent_disruptions: Count = Field(3, description="Disruptions under way in the cluster")
+    concurrent_disruptions_per_pool: Count = Field(1, description="Disruptions under way in one pool")
+    disruptions_per_hour: Count = Field(10, description="Disruptions begun in any hour")
+    cleanups_per_pass: Count = Field(500, description="Clean-ups after dead machines in one pass")
+
+    @field_validator("unhealthy_percent", mode="before")
+    @classmethod
+    def _may_carry_its_sign(cls, value: object) -> object:
+        return value.removesuffix("%") if isinstance(value, str) else value
+
+
+class Window(Section):
+    """One that ends before it starts runs past midnight, and belongs to the day on which it starts."""
+
+    days: tuple[Day, ...] = Field(DAYS, min_length=1)
+    start: Clock = Field("00:00", alias="from")
+    end: Clock = Field("24:00", alias="to")
+    timezone: Timezone = "UTC"
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if self.start in (self.end, "24:00"):
+            raise ValueError(f'a window from {self.start} to {self.end} is ambiguous; a whole day is "00:00" to "24:00"')
+        return self
+
+
+class KarpenterHints(Section):
+    version: VersionText | None = Field(None, description="Only where it cannot be seen, as on managed AKS")
+    provider: Literal["aws", "azure"] | None = Field(None, description="Only where it cannot be seen")
+    selector: str = Field("app.kubernetes.io/name=karpenter", min_length=1, description="Finds Karpenter's Deployment")
+
+
+class CrdSource(Section):
+    type: Literal["directory", "helm", "backup", "url", "upstream"]
+    path: str | None = Field(None, description="For directory")
+    template: str | None = Field(None, description="For url: https, with {provider}, {version} and {file}")
+    sha256: str | dict[str, str] | None = Field(
+        None, alias="sha256", description="For url and upstream: the file's digest, or a map from CRD name to digest"
+    )
+
+    @model_validator(mode="after")
+    def _has_its_own_keys(self) -> Self:
+        for source_type, key in _SOURCE_KEYS.items():
+            if (self.type == source_type) != bool(getattr(self, key)):
+                raise ValueError(f"a source of type {self.type} {'needs' if self.type == source_type else 'takes no'} {key}")
+        if self.sha256 is not None and self.type not in ("url", "upstream"):
+            raise ValueError(f"a source of type {self.type} takes no sha256")
+        return self
+
+    @field_validator("template")
+    @classmethod
+    def _is_https(cls, template: str) -> str:
+        if not template.startswith("https://"):
+            raise ValueError("CRDs are only downloaded over https://")
+        if re.search(r"[{}]", re.sub(r"\{(provider|version|file)\}", "", template)):
+            raise ValueError("the template may use only {provider}, {version} and {file}")
+        return template
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_hex(cls, value: str | dict[str, str]) -> str | dict[str, str]:
+        for digest in value.values() if isinstance(value, dict) else [value]:
+            if not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
+                raise ValueError(f"{digest!r} is not 64 hexadecimal digits")
+        return value
+
+
+class Crds(Section):
+    sources: tuple[CrdSource, ...] = Field((CrdSource(type="backup"),), description="Tried in order")
+
+    def uses(self, source_type: str) -> bool:
+        return any(source.type == source_type for source in self.sources)
+
+
+class Policy(Section):
+    """What healer repairs, how soon, and how much at once."""
+
+    version: int = POLICY_VERSION
+    paused: bool = Field(False, description="Stops all acting")
+    rules: Rules = Field(default_factory=Rules)
+    limits: Limits = Limits()
+    windows: tuple[Window, ...] = Field((), description="Disruptions start only inside a window. None means always")
+    karpenter: KarpenterHints = KarpenterHints()
+    crds: Crds = Crds()
+
+    @field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != POLICY_VERSION:
+            raise ValueError(f"this healer reads policy version {POLICY_VERSION}, not {version}")
+        return version
+
+    @cached_property
+    def by_rule(self) -> dict[str, RulePolicy]:
+        return {name: resolve(self.rules, name) for name in DEFAULTS}
+
+    def fleet(self, snapshot: Snapshot) -> Fleet:
+        return Fleet(snapshot, self.karpenter.provider, self.karpenter.version)
+
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def as_stored(self) -> str:
+        """Whole, so that a later release with other defaults reads the same policy."""
+        return self.model_dump_json(exclude_none=True)

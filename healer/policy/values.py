@@ -1,0 +1,134 @@
+"""The kinds of value in a policy, each accepting the spellings that people use."""
+
+import re
+from datetime import timedelta
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from healer.model.durations import exact, parse_duration
+from healer.model.releases import parse_version, show_version
+from healer.model.selectors import parse_selector
+from healer.model.text import suggest
+
+DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_FULL_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        for key in data:
+            if key not in known:
+                raise UnknownKeyError(key, [name for name in known if name])
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key {key!r}.{suggest(key, known) or ' Valid here: ' + ', '.join(sorted(known))}")
+        self.key = key
+
+
+class Mode(StrEnum):
+    HEAL = "heal"
+    REPORT = "report"
+    DISABLED = "disabled"
+
+
+def _mode(value: object) -> Mode:
+    word = str(value).lower()
+    if word in ("off", "false"):
+        return Mode.DISABLED
+    if word not in list(Mode):
+        raise ValueError(f"{value!r} is not a mode; use heal, report or disabled")
+    return Mode(word)
+
+
+def _duration(value: object) -> timedelta:
+    return value if isinstance(value, timedelta) else parse_duration(str(value))
+
+
+def _selector(value: str) -> str:
+    parse_selector(value)
+    return value
+
+
+def _day(value: object) -> str:
+    word = str(value).lower()
+    for day, full in zip(DAYS, _FULL_DAYS, strict=True):
+        if len(word) >= 3 and full.startswith(word):
+            return day
+    raise ValueError(f"{value!r} is not a day; use {', '.join(DAYS)}")
+
+
+def _clock(value: object) -> str:
+    match = re.fullmatch(r"([0-9]{1,2}):([0-5][0-9])(?::00)?", str(value))
+    if not match or (int(match[1]), int(match[2])) > (24, 0):
+        raise ValueError(f'{value!r} is not a time of day; write it like "09:00" or "17:30"')
+    return f"{int(match[1]):02}:{match[2]}"
+
+
+def _timezone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{value!r} is not an IANA time zone.{suggest(value, available_timezones())}") from None
+    return value
+
+
+def _version(value: object) -> str:
+    version = parse_version(str(value))
+    if version is None:
+        raise ValueError(f"{value!r} is not a full version such as 1.7.1")
+    return show_version(version)
+
+
+def _statuses(value: object) -> object:
+    return [str(item).capitalize() for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _schema(**keywords: object) -> WithJsonSchema:
+    return WithJsonSchema(dict(keywords))
+
+
+_STATUS_SCHEMA = {"enum": ["True", "False", "Unknown", True, False]}
+
+ModeValue = Annotated[Mode, PlainValidator(_mode), PlainSerializer(str), _schema(enum=[*map(str, Mode), "off", False])]
+Duration = Annotated[
+    timedelta,
+    PlainValidator(_duration),
+    PlainSerializer(exact),
+    _schema(type="string", pattern=r"^([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+$"),
+]
+Count = Annotated[int, Field(ge=0)]
+Selector = Annotated[str, AfterValidator(_selector)]
+Day = Annotated[str, PlainValidator(_day), _schema(type="string", examples=list(DAYS))]
+Clock = Annotated[str, PlainValidator(_clock), _schema(type="string", pattern="^[0-9]{1,2}:[0-5][0-9](:00)?$")]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+VersionText = Annotated[str, PlainValidator(_version), _schema(type="string")]
+Statuses = Annotated[
+    tuple[Literal["True", "False", "Unknown"], ...],
+    Field(min_length=1),
+    BeforeValidator(_statuses),
+    _schema(anyOf=[_STATUS_SCHEMA, {"type": "array", "items": _STATUS_SCHEMA}]),
+]

@@ -1,0 +1,1 @@
+"""Renders and publishes the result of a pass."""

@@ -1,0 +1,1 @@
+"""The long-running loop, its election and its probes."""

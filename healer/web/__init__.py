@@ -1,0 +1,1 @@
+"""Plain HTTP: downloads, the webhook and the probe server."""
