@@ -26,7 +26,7 @@ def parse_duration(text: str) -> timedelta:
 
 def _parts(duration: timedelta) -> list[tuple[int, str]]:
     left = max(0, duration // timedelta(milliseconds=1))
-    parts = []
+    parts: list[tuple[int, str]] = []
     for unit in ("d", "h", "m", "s", "ms"):
         count, left = divmod(left, round(_SECONDS[unit] * 1000))
         if count or parts:
@@ -45,3 +45,12 @@ def brief(duration: timedelta) -> str:
 
 def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_stamp(text: str | None) -> datetime | None:
+    """None where it is absent or not a time with a zone: annotations can be edited by anyone."""
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else None

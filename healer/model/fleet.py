@@ -67,9 +67,13 @@ class Fleet:
         return shared.pop() if len(shared) == 1 else None
 
     @cached_property
+    def unidentified(self) -> list[Host]:
+        return [host for host in self.hosts if host.id is None]
+
+    @cached_property
     def unjoinable_nodes(self) -> list[Node]:
         """Karpenter nodes that could be any machine, so that none is provably without a Node."""
-        return [host.node for host in self.managed if host.node and host.id is None]
+        return [host.node for host in self.unidentified if host.node and host.is_karpenters]
 
     @cached_property
     def missing_crds(self) -> list[str]:

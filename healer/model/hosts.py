@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from healer.model import names
-from healer.model.machines import UNKNOWN_REGION, Machine, MachineId, State
+from healer.model.machines import UNKNOWN_REGION, Machine, MachineId, State, parse_provider_id
 from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
 from healer.model.snapshot import Snapshot
 
@@ -104,6 +104,15 @@ class Host:
     @property
     def is_known_empty(self) -> bool:
         return self.pods is not None and not self.workloads
+
+    def answers_to(self, name: str) -> bool:
+        """A Node's or claim's name, with or without its kind; an instance ID or VM name; or a providerID."""
+        if any(name == item.name or name.lower() == str(item.ref).lower() for item in self.objects):
+            return True
+        parsed = parse_provider_id(name)
+        if parsed:
+            return parsed.key == self.key
+        return self.id is not None and name.lower().removeprefix("instance/") == self.id.name.lower()
 
     def describe_machine(self) -> str:
         return self.doubt or (self.machine.describe() if self.machine else "No machine is known")

@@ -8,6 +8,7 @@ from healer.model.releases import (
     FIRST_WITH_CLAIMS,
     KNOWN_FAULTS,
     NEEDS,
+    PROVIDER_NAMES,
     KnownFault,
     Need,
     Version,
@@ -30,6 +31,12 @@ class Karpenter:
     @property
     def version_text(self) -> str | None:
         return show_version(self.version) if self.version else None
+
+    def describe(self) -> str:
+        if self.managed:
+            return f"Karpenter {self.version_text} on managed AKS" if self.version else "Karpenter on managed AKS"
+        provider = f"Karpenter's {PROVIDER_NAMES[self.provider]} provider" if self.provider else "Karpenter"
+        return f"{provider} {self.version_text}" if self.version else provider
 
     @property
     def known_faults(self) -> list[KnownFault]:
@@ -66,7 +73,9 @@ def identify(snapshot: Snapshot, stated_provider: str | None, stated_version: st
         controller=controller,
         managed=never_seen and provider == "azure",
         installed=controller is not None or (has_crds and not is_auto_mode),
-        absence=absence_of(snapshot.controllers, snapshot.ledger.controller) if snapshot.has(Kind.CONTROLLERS) else None,
+        absence=absence_of(snapshot.controllers, snapshot.ledger.controller)
+        if snapshot.has(Kind.CONTROLLERS)
+        else None,
     )
 
 
@@ -108,5 +117,7 @@ def _version_of(controller: Controller | None) -> Version | None:
 
 
 def _gates_of(controller: Controller | None) -> frozenset[str]:
-    pairs = (pair.partition("=") for pair in controller.settings.get("FEATURE_GATES", "").split(",")) if controller else ()
+    pairs = (
+        (pair.partition("=") for pair in controller.settings.get("FEATURE_GATES", "").split(",")) if controller else ()
+    )
     return frozenset(name.strip() for name, _, value in pairs if value.strip().lower() == "true")

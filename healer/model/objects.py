@@ -46,6 +46,7 @@ class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     uid: str
     created: datetime
+    revision: str = ""  # its resourceVersion
     deleted: datetime | None = None
     finalizers: tuple[str, ...] = ()
     labels: dict[str, str] = {}

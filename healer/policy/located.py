@@ -70,7 +70,9 @@ class Document:
                 for source in value.value if isinstance(value, SequenceNode) else [value]:
                     merged = self._entries(source, depth + 1) | merged
             elif key.value in own:
-                raise LocatedError(_line(key), f"the key {key.value!r} is repeated from line {_line(own[key.value][0])}")
+                raise LocatedError(
+                    _line(key), f"the key {key.value!r} is repeated from line {_line(own[key.value][0])}"
+                )
             else:
                 own[key.value] = (key, value)
         return merged | own

@@ -17,13 +17,17 @@ _SOURCE_KEYS = {"directory": "path", "url": "template"}
 
 
 class Limits(Section):
-    unhealthy_percent: Annotated[float, Field(ge=0, le=100)] = Field(25, description="The breaker's share of machines")
-    unhealthy_floor: Count = Field(3, description="The breaker stays closed up to this many unhealthy machines")
-    breaker_cooldown: Duration = Field(timedelta(minutes=10), description="How long it stays open after its cause")
-    concurrent_disruptions: Count = Field(3, description="Disruptions under way in the cluster")
-    concurrent_disruptions_per_pool: Count = Field(1, description="Disruptions under way in one pool")
-    disruptions_per_hour: Count = Field(10, description="Disruptions begun in any hour")
-    cleanups_per_pass: Count = Field(500, description="Clean-ups after dead machines in one pass")
+    unhealthy_percent: Annotated[float, Field(ge=0, le=100)] = Field(
+        default=25, description="The breaker's share of machines"
+    )
+    unhealthy_floor: Count = Field(default=3, description="The breaker stays closed up to this many unhealthy machines")
+    breaker_cooldown: Duration = Field(
+        default=timedelta(minutes=10), description="How long it stays open after its cause"
+    )
+    concurrent_disruptions: Count = Field(default=3, description="Disruptions under way in the cluster")
+    concurrent_disruptions_per_pool: Count = Field(default=1, description="Disruptions under way in one pool")
+    disruptions_per_hour: Count = Field(default=10, description="Disruptions begun in any hour")
+    cleanups_per_pass: Count = Field(default=500, description="Clean-ups after dead machines in one pass")
 
     @field_validator("unhealthy_percent", mode="before")
     @classmethod
@@ -34,37 +38,45 @@ class Limits(Section):
 class Window(Section):
     """One that ends before it starts runs past midnight, and belongs to the day on which it starts."""
 
-    days: tuple[Day, ...] = Field(DAYS, min_length=1)
-    start: Clock = Field("00:00", alias="from")
-    end: Clock = Field("24:00", alias="to")
+    days: tuple[Day, ...] = Field(default=DAYS, min_length=1)
+    start: Clock = Field(default="00:00", alias="from")
+    end: Clock = Field(default="24:00", alias="to")
     timezone: Timezone = "UTC"
 
     @model_validator(mode="after")
     def _has_a_length(self) -> Self:
         if self.start in (self.end, "24:00"):
-            raise ValueError(f'a window from {self.start} to {self.end} is ambiguous; a whole day is "00:00" to "24:00"')
+            raise ValueError(
+                f'a window from {self.start} to {self.end} is ambiguous; a whole day is "00:00" to "24:00"'
+            )
         return self
 
 
 class KarpenterHints(Section):
-    version: VersionText | None = Field(None, description="Only where it cannot be seen, as on managed AKS")
-    provider: Literal["aws", "azure"] | None = Field(None, description="Only where it cannot be seen")
-    selector: str = Field("app.kubernetes.io/name=karpenter", min_length=1, description="Finds Karpenter's Deployment")
+    version: VersionText | None = Field(default=None, description="Only where it cannot be seen, as on managed AKS")
+    provider: Literal["aws", "azure"] | None = Field(default=None, description="Only where it cannot be seen")
+    selector: str = Field(
+        default="app.kubernetes.io/name=karpenter", min_length=1, description="Finds Karpenter's Deployment"
+    )
 
 
 class CrdSource(Section):
     type: Literal["directory", "helm", "backup", "url", "upstream"]
-    path: str | None = Field(None, description="For directory")
-    template: str | None = Field(None, description="For url: https, with {provider}, {version} and {file}")
+    path: str | None = Field(default=None, description="For directory")
+    template: str | None = Field(default=None, description="For url: https, with {provider}, {version} and {file}")
     sha256: str | dict[str, str] | None = Field(
-        None, alias="sha256", description="For url and upstream: the file's digest, or a map from CRD name to digest"
+        default=None,
+        alias="sha256",
+        description="For url and upstream: the file's digest, or a map from CRD name to digest",
     )
 
     @model_validator(mode="after")
     def _has_its_own_keys(self) -> Self:
         for source_type, key in _SOURCE_KEYS.items():
             if (self.type == source_type) != bool(getattr(self, key)):
-                raise ValueError(f"a source of type {self.type} {'needs' if self.type == source_type else 'takes no'} {key}")
+                raise ValueError(
+                    f"a source of type {self.type} {'needs' if self.type == source_type else 'takes no'} {key}"
+                )
         if self.sha256 is not None and self.type not in ("url", "upstream"):
             raise ValueError(f"a source of type {self.type} takes no sha256")
         return self
@@ -88,7 +100,7 @@ class CrdSource(Section):
 
 
 class Crds(Section):
-    sources: tuple[CrdSource, ...] = Field((CrdSource(type="backup"),), description="Tried in order")
+    sources: tuple[CrdSource, ...] = Field(default=(CrdSource(type="backup"),), description="Tried in order")
 
     def uses(self, source_type: str) -> bool:
         return any(source.type == source_type for source in self.sources)
@@ -98,10 +110,12 @@ class Policy(Section):
     """What healer repairs, how soon, and how much at once."""
 
     version: int = POLICY_VERSION
-    paused: bool = Field(False, description="Stops all acting")
+    paused: bool = Field(default=False, description="Stops all acting")
     rules: Rules = Field(default_factory=Rules)
     limits: Limits = Limits()
-    windows: tuple[Window, ...] = Field((), description="Disruptions start only inside a window. None means always")
+    windows: tuple[Window, ...] = Field(
+        default=(), description="Disruptions start only inside a window. None means always"
+    )
     karpenter: KarpenterHints = KarpenterHints()
     crds: Crds = Crds()
 

@@ -1,0 +1,44 @@
+"""How a person narrowed or overrode one pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from healer.model.findings import Finding
+from healer.model.reasons import Hold, Reason
+
+Identity = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Review:
+    """The steps that a saved report planned, by finding."""
+
+    cluster_uid: str
+    steps: Mapping[Identity, frozenset[tuple[str, str]]]
+
+    def hold(self, finding: Finding) -> Hold | None:
+        reviewed = self.steps.get(finding.identity)
+        if reviewed is None:
+            why = "The reviewed plan does not include this"
+        elif added := [step.action for step in finding.steps if (step.action, str(step.target)) not in reviewed]:
+            why = f"It now needs {', '.join(added)}, which the reviewed plan does not include"
+        else:
+            return None
+        return Hold(Reason.NOT_IN_PLAN, why, "Review a new report.")
+
+
+@dataclass(frozen=True)
+class Request:
+    rules: frozenset[str] = frozenset()  # empty means all
+    review: Review | None = None
+    name: str | None = None  # `healer heal NAME`
+    asked_by: str | None = None
+
+    def wants(self, finding: Finding) -> bool:
+        if self.rules and finding.rule not in self.rules:
+            return False
+        if self.name is None:
+            return True
+        return self.name in (finding.object.name, str(finding.object)) or bool(
+            finding.host and finding.host.answers_to(self.name)
+        )

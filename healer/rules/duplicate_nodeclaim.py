@@ -1,0 +1,70 @@
+"""duplicate-nodeclaim: the unused one of two claims made for the same pods."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from datetime import timedelta
+
+from healer.model import names
+from healer.model.durations import brief
+from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.fleet import Fleet
+from healer.model.hosts import Host
+from healer.model.objects import NodeClaim
+from healer.policy.rules import RulePolicy
+from healer.rules import evidence
+
+_TWINS_WITHIN = timedelta(minutes=1)
+Member = tuple[Host, NodeClaim]
+
+
+def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
+    for (host, claim), twins in possibly_unused(fleet):
+        if host.pods is None or _has_run_a_pod(host, claim):
+            continue
+        used = next((twin for twin_host, twin in twins if _has_run_a_pod(twin_host, twin)), None)
+        if used is None:
+            continue
+        requests = ", ".join(f"{name}={amount}" for name, amount in sorted(claim.requests.items()))
+        yield Finding(
+            object=claim.ref,
+            host=host,
+            summary=f"It has never run a workload pod, while its twin {used.name} has",
+            evidence=(
+                f"Both are of pool {claim.pool}, and were made {brief(abs(used.created - claim.created))} apart",
+                f"Both request {requests}",
+                "It has no lastPodEventTime, and only DaemonSet or static pods",
+            ),
+            since=claim.created,
+            advice=f"Remove it with `kubectl delete nodeclaim {claim.name}`.",
+            impact=evidence.impact_of(host),
+            remedy=Remedy.DISRUPTION,
+            steps=(Step(Action.DELETE_CLAIM, claim.ref),),
+            ordinary_at_first=True,
+        )
+
+
+def _has_run_a_pod(host: Host, claim: NodeClaim) -> bool:
+    return claim.last_pod_event is not None or any(not pod.belongs_to_node for pod in host.pods or ())
+
+
+def possibly_unused(fleet: Fleet) -> Iterator[tuple[Member, list[Member]]]:
+    """Claims with twins and no sign of use. Only their pods can settle it."""
+    crd = fleet.snapshot.crds.get(names.CLAIM_CRD)
+    if crd and "v1" not in crd.served:  # v1beta1 has no lastPodEventTime, so "never" cannot be known
+        return
+    for name, pool in fleet.pools.items():
+        if pool.is_static:
+            continue
+        groups: dict[frozenset[tuple[str, str]], list[Member]] = {}
+        for host in fleet.by_pool.get(name, ()):
+            if host.claim and host.claim.requests and host.node and not host.deleted:
+                groups.setdefault(frozenset(host.claim.requests.items()), []).append((host, host.claim))
+        for group in groups.values():
+            group.sort(key=lambda member: (member[1].created, member[1].name))
+            times = [claim.created for _, claim in group]
+            for host, claim in group:
+                if claim.last_pod_event is None and claim.is_true("Initialized") and host.nodes[0].is_ready:
+                    start = bisect_left(times, claim.created - _TWINS_WITHIN)
+                    end = bisect_right(times, claim.created + _TWINS_WITHIN)
+                    if end - start > 1:
+                        yield (host, claim), group[start:end]  # itself included, which is never the used one

@@ -1,0 +1,87 @@
+"""The most likely reason that a pool cannot launch."""
+
+import re
+from dataclasses import dataclass
+
+from healer.model import names
+from healer.model.fleet import Fleet
+from healer.model.objects import NodePool
+from healer.model.releases import OVERLAY_LAUNCH
+from healer.model.snapshot import Kind
+from healer.model.text import shorten, some
+from healer.rules import evidence
+from healer.rules.launches import NEVER_JOINED
+
+_QUOTA = re.compile(r"quota|vcpulimit|vcpu limit", re.IGNORECASE)
+_CAPACITY = re.compile(r"capacity|SKUNotAvailable|AllocationFail", re.IGNORECASE)
+_JOINING = (NEVER_JOINED, "RegistrationFailed", "AsyncProvisioningError")
+
+
+@dataclass(frozen=True)
+class Cause:
+    text: str
+    advice: str
+    hints: tuple[str, ...] = ()
+
+
+def missing_crd_cause(fleet: Fleet) -> Cause | None:
+    if not fleet.missing_crds:
+        return None
+    return Cause(f"the CRD {some(fleet.missing_crds)} is missing", "Restore it: see the missing-crd finding.")
+
+
+def node_class_cause(fleet: Fleet, pool: NodePool) -> Cause | None:
+    wanted = pool.node_class
+    known_kinds = [names.CRD_KINDS[crd] for crd in names.CLASS_CRDS.values() if crd in fleet.snapshot.crds]
+    name = f"{wanted.kind or 'node class'} {wanted.name}"
+    found = next(
+        (item for item in fleet.snapshot.classes if item.name == wanted.name and wanted.kind in ("", item.kind)), None
+    )
+    if found is None:
+        if wanted.kind in known_kinds and fleet.snapshot.has(Kind.CLASSES):
+            return Cause(f"its {name} does not exist", "Create it, or point the pool's nodeClassRef at another.")
+        return None
+    if found.deleted:
+        return Cause(f"its {name} is being deleted", "Point the pool's nodeClassRef at another.")
+    ready = found.condition("Ready")
+    if ready and ready.status != "True":
+        parts = [str(part) for part in found.conditions if part.status == "False" and part is not ready]
+        why = shorten("; ".join(parts) or str(ready), 200)
+        return Cause(f"its {name} is not ready: {why}", f"Look at {evidence.describe_command(found)}.")
+    return None
+
+
+def failure_cause(fleet: Fleet, pool: NodePool, reason: str, message: str) -> Cause:
+    said = f"{reason} {message}"
+    if _QUOTA.search(said):
+        return Cause("a cloud quota is used up", "Raise the quota, or let the pool use other instance families.")
+    if _CAPACITY.search(said):
+        return _overlay_cause(fleet, pool, message) or Cause(
+            "the cloud has no capacity for what it asks",
+            "Let the pool use more instance types, zones or capacity types.",
+        )
+    if reason in _JOINING:
+        return Cause(
+            "its machines launch but never join the cluster",
+            "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
+            "Deleting claims would only speed up the loop.",
+        )
+    return Cause(
+        f"launches fail with {shorten(f'{reason}: {message}', 200)}", "Search Karpenter's log for that reason."
+    )
+
+
+def _overlay_cause(fleet: Fleet, pool: NodePool, message: str) -> Cause | None:
+    karpenter = fleet.karpenter
+    may_be_affected = karpenter.provider != "aws" and (
+        karpenter.version is None or OVERLAY_LAUNCH.affects("azure", karpenter.version)
+    )
+    for overlay in sorted(fleet.snapshot.overlays, key=lambda overlay: overlay.name):
+        applies = overlay.capacity and (not overlay.pools or pool.name in overlay.pools)
+        if applies and (may_be_affected or any(resource in message for resource in overlay.capacity)):
+            return Cause(
+                f"its claims request {some(overlay.capacity)}, which only the NodeOverlay {overlay.name} provides",
+                f"Upgrade Karpenter, or take the capacity out of the NodeOverlay {overlay.name}.",
+                (OVERLAY_LAUNCH.hint,) if may_be_affected else (),
+            )
+    return None

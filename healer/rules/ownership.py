@@ -1,0 +1,69 @@
+"""Whether a machine that nothing names could still be some claim's own."""
+
+from healer.model import proof
+from healer.model.fleet import Fleet
+from healer.model.machines import Machine, cloud_of
+from healer.model.objects import NodeClaim
+from healer.model.reasons import Hold, Reason
+from healer.model.snapshot import Kind
+from healer.model.text import some
+
+_CLOUDS = {"EC2NodeClass": "aws", "AKSNodeClass": "azure"}
+_NAME_THE_PLACES = "Name where Karpenter launches with --aws-regions or --azure-resource-groups."
+
+
+def names_claim(machine: Machine, claim: NodeClaim) -> bool:
+    return claim.name == machine.claim or machine.id.name.lower() == f"aks-{claim.name}"
+
+
+def could_own(claim: NodeClaim, machine: Machine) -> bool:
+    """An instance that never registered has no claim tag, so its pool is all there is to go by."""
+    return names_claim(machine, claim) or (machine.claim is None and machine.pool == claim.pool)
+
+
+def listing_doubt(fleet: Fleet, cloud: str | None) -> Hold | None:
+    """Why the listings may not show every machine that Karpenter launched."""
+    scopes = sorted(scope for scope in fleet.snapshot.views if cloud in (None, cloud_of(scope)))
+    if not scopes:
+        return Hold(Reason.MACHINE_UNKNOWN, "No region or resource group is known to look in", _NAME_THE_PLACES)
+    if unread := [scope for scope in scopes if fleet.snapshot.views[scope].error]:
+        return Hold(Reason.MACHINE_UNKNOWN, f"{some(unread)} could not be listed", "Run `healer doctor`.")
+    if unlisted := [host.ref.name for host in proof.witnesses(fleet.managed) if host.key not in fleet.snapshot.listing]:
+        return Hold(
+            Reason.MACHINE_UNKNOWN, f"The cloud's listing omits the live {some(unlisted)}", "Run `healer doctor`."
+        )
+    return None
+
+
+def unaccounted_machines(fleet: Fleet) -> list[Machine]:
+    """Karpenter machines that no claim names, but for those that are plainly another cluster's."""
+    cluster = fleet.cluster_name
+    return [
+        host.machine
+        for host in fleet.hosts
+        if not host.claims and host.machine and host.machine.exists and host.machine.karpenter
+        if not cluster or not host.machine.clusters or cluster in host.machine.clusters
+    ]
+
+
+def machine_could_exist(fleet: Fleet, claim: NodeClaim) -> Hold | None:
+    """A launch can succeed without its providerID ever being written to the claim."""
+    cloud = _CLOUDS.get(claim.node_class.kind)
+    if not fleet.snapshot.has(Kind.NODES, Kind.CLAIMS):
+        return Hold(Reason.SOURCE_UNAVAILABLE, "Not every Node and claim was read", "Run `healer doctor`.")
+    if proof.is_young(fleet.by_key[f"claim/{claim.uid}"], fleet.now):
+        return Hold(
+            Reason.MACHINE_UNKNOWN, "In a claim's first 10 minutes the cloud may not show its machine yet", "Wait."
+        )
+    if doubt := listing_doubt(fleet, cloud):
+        return doubt
+    for scope, distrust in sorted(fleet.distrust.items()):
+        if distrust and cloud in (None, cloud_of(scope)):
+            return Hold(Reason.MACHINE_UNKNOWN, f"In {scope}, {distrust}", "Run `healer doctor`.")
+    if candidates := [machine.id.name for machine in unaccounted_machines(fleet) if could_own(claim, machine)]:
+        return Hold(
+            Reason.MACHINE_EXISTS,
+            f"{some(candidates)} has no claim and could be its own, so the finalizer stays",
+            "End that machine, or let the leaked-instance rule do so.",
+        )
+    return None

@@ -1,0 +1,39 @@
+"""uninitialized-node: a claim that registered and never initialized."""
+
+from collections.abc import Iterator
+
+from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.fleet import Fleet
+from healer.model.machines import State
+from healer.model.objects import NodeClaim
+from healer.model.text import shorten
+from healer.policy.rules import RulePolicy
+from healer.rules import evidence
+
+
+def is_uninitialized(claim: NodeClaim) -> bool:
+    initialized = claim.condition("Initialized")
+    return claim.is_true("Registered") and initialized is not None and initialized.status != "True"
+
+
+def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
+    for host in fleet.managed:
+        claim = host.claim
+        if claim is None or not host.nodes or host.deleted or host.state is State.GONE or not is_uninitialized(claim):
+            continue
+        initialized = claim.condition("Initialized")
+        assert initialized is not None
+        reason = ": ".join(part for part in (initialized.reason, initialized.message) if part)
+        yield Finding(
+            object=claim.ref,
+            host=host,
+            summary=f"Its Node joined but never initialized. Karpenter says: {shorten(reason, 160) or 'nothing'}",
+            evidence=(evidence.condition(fleet, claim, "Initialized"), host.describe_machine()),
+            since=initialized.since or claim.created,
+            advice="Check the DaemonSet that should advertise the resource or remove the startup taint.",
+            impact=evidence.impact_of(host),
+            remedy=Remedy.DISRUPTION,
+            steps=(Step(Action.DELETE_CLAIM, claim.ref),),
+            ordinary_at_first=True,
+            fault=f"never initialized ({shorten(initialized.reason, 60) or 'no reason given'})",
+        )

@@ -1,0 +1,103 @@
+"""unreadable-crd: a CRD whose objects cannot be listed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from healer.model import names
+from healer.model.crds import OLD_CLAIM_VERSION, Crd, ListFailure, ListFault
+from healer.model.findings import Action, Finding, Impact, Remedy, Step
+from healer.model.fleet import Fleet
+from healer.model.objects import Controller
+from healer.model.reasons import Hold, Reason
+from healer.model.snapshot import Kind
+from healer.model.text import count, shorten, some
+from healer.policy.rules import RulePolicy
+
+_REPAIR = (Action.SERVE_OLD_VERSION, Action.SAVE_ORIGINALS, Action.CONVERT_CLAIMS, Action.DROP_OLD_VERSION)
+_BY_PERSON = Hold(Reason.NEEDS_PERSON, "healer has no safe repair for this")
+
+
+def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
+    for name, crd in fleet.snapshot.crds.items():
+        failure = fleet.snapshot.list_failures.get(name)
+        if name not in names.CRD_KINDS or not (failure or crd.is_terminating or crd.is_under_repair):
+            continue
+        sighting = f"unreadable/{crd.uid}"
+        first_sight = fleet.ledger.sightings.get(sighting, fleet.now)
+        finding = Finding(
+            object=crd.ref,
+            labels=crd.labels,
+            summary="",
+            evidence=(
+                *([f"Listing its objects fails: {shorten(failure.message)}"] if failure else []),
+                f"It defines {', '.join(crd.versions)}, and storedVersions says {', '.join(crd.stored)}",
+            ),
+            since=crd.deleted or first_sight,
+            advice="",
+            impact=Impact(pools=max(1, len(fleet.pools))),
+            remedy=Remedy.CRD,
+            hold=_BY_PERSON,
+            sightings={sighting: first_sight},
+        )
+        yield _with_cause(finding, fleet, crd, failure)
+
+
+def _with_cause(finding: Finding, fleet: Fleet, crd: Crd, failure: ListFailure | None) -> Finding:
+    kind = names.CRD_KINDS[crd.name]
+    if crd.is_terminating:
+        return replace(
+            finding,
+            summary=f"It is terminating: every {kind} is being deleted, and none can be created",
+            advice="A CRD's deletion cannot be undone. Let Karpenter finish its objects, then install the CRD again. "
+            "Do not strip the CRD's finalizer: its objects would stay in storage and come back unreadable.",
+        )
+    if failure and failure.fault is ListFault.DEAD_WEBHOOK:
+        return replace(
+            finding,
+            summary=f"No {kind} can be listed, because its conversion webhook ({crd.webhook}) does not answer",
+            advice=f"Make {crd.webhook} reach a running Karpenter 1.0.x with its webhook enabled: check the Service's "
+            "name, namespace, port and endpoints. Do not switch conversion off while old objects remain.",
+        )
+    summary = f"No {kind} can be listed, because some are stored in a version that the CRD has dropped"
+    is_known_case = crd.name == names.CLAIM_CRD and crd.storage == "v1" and crd.webhook is None
+    if not is_known_case or (failure and f"/{OLD_CLAIM_VERSION}" not in failure.message):
+        return replace(
+            finding,
+            summary=summary,
+            advice=f"A {kind} needs real conversion. Scale Karpenter to zero, go back to the 1.0.x CRDs and controller "
+            "(1.0.6 or later) with the conversion webhook on, wait until it has rewritten every object, then upgrade.",
+        )
+    return replace(
+        finding,
+        summary="Its repair is half done. Do not start Karpenter" if crd.is_under_repair else summary,
+        advice=f"{_stop_karpenter(fleet.snapshot.controllers)} Then run `healer heal {crd.name}`.",
+        steps=tuple(Step(action, crd.ref) for action in _REPAIR),
+        hold=repair_hold(fleet.snapshot.controllers if fleet.snapshot.has(Kind.CONTROLLERS) else ()),
+        must_finish=crd.is_under_repair,
+    )
+
+
+def repair_hold(controllers: tuple[Controller, ...]) -> Hold | None:
+    """Safety rule 10. Half-converted claims are invisible to Karpenter, which would terminate their machines."""
+    if not controllers:
+        why = "Karpenter's Deployment cannot be seen, so it cannot be seen to be stopped"
+    elif running := [controller.full_name for controller in controllers if controller.replicas != 0]:
+        why = f"Karpenter ({some(running)}) is not scaled to zero"
+    elif any(controller.pods is None for controller in controllers):
+        why = "Karpenter's pods could not be counted"
+    elif pods := sum(controller.pods or 0 for controller in controllers):
+        why = f"Karpenter is scaled to zero, but still has {count(pods, 'pod')}"
+    else:
+        return None
+    return Hold(Reason.KARPENTER_RUNNING, f"{why}. {_stop_karpenter(controllers)}")
+
+
+def _stop_karpenter(controllers: tuple[Controller, ...]) -> str:
+    if not controllers:
+        return "Karpenter must be scaled to zero for the repair; where it is managed, ask the provider's support."
+    commands = (
+        f"`kubectl -n {found.namespace} scale deployment {found.name} --replicas=0` and "
+        f"`kubectl -n {found.namespace} wait --for=delete pod -l '{found.selector}'`"
+        for found in sorted(controllers, key=lambda found: found.full_name)
+    )
+    return f"Stop it with {', '.join(commands)}."
