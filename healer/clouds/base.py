@@ -1,0 +1,69 @@
+"""What healer needs of a cloud, and the clouds that a cluster turns out to use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from healer.model.machines import Machine, MachineId, cloud_of
+
+
+@dataclass(frozen=True)
+class CloudSettings:
+    timeout: float
+    aws_account_id: str | None = None
+    aws_profile: str | None = None
+    azure_endpoint: str | None = None
+    azure_tenant: str | None = None
+
+
+class Cloud(Protocol):
+    """Every method but `look_up` raises ServiceError."""
+
+    async def identity(self, scope: str) -> str:
+        """Who the credentials are, in words."""
+
+    async def confirm_account(self, scope: str) -> bool:
+        """False where no account is configured. Raises where it is another."""
+
+    async def machines(self, scope: str) -> list[Machine]:
+        """At least those that Karpenter launched. A listing only nominates suspects."""
+
+    async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
+        """By ID, with no filter and no cache: one answer for each, unknown on any error. All are of one scope."""
+
+    async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
+        """At least the machines that bear these names, whoever launched them."""
+
+    async def terminate(self, machine: MachineId, before_attempt: Callable[[], None]) -> None:
+        """Asks, and does not wait. Raises RefusedError where the cloud will not."""
+
+    async def may_terminate(self, machine: MachineId) -> bool:
+        """Asks about the permission, and ends nothing."""
+
+    async def close(self) -> None: ...
+
+
+class Clouds:
+    def __init__(self, settings: CloudSettings) -> None:
+        self._settings = settings
+        self._open: dict[str, Cloud] = {}
+
+    def __getitem__(self, scope: str) -> Cloud:
+        name = cloud_of(scope)
+        if name not in self._open:
+            if name == "aws":
+                from healer.clouds.aws import Aws
+
+                self._open[name] = Aws(self._settings)
+            else:
+                from healer.clouds.azure import Azure
+
+                self._open[name] = Azure(self._settings)
+        return self._open[name]
+
+    async def look_up_one(self, machine: MachineId) -> Machine:
+        return (await self[machine.scope].look_up([machine]))[0]
+
+    async def close(self) -> None:
+        for cloud in self._open.values():
+            await cloud.close()

@@ -1,0 +1,30 @@
+"""Asking the API server who the caller is and what they may do. These reviews store nothing."""
+
+from healer.kube.api import Api, as_json
+from healer.model.permissions import Permission
+
+
+async def who_am_i(api: Api) -> str | None:
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    answer = as_json(await api.writing().request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review))
+    username: str | None = answer.get("status", {}).get("userInfo", {}).get("username")
+    return username
+
+
+async def is_allowed(api: Api, permission: Permission) -> bool:
+    resource, _, subresource = permission.resource.partition("/")
+    attributes = {
+        "verb": permission.verb,
+        "group": permission.group,
+        "resource": resource,
+        "subresource": subresource,
+        "namespace": permission.namespace,
+        "name": permission.name,
+    }
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    answer = as_json(await api.writing().request("POST", path, {"spec": {"resourceAttributes": attributes}}))
+    return bool(answer.get("status", {}).get("allowed"))
+
+
+async def server_version(api: Api) -> str:
+    return str(as_json(await api.request("GET", "/version")).get("gitVersion"))

@@ -1,0 +1,44 @@
+"""Kubernetes Events for what healer does. A repeat raises the count of the Event that is there."""
+
+import hashlib
+
+from healer.errors import ConflictError
+from healer.kube import paths
+from healer.kube.api import Api, as_json
+from healer.model import names
+from healer.model.crds import CRD
+from healer.model.durations import stamp
+from healer.model.objects import Ref
+from healer.model.text import shorten
+
+_API_VERSIONS = {
+    "Node": "v1",
+    "NodeClaim": "karpenter.sh/v1",
+    "VolumeAttachment": "storage.k8s.io/v1",
+    CRD: "apiextensions.k8s.io/v1",
+}
+
+
+async def record_event(api: Api, about: Ref, reason: str, message: str, *, warning: bool) -> None:
+    digest = hashlib.sha256(f"{about} {about.uid} {reason}".encode()).hexdigest()[:20]
+    name, now = f"healer.{digest}", stamp(api.now)
+    latest = {"message": shorten(message, 1000), "lastTimestamp": now}
+    involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
+    try:
+        await api.create(
+            paths.EVENTS,
+            {
+                "metadata": {"name": name, "labels": {names.MANAGED_BY: "healer"}},
+                "involvedObject": involved,
+                "reason": reason,
+                "type": "Warning" if warning else "Normal",
+                "source": {"component": "healer"},
+                "reportingComponent": "healer",
+                "firstTimestamp": now,
+                "count": 1,
+                **latest,
+            },
+        )
+    except ConflictError:
+        if existing := await api.find(f"{paths.EVENTS}/{name}", as_json):
+            await api.merge(f"{paths.EVENTS}/{name}", {"count": existing.get("count", 1) + 1, **latest})

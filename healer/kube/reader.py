@@ -1,0 +1,112 @@
+"""Everything that healer reads from a cluster, as records."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TypeVar
+
+from healer.errors import NotServedError, ServiceError
+from healer.kube import paths, records
+from healer.kube.api import Api, Decode, Json, Listing, as_json
+from healer.model import names
+from healer.model.crds import Crd, ListFailure, ListFault
+from healer.model.objects import Controller, DisruptionBudget, Event, Node, NodeClaim, Pod, VolumeAttachment
+
+T = TypeVar("T")
+
+_PREFERRED_VERSIONS = ("v1", "v1beta1", "v1alpha2", "v1alpha1")
+_SAMPLE_SIZE = 20
+
+
+def list_failure(error: ServiceError) -> ListFailure | None:
+    """Whether the CRD itself is at fault. A plain 403 or time-out is not."""
+    if "from an invalid group/version" in str(error):
+        return ListFailure(ListFault.DROPPED_VERSION, str(error))
+    return ListFailure(ListFault.DEAD_WEBHOOK, str(error)) if "conversion webhook" in str(error) else None
+
+
+class Reader:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self._versions: dict[str, str] = {}  # the version in which each CRD's objects were last listed
+
+    async def cluster_uid(self) -> str:
+        uid = await self.api.find("/api/v1/namespaces/kube-system", records.uid)
+        if uid is None:
+            raise ServiceError("The cluster has no kube-system namespace")
+        return uid
+
+    async def nodes(self, *, sample: bool = False) -> Listing[Node]:
+        if sample:
+            return await self.api.sample(paths.NODES, records.node, _SAMPLE_SIZE)
+        return await self.api.list(paths.NODES, records.node)
+
+    async def node(self, name: str) -> Node | None:
+        return await self.api.find(f"{paths.NODES}/{name}", records.node)
+
+    async def heartbeats(self) -> Listing[tuple[str, datetime | None]]:
+        return await self.api.list(paths.NODE_LEASES, records.heartbeat)
+
+    async def heartbeat(self, node: str) -> datetime | None:
+        lease = await self.api.find(f"{paths.NODE_LEASES}/{node}", records.heartbeat)
+        return lease[1] if lease else None
+
+    async def custom(self, name: str, crd: Crd | None, decode: Decode[T], *, sample: bool = False) -> Listing[T]:
+        """In the newest version that is served. Without the CRD in hand, each is tried in turn."""
+        served = crd.served if crd else _PREFERRED_VERSIONS[:2]
+        candidates = [version for version in _PREFERRED_VERSIONS if version in served] or served
+        for version in candidates:
+            path = paths.custom(name, version)
+            try:
+                listing = await (self.api.sample(path, decode, _SAMPLE_SIZE) if sample else self.api.list(path, decode))
+            except NotServedError:
+                if crd:  # an older version would show the objects without their newer fields
+                    raise
+                continue
+            self._versions[name] = version
+            return listing
+        raise NotServedError(f"The API server does not serve {name}")
+
+    def claim_path(self, name: str) -> str:
+        return f"{paths.custom(names.CLAIM_CRD, self._versions.get(names.CLAIM_CRD, 'v1'))}/{name}"
+
+    async def claim(self, name: str) -> NodeClaim | None:
+        return await self.api.find(self.claim_path(name), records.claim)
+
+    async def pods_on(self, node: str, *, exact: bool) -> list[Pod]:
+        """The cache has an index by node, but may lag. An exact read can make etcd scan every pod in the cluster."""
+        freshness = {} if exact else {"resourceVersion": "0"}
+        listing = await self.api.list(paths.PODS, records.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness)
+        return sorted(listing.whole(), key=lambda pod: pod.full_name)
+
+    async def count_pods(self, controller: Controller) -> int:
+        path = paths.core(controller.namespace, "pods")
+        pods = (await self.api.list(path, records.pod, labelSelector=controller.selector)).whole()
+        return sum(not pod.finished for pod in pods)
+
+    async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
+        return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)
+
+    async def budgets(self) -> Listing[DisruptionBudget]:
+        return await self.api.list(paths.BUDGETS, records.budget, lambda budget: budget.allowed <= 0)
+
+    async def warnings(self) -> Listing[Event]:
+        return await self.api.list(paths.EVENTS, records.event, is_about_launching, fieldSelector="type=Warning")
+
+    async def events_about(self, name: str) -> Listing[Event]:
+        return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"involvedObject.name={name}")
+
+    async def controllers(self, selector: str) -> Listing[Controller]:
+        return await self.api.list(paths.DEPLOYMENTS, records.controller, labelSelector=selector)
+
+    async def crd(self, name: str) -> Crd | None:
+        return await self.api.find(f"{paths.CRDS}/{name}", records.crd)
+
+    async def crd_manifest(self, name: str) -> Json | None:
+        return await self.api.find(f"{paths.CRDS}/{name}", as_json)
+
+    async def manifests(self, crd: str, version: str) -> list[Json]:
+        return (await self.api.list(paths.custom(crd, version), as_json)).whole()
+
+
+def is_about_launching(event: Event) -> bool:
+    return event.about.kind in ("NodeClaim", "NodePool")

@@ -1,0 +1,246 @@
+"""From an object's JSON to healer's record of it. Each function raises msgspec.DecodeError on a malformed one."""
+
+import sys
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.json import decode
+
+from healer.kube import wire
+from healer.model import names, objects
+from healer.model.crds import Crd, digest_of
+from healer.model.machines import MachineId, parse_provider_id
+from healer.model.selectors import parse_selector
+
+Data = bytes | msgspec.Raw
+
+_CONTROLLER_SETTINGS = (
+    "CLUSTER_NAME",
+    "FEATURE_GATES",
+    "AWS_REGION",
+    "AZURE_NODE_RESOURCE_GROUP",
+    "AZURE_SUBSCRIPTION_ID",
+    "ARM_SUBSCRIPTION_ID",
+)
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+_share = sys.intern  # a fleet repeats the same few strings thousands of times
+
+
+def _common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[str, Any]:
+    return {
+        "name": metadata.name,
+        "uid": metadata.uid,
+        "created": metadata.creation_timestamp,
+        "revision": metadata.resource_version,
+        "deleted": metadata.deletion_timestamp,
+        "finalizers": metadata.finalizers or (),
+        "labels": {_share(key): _share(value) for key, value in (metadata.labels or {}).items()},
+        "annotations": {key: value for key, value in (metadata.annotations or {}).items() if names.is_kept(key)},
+        "conditions": tuple(
+            objects.Condition(
+                _share(each.type),
+                _share(each.status),
+                each.last_transition_time,
+                _share(each.reason),
+                _share(each.message),
+            )
+            for each in (status.conditions if status else None) or ()
+        ),
+    }
+
+
+def _custom(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[str, Any]:
+    versions = {_share(entry.api_version) for entry in metadata.managed_fields or () if entry.api_version}
+    return _common(metadata, status) | {"written_as": tuple(sorted(versions))}
+
+
+def _machine(provider_id: str, metadata: wire.Metadata) -> MachineId | None:
+    labels = metadata.labels or {}
+    return parse_provider_id(provider_id, labels.get(names.REGION_LABEL) or labels.get(names.ZONE_LABEL))
+
+
+def _class_ref(ref: wire.ClassRef) -> objects.ClassRef:
+    return objects.ClassRef(ref.name, ref.kind, ref.group or ref.api_version.split("/")[0])
+
+
+def _selector(selector: wire.Selector) -> str:
+    terms = [f"{key}={value}" for key, value in sorted((selector.match_labels or {}).items())]
+    terms += [
+        _OPERATORS.get(term.operator, "?").format(key=term.key, values=",".join(term.values or ()))
+        for term in selector.match_expressions or ()
+    ]
+    return ",".join(terms)
+
+
+def node(data: Data) -> objects.Node:
+    raw = decode(data, type=wire.Node)
+    return objects.Node(
+        **_common(raw.metadata, raw.status),
+        provider_id=raw.spec.provider_id,
+        machine=_machine(raw.spec.provider_id, raw.metadata),
+        unschedulable=raw.spec.unschedulable,
+        taints=tuple(
+            objects.Taint(each.key, each.effect, each.value, each.time_added) for each in raw.spec.taints or ()
+        ),
+    )
+
+
+def claim(data: Data) -> objects.NodeClaim:
+    raw = decode(data, type=wire.NodeClaim)
+    return objects.NodeClaim(
+        **_custom(raw.metadata, raw.status),
+        provider_id=raw.status.provider_id,
+        machine=_machine(raw.status.provider_id, raw.metadata),
+        node_name=raw.status.node_name,
+        node_class=_class_ref(raw.spec.node_class_ref),
+        requests={name: str(amount) for name, amount in (raw.spec.resources.requests or {}).items()},
+        last_pod_event=raw.status.last_pod_event_time,
+    )
+
+
+def pool(data: Data) -> objects.NodePool:
+    raw = decode(data, type=wire.NodePool)
+    return objects.NodePool(
+        **_custom(raw.metadata, raw.status),
+        node_class=_class_ref(raw.spec.template.spec.node_class_ref),
+        is_static=raw.spec.replicas is not None,
+    )
+
+
+def node_class(data: Data) -> objects.NodeClass:
+    raw = decode(data, type=wire.NodeClass)
+    return objects.NodeClass(**_custom(raw.metadata, raw.status), kind=raw.kind)
+
+
+def overlay(data: Data) -> objects.NodeOverlay:
+    raw = decode(data, type=wire.NodeOverlay)
+    pools = [term for term in raw.spec.requirements or () if (term.key, term.operator) == (names.POOL_LABEL, "In")]
+    return objects.NodeOverlay(
+        **_custom(raw.metadata),
+        capacity={name: str(amount) for name, amount in (raw.spec.capacity or {}).items()},
+        pools=tuple(name for term in pools for name in term.values or ()),
+    )
+
+
+def heartbeat(data: Data) -> tuple[str, datetime | None]:
+    raw = decode(data, type=wire.Lease)
+    return raw.metadata.name, raw.spec.renew_time
+
+
+def pod(data: Data) -> objects.Pod:
+    raw = decode(data, type=wire.Pod)
+    owners = {owner.kind for owner in raw.metadata.owner_references or ()}
+    return objects.Pod(
+        **_common(raw.metadata),
+        namespace=raw.metadata.namespace,
+        node=raw.spec.node_name,
+        finished=raw.status.phase in ("Succeeded", "Failed"),
+        belongs_to_node=bool(owners & {"DaemonSet", "Node"}) or names.MIRROR_POD in (raw.metadata.annotations or {}),
+        started=raw.status.start_time,
+    )
+
+
+def attachment(data: Data) -> objects.VolumeAttachment:
+    raw = decode(data, type=wire.VolumeAttachment)
+    return objects.VolumeAttachment(
+        **_common(raw.metadata),
+        node=raw.spec.node_name,
+        volume=raw.spec.source.persistent_volume_name,
+        error=raw.status.detach_error.message if raw.status.detach_error else "",
+    )
+
+
+def budget(data: Data) -> objects.DisruptionBudget:
+    raw = decode(data, type=wire.DisruptionBudget)
+    selector = None if raw.spec.selector is None else _selector(raw.spec.selector)
+    try:
+        if selector:
+            parse_selector(selector)
+    except ValueError as error:
+        raise msgspec.DecodeError(str(error)) from None
+    return objects.DisruptionBudget(
+        **_common(raw.metadata),
+        namespace=raw.metadata.namespace,
+        selector=selector,
+        allowed=raw.status.disruptions_allowed,
+    )
+
+
+def event(data: Data) -> objects.Event:
+    raw = decode(data, type=wire.Event)
+    first = raw.first_timestamp or raw.event_time or raw.metadata.creation_timestamp
+    return objects.Event(
+        about=objects.Ref(raw.involved_object.kind, raw.involved_object.name, raw.involved_object.uid),
+        reason=raw.reason,
+        message=raw.message,
+        first=first,
+        last=(raw.series.last_observed_time if raw.series else None) or raw.last_timestamp or first,
+        count=raw.series.count if raw.series else raw.count or 1,
+        warning=raw.type == "Warning",
+    )
+
+
+def controller(data: Data) -> objects.Controller:
+    raw = decode(data, type=wire.Deployment)
+    containers = raw.spec.template.spec.containers
+    main = next(
+        (each for each in containers if each.name == "controller" or "/controller" in each.image), containers[0]
+    )
+    return objects.Controller(
+        **_common(raw.metadata),
+        namespace=raw.metadata.namespace,
+        image=main.image,
+        replicas=raw.spec.replicas,
+        selector=_selector(raw.spec.selector),
+        settings={each.name: each.value for each in main.env or () if each.name in _CONTROLLER_SETTINGS and each.value},
+    )
+
+
+def crd(data: Data) -> Crd:
+    raw = decode(data, type=wire.Crd)
+    versions = raw.spec.versions
+    storage = next((version for version in versions if version.storage), versions[0])
+    managers = {entry.manager for entry in raw.metadata.managed_fields or () if "f:spec" in (entry.fields_v1 or {})}
+    try:
+        webhook, fields = _webhook(raw.spec.conversion or {}), _fields(storage.schema or {})
+    except (AttributeError, TypeError):
+        raise msgspec.DecodeError("its schema or conversion is not a map") from None
+    return Crd(
+        **_common(raw.metadata, raw.status),
+        versions=tuple(version.name for version in versions),
+        served=tuple(version.name for version in versions if version.served),
+        storage=storage.name,
+        stored=raw.status.stored_versions or (),
+        webhook=webhook,
+        fields=fields,
+        digest=digest_of({"versions": [msgspec.structs.asdict(version) for version in versions]}),
+        spec_managers=tuple(sorted(managers)),
+    )
+
+
+def _webhook(conversion: dict[str, Any]) -> str | None:
+    if conversion.get("strategy") != "Webhook":
+        return None
+    target = conversion.get("webhook", {}).get("clientConfig", {})
+    service = target.get("service")
+    return f"Service {service.get('namespace')}/{service.get('name')}" if service else str(target.get("url"))
+
+
+def _fields(schema: dict[str, Any]) -> tuple[str, ...]:
+    root = schema.get("openAPIV3Schema", {})
+    fields: list[str] = []
+    for part in ("spec", "status"):
+        section = root.get("properties", {}).get(part, root)
+        keeps_anything = section.get("x-kubernetes-preserve-unknown-fields") or "properties" not in section
+        fields += [f"{part}.{name}" for name in (["*"] if keeps_anything else section["properties"])]
+    return tuple(sorted(fields))
+
+
+def uid(data: Data) -> str:
+    return decode(data, type=wire.Object).metadata.uid

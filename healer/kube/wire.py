@@ -1,0 +1,290 @@
+"""The fields that healer reads, as the API server spells them. msgspec skips the rest without building it."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Wire(Struct, rename="camel", frozen=True, gc=False):
+    pass
+
+
+class Owner(Wire, frozen=True):
+    kind: str = ""
+
+
+class Manager(Wire, frozen=True):
+    api_version: str = ""
+
+
+class Metadata(Wire, frozen=True):
+    name: str
+    uid: str
+    creation_timestamp: Time
+    namespace: str = ""
+    resource_version: str = ""
+    deletion_timestamp: Time | None = None
+    finalizers: tuple[str, ...] | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    managed_fields: tuple[Manager, ...] | None = None
+
+
+class Object(Wire, frozen=True):
+    metadata: Metadata
+
+
+class Condition(Wire, frozen=True):
+    type: str
+    status: str
+    last_transition_time: Time | None = None
+    last_heartbeat_time: Time | None = None
+    reason: str = ""
+    message: str = ""
+
+
+class Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] | None = None
+
+
+class Taint(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+    time_added: Time | None = None
+
+
+class NodeSpec(Wire, frozen=True):
+    provider_id: str = field(default="", name="providerID")
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] | None = None
+
+
+class Node(Wire, frozen=True):
+    metadata: Metadata
+    spec: NodeSpec = NodeSpec()
+    status: Status = Status()
+
+
+class ClassRef(Wire, frozen=True):
+    name: str = ""
+    kind: str = ""
+    group: str = ""
+    api_version: str = ""
+
+
+class Resources(Wire, frozen=True):
+    requests: dict[str, str | int | float] | None = None
+
+
+class Requirement(Wire, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+
+class ClaimSpec(Wire, frozen=True):
+    node_class_ref: ClassRef = ClassRef()
+    resources: Resources = Resources()
+
+
+class ClaimStatus(Status, frozen=True):
+    provider_id: str = field(default="", name="providerID")
+    node_name: str = ""
+    last_pod_event_time: Time | None = None
+
+
+class NodeClaim(Wire, frozen=True):
+    metadata: Metadata
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+
+class PoolTemplate(Wire, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class PoolSpec(Wire, frozen=True):
+    template: PoolTemplate = PoolTemplate()
+    replicas: int | None = None
+
+
+class NodePool(Wire, frozen=True):
+    metadata: Metadata
+    spec: PoolSpec = PoolSpec()
+    status: Status = Status()
+
+
+class NodeClass(Wire, frozen=True):
+    kind: str
+    metadata: Metadata
+    status: Status = Status()
+
+
+class OverlaySpec(Wire, frozen=True):
+    capacity: dict[str, str | int | float] | None = None
+    requirements: tuple[Requirement, ...] | None = None
+
+
+class NodeOverlay(Wire, frozen=True):
+    metadata: Metadata
+    spec: OverlaySpec = OverlaySpec()
+
+
+class Named(Wire, frozen=True):
+    name: str
+
+
+class LeaseSpec(Wire, frozen=True):
+    renew_time: Time | None = None
+
+
+class Lease(Wire, frozen=True):
+    metadata: Named
+    spec: LeaseSpec = LeaseSpec()
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+
+
+class PodStatus(Wire, frozen=True):
+    phase: str = ""
+    start_time: Time | None = None
+
+
+class Pod(Wire, frozen=True):
+    metadata: Metadata
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+
+class VolumeSource(Wire, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Wire, frozen=True):
+    node_name: str
+    source: VolumeSource = VolumeSource()
+
+
+class VolumeError(Wire, frozen=True):
+    message: str = ""
+
+
+class AttachmentStatus(Wire, frozen=True):
+    detach_error: VolumeError | None = None
+
+
+class VolumeAttachment(Wire, frozen=True):
+    metadata: Metadata
+    spec: AttachmentSpec
+    status: AttachmentStatus = AttachmentStatus()
+
+
+class Selector(Wire, frozen=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Requirement, ...] | None = None
+
+
+class BudgetSpec(Wire, frozen=True):
+    selector: Selector | None = None
+
+
+class BudgetStatus(Wire, frozen=True):
+    disruptions_allowed: int = 0
+
+
+class DisruptionBudget(Wire, frozen=True):
+    metadata: Metadata
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()
+
+
+class Involved(Wire, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str | None = None
+
+
+class Series(Wire, frozen=True):
+    count: int = 1
+    last_observed_time: Time | None = None
+
+
+class Event(Wire, frozen=True):
+    metadata: Metadata
+    involved_object: Involved
+    reason: str = ""
+    message: str = ""
+    type: str = ""
+    count: int | None = None
+    first_timestamp: Time | None = None
+    last_timestamp: Time | None = None
+    event_time: Time | None = None
+    series: Series | None = None
+
+
+class Variable(Wire, frozen=True):
+    name: str
+    value: str = ""
+
+
+class Container(Wire, frozen=True):
+    name: str
+    image: str = ""
+    env: tuple[Variable, ...] | None = None
+
+
+class Containers(Wire, frozen=True):
+    containers: Annotated[tuple[Container, ...], Meta(min_length=1)]
+
+
+class PodTemplate(Wire, frozen=True):
+    spec: Containers
+
+
+class DeploymentSpec(Wire, frozen=True):
+    template: PodTemplate
+    selector: Selector = Selector()
+    replicas: int = 1
+
+
+class Deployment(Wire, frozen=True):
+    metadata: Metadata
+    spec: DeploymentSpec
+
+
+class CrdVersion(Wire, frozen=True):
+    name: str
+    served: bool = False
+    storage: bool = False
+    schema: dict[str, Any] | None = None
+
+
+class CrdSpec(Wire, frozen=True):
+    versions: Annotated[tuple[CrdVersion, ...], Meta(min_length=1)]
+    conversion: dict[str, Any] | None = None
+
+
+class CrdStatus(Status, frozen=True):
+    stored_versions: tuple[str, ...] | None = None
+
+
+class CrdManager(Manager, frozen=True):
+    manager: str = ""
+    fields_v1: dict[str, Any] | None = None
+
+
+class CrdMetadata(Metadata, frozen=True):
+    managed_fields: tuple[CrdManager, ...] | None = None
+
+
+class Crd(Wire, frozen=True):
+    metadata: CrdMetadata
+    spec: CrdSpec
+    status: CrdStatus = CrdStatus()

@@ -1,0 +1,60 @@
+"""The one retry policy of all adapters. The SDKs' own retries are off, so that they do not multiply."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, TypeVar
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+
+from healer.errors import ServiceError
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_LONGEST_WAIT = 30.0  # a service that asks for more is left alone until the next pass
+_MOST_PAGES = 2000
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, ServiceError) and error.transient and (error.retry_after or 0) <= _LONGEST_WAIT
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = error.retry_after if isinstance(error, ServiceError) else None
+    return (asked or 0) + random.uniform(0.1, 0.5) * state.attempt_number
+
+
+async def retrying(attempt: Callable[[], Awaitable[T]]) -> T:
+    policy = AsyncRetrying(
+        retry=retry_if_exception(_is_worth_retrying), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
+    )
+    async for each in policy:
+        with each:
+            return await attempt()
+    raise AssertionError("tenacity re-raises the last error")
+
+
+def retry_after_seconds(header: str | None) -> float | None:
+    return float(header) if header and header.isascii() and header.isdigit() else None
+
+
+async def read_pages(page: Callable[[str | None], Awaitable[str | None]]) -> None:
+    """`page` takes a token and gives the next. Only a missing token ends a list; an empty page does not."""
+    seen: set[str] = set()
+    token = await page(None)
+    while token:
+        if token in seen or len(seen) >= _MOST_PAGES:
+            raise ServiceError("The listing never ends: its pages go round in a circle")
+        seen.add(token)
+        token = await page(token)
+
+
+async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Side by side. The first error is raised only once the rest has ended, so that nothing runs on unseen."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result for result in results if not isinstance(result, BaseException)]

@@ -1,0 +1,104 @@
+"""healer's metrics. No label holds the name of a node or a pool, so their number is bounded."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
+
+from healer.model.findings import Decision, Outcome, StepResult
+from healer.model.snapshot import Source
+from healer.plan.budget import budget_left
+from healer.plan.result import PassResult
+
+GAUGES = {
+    "healer_findings": "Findings of the last pass, by rule and outcome",
+    "healer_source_up": "1 where the last pass could read and trust the source",
+    "healer_breakers_open": "Open breakers, by scope: pool, zone or cluster",
+    "healer_budget_left": "Disruptions that could still start, by limit: hourly or concurrent",
+    "healer_paused": "1 while acting is paused",
+    "healer_dry_run": "1 where this process acts on nothing",
+    "healer_leader": "1 where this process runs the passes",
+    "healer_policy_rejected": "1 while the policy file is refused and the last good one stays in force",
+    "healer_last_complete_pass_timestamp_seconds": "When the last complete pass observed the cluster",
+}
+COUNTERS = {
+    "healer_passes_total": "Passes, by result: complete or incomplete",
+    "healer_actions_total": "Steps taken, by rule, action and result",
+    "healer_pods_released_total": "Workload pods freed from dead machines",
+    "healer_volumes_released_total": "Volumes freed from dead machines",
+}
+HISTOGRAMS = {
+    "healer_pass_duration_seconds": ("How long a pass took", (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600)),
+    "healer_time_to_heal_seconds": (
+        "From a fault's start until it was healed, by rule",
+        (30, 60, 120, 300, 600, 1200, 1800, 3600, 14400, 86400),
+    ),
+}
+Reading = tuple[float, dict[str, str]]
+
+
+class Metrics:
+    def __init__(self, meter: Meter) -> None:
+        self._readings: dict[str, list[Reading]] = {}
+        for name, description in GAUGES.items():
+            meter.create_observable_gauge(name, [partial(self._observe, name)], description=description)
+        self._counters = {name: meter.create_counter(name, description=text) for name, text in COUNTERS.items()}
+        self._histograms = {
+            name: meter.create_histogram(name, description=text, explicit_bucket_boundaries_advisory=buckets)
+            for name, (text, buckets) in HISTOGRAMS.items()
+        }
+
+    def set(self, gauge: str, value: float) -> None:
+        self._readings[gauge] = [(float(value), {})]
+
+    def forget_pass(self) -> None:
+        """For a replica that no longer leads, whose findings would otherwise be counted twice."""
+        for gauge in ("findings", "source_up", "breakers_open", "budget_left", "paused"):
+            self._readings.pop(f"healer_{gauge}", None)
+
+    def record(self, result: PassResult, seconds: float) -> None:
+        plan, now = result.plan, result.plan.fleet.now
+        outcomes = Counter((decision.finding.rule, str(decision.outcome)) for decision in result.decisions)
+        scopes = Counter(scope.split()[0] for scope in result.ledger.breakers)
+        budget = budget_left(result.ledger, plan.policy.limits, now)
+        self._readings |= {
+            "healer_findings": [
+                (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})
+                for rule in plan.policy.by_rule
+                for outcome in Outcome
+            ],
+            "healer_source_up": _source_readings(result.sources),
+            "healer_breakers_open": [(scopes[scope], {"scope": scope}) for scope in ("pool", "zone", "cluster")],
+            "healer_budget_left": [
+                (budget.hourly_left, {"limit": "hourly"}),
+                (budget.concurrent_left, {"limit": "concurrent"}),
+            ],
+        }
+        self.set("healer_paused", plan.policy.paused or result.ledger.pause_at(now) is not None)
+        self.set("healer_dry_run", result.dry_run)
+        if result.is_complete:
+            self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())
+        for label, happened in (("complete", result.is_complete), ("incomplete", not result.is_complete)):
+            self._counters["healer_passes_total"].add(int(happened), {"result": label})
+        self._counters["healer_pods_released_total"].add(sum(each.pods_released for each in result.decisions))
+        self._counters["healer_volumes_released_total"].add(sum(each.volumes_released for each in result.decisions))
+        self._histograms["healer_pass_duration_seconds"].record(seconds)
+        for decision in result.decisions:
+            self._count(decision, (now - decision.finding.since).total_seconds() + seconds)
+
+    def _count(self, decision: Decision, lasted: float) -> None:
+        rule = decision.finding.rule
+        for step in decision.steps:
+            if step.result in (StepResult.DONE, StepResult.FAILED):
+                labels = {"rule": rule, "action": str(step.action), "result": str(step.result)}
+                self._counters["healer_actions_total"].add(1, labels)
+        if decision.outcome is Outcome.HEALED:
+            self._histograms["healer_time_to_heal_seconds"].record(max(0.0, lasted), {"rule": rule})
+
+    def _observe(self, gauge: str, _options: CallbackOptions) -> Iterable[Observation]:
+        return [Observation(value, labels) for value, labels in self._readings.get(gauge, ())]
+
+
+def _source_readings(sources: Sequence[Source]) -> list[Reading]:
+    return [(float(source.ok), {"source": source.name}) for source in sources]
