@@ -1,0 +1,141 @@
+{{/* The RBAC rules. A test holds them equal to healer/kube/permissions.py. */}}
+
+{{- define "healer.clusterRules" -}}
+{{- $crds := include "healer.crds" . | fromJsonArray }}
+{{- $heals := dict }}
+{{- range include "healer.healingRules" . | fromJsonArray }}
+  {{- $_ := set $heals (camelcase (replace "-" "_" .)) true }}
+{{- end }}
+{{- $drains := or $heals.NotReadyNode $heals.UnclaimedNode }}
+{{- $clearsClaims := or $heals.GhostNode $heals.OrphanedNodeclaim $heals.StrandedNodeclaim -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list{{ if ne .Values.kind "CronJob" }}, watch{{ end }}]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [list]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: {{ append $crds "nodeclasses.eks.amazonaws.com" | toJson }}
+  verbs: [get]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [get]
+{{- range $crds }}
+{{- $parts := splitn "." 2 . }}
+- apiGroups: [{{ $parts._1 }}]
+  resources: [{{ $parts._0 }}]
+  verbs: [list{{ if $heals.StaleCrd }}, patch{{ end }}]
+{{- end }}
+{{- if or $heals.GhostNode $drains }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+{{- end }}
+{{- if $heals.GhostNode }}
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [delete]
+{{- end }}
+{{- if $drains }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
+{{- if or $clearsClaims $heals.NotReadyNode $heals.UninitializedNode $heals.DuplicateNodeclaim }}
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [delete]
+{{- end }}
+{{- if or $clearsClaims $heals.UnreadableCrd }}
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [patch]
+{{- end }}
+{{- if $heals.StuckVolume }}
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [delete]
+{{- end }}
+{{- if $heals.MissingCrd }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [create]
+{{- end }}
+{{- if or $heals.MissingCrd $heals.StaleCrd }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: {{ toJson $crds }}
+  verbs: [patch{{ if $heals.StaleCrd }}, update{{ end }}]
+{{- else if $heals.UnreadableCrd }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [nodeclaims.karpenter.sh]
+  verbs: [patch]
+{{- end }}
+{{- if $heals.StaleCrd }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions/status]
+  resourceNames: {{ toJson $crds }}
+  verbs: [patch]
+{{- end }}
+{{- end }}
+
+{{/* Each with the namespace of the Role that it belongs in. */}}
+{{- define "healer.namespacedRules" -}}
+{{- $own := .Release.Namespace | quote }}
+{{- $sources := include "healer.crdSources" . | fromJsonArray }}
+{{- $configMaps := list "healer-state" }}
+{{- if has "backup" $sources }}
+  {{- range include "healer.crds" . | fromJsonArray }}
+    {{- $configMaps = append $configMaps (printf "healer-crd-%s" (splitList "." . | first)) }}
+  {{- end }}
+{{- end -}}
+- namespace: kube-node-lease
+  apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list]
+- namespace: default
+  apiGroups: [""]
+  resources: [events]
+  verbs: [list{{ if not .Values.dryRun }}, get, create, patch{{ end }}]
+- namespace: {{ $own }}
+  apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: {{ toJson $configMaps }}
+  verbs: [get{{ if not .Values.dryRun }}, update{{ end }}]
+{{- if has "helm" $sources }}
+- namespace: {{ .Values.karpenter.namespace | quote }}
+  apiGroups: [""]
+  resources: [secrets]
+  verbs: [list]
+{{- end }}
+{{- if not .Values.dryRun }}
+- namespace: {{ $own }}
+  apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create{{ if include "healer.healingRules" . | fromJsonArray | has "unreadable-crd" }}, get{{ end }}]
+- namespace: {{ $own }}
+  apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- namespace: {{ $own }}
+  apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [healer-actor{{ if ne .Values.kind "CronJob" }}, healer-leader{{ end }}]
+  verbs: [get, update]
+{{- end }}
+{{- end }}

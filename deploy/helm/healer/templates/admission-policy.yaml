@@ -1,0 +1,58 @@
+{{- if and .Values.admissionPolicy.enabled (not .Values.dryRun) }}
+{{- $name := include "healer.globalName" . }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "healer.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      {{- /* A server-side apply arrives here as a CREATE or an UPDATE. */}}
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions, customresourcedefinitions/status]
+        operations: [CREATE, UPDATE]
+      {{- /* A sidecar's account is Karpenter's, which creates a Lease of its own. */}}
+      {{- if ne .Values.kind "Sidecar" }}
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        resources: [leases]
+        operations: [CREATE]
+      {{- end }}
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [configmaps]
+        operations: [CREATE]
+  matchConditions:
+    - name: is-healer
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "healer.serviceAccount" . }}'
+  validations:
+    - expression: >-
+        request.resource.resource != 'customresourcedefinitions' ||
+        object.metadata.name in ['{{ include "healer.crds" . | fromJsonArray | join "', '" }}']
+      message: healer may create and change only Karpenter's own CRDs
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'configmaps' ||
+        object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
+      message: healer may create only its own ConfigMaps
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'leases' ||
+        object.metadata.name in ['healer-actor', 'healer-leader']
+      message: healer may create only its own Leases
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "healer.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

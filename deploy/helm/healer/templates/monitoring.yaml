@@ -1,0 +1,41 @@
+{{- define "healer.monitoringMetadata" -}}
+{{- $metadata := include "healer.metadata" .root | fromYaml }}
+{{- $_ := merge $metadata.labels (.labels | default dict) }}
+{{- $_ := set $metadata "name" (print $metadata.name (.suffix | default "")) }}
+{{- toYaml $metadata }}
+{{- end }}
+
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "healer.selector" . | nindent 6 }}
+  endpoints:
+    - port: http
+      path: /metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.prometheusRule.labels) | nindent 2 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.dashboard.labels "suffix" "-dashboard") | nindent 2 }}
+data:
+  healer.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
