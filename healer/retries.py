@@ -1,9 +1,8 @@
 """The one retry policy of all adapters. The SDKs' own retries are off, so that they do not multiply."""
 
-import asyncio
 import random
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
@@ -49,12 +48,3 @@ async def read_pages(page: Callable[[str | None], Awaitable[str | None]]) -> Non
             raise ServiceError("The listing never ends: its pages go round in a circle")
         seen.add(token)
         token = await page(token)
-
-
-async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Side by side. The first error is raised only once the rest has ended, so that nothing runs on unseen."""
-    results = await asyncio.gather(*work, return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    return [result for result in results if not isinstance(result, BaseException)]

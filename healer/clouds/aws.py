@@ -18,7 +18,8 @@ from healer.clouds.records import EC2_KARPENTER_TAGS
 from healer.errors import RefusedError, ServiceError
 from healer.model.machines import Machine, MachineId, State, parse_provider_id
 from healer.model.text import shorten
-from healer.retries import all_of, read_pages, retry_after_seconds, retrying
+from healer.retries import read_pages, retry_after_seconds, retrying
+from healer.tasks import all_of
 
 _PAGE_SIZE = 500
 _IDS_PER_CALL = 100

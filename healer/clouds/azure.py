@@ -18,7 +18,8 @@ from healer.clouds.records import azure_machine
 from healer.errors import RefusedError, ServiceError
 from healer.model.machines import Machine, MachineId, State
 from healer.model.text import shorten
-from healer.retries import all_of, read_pages, retry_after_seconds, retrying
+from healer.retries import read_pages, retry_after_seconds, retrying
+from healer.tasks import all_of
 
 T = TypeVar("T")
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, records
 from healer.kube.api import Api, Decode, Json, Listing, as_json
@@ -78,10 +80,13 @@ class Reader:
         listing = await self.api.list(paths.PODS, records.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness)
         return sorted(listing.whole(), key=lambda pod: pod.full_name)
 
-    async def count_pods(self, controller: Controller) -> int:
+    async def with_pods_counted(self, controller: Controller) -> Controller:
+        """Only where it is scaled to zero does the number matter."""
+        if controller.replicas != 0:
+            return controller
         path = paths.core(controller.namespace, "pods")
         pods = (await self.api.list(path, records.pod, labelSelector=controller.selector)).whole()
-        return sum(not pod.finished for pod in pods)
+        return replace(controller, pods=sum(not pod.finished for pod in pods))
 
     async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
         return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)

@@ -33,6 +33,9 @@ class Action(StrEnum):
     TRIM_STORED_VERSIONS = "trim-stored-versions"
 
 
+READ_ONLY_ACTIONS = (Action.CONFIRM_GONE, Action.WAIT_FOR_VOLUMES)
+
+
 class StepResult(StrEnum):
     PLANNED = "planned"
     DONE = "done"
@@ -126,5 +129,4 @@ class Decision:
     @property
     def done(self) -> list[Step]:
         """The steps that changed something."""
-        reads = (Action.CONFIRM_GONE, Action.WAIT_FOR_VOLUMES)
-        return [step for step in self.steps if step.result is StepResult.DONE and step.action not in reads]
+        return [step for step in self.steps if step.result is StepResult.DONE and step.action not in READ_ONLY_ACTIONS]

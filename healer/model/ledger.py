@@ -82,6 +82,7 @@ class Installation(Record, frozen=True, kw_only=True):
     policy: str | None  # JSON; None where it is too large to keep
     cluster_name: str | None = None
     aws_account_id: str | None = None
+    notifies: bool = False
 
 
 class Entry(Record, frozen=True, kw_only=True):

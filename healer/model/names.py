@@ -31,6 +31,7 @@ CREATED_UNDER = "healer/created-under"  # Karpenter's version, or UNKNOWN_VERSIO
 CREATED_DIGEST = "healer/created-digest"
 CREATED_BESIDE = "healer/created-beside"
 REPAIRING = "healer/repairing"
+OWNERS_BEFORE_REPAIR = "healer/managed-fields-before-repair"
 UNKNOWN_VERSION = "unknown"
 
 POOL_CRD = "nodepools.karpenter.sh"

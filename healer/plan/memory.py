@@ -42,6 +42,24 @@ def remember(ledger: Ledger, fleet: Fleet, findings: Sequence[Finding], policy: 
     )
 
 
+def with_unsaved(stored: Ledger, unsaved: Ledger | None) -> Ledger:
+    """A dry run stores nothing, so it carries its own observations from one pass to the next."""
+    if (
+        unsaved is None
+        or unsaved.observed_at is None
+        or (stored.observed_at and stored.observed_at > unsaved.observed_at)
+    ):
+        return stored
+    return replace(
+        stored,
+        observed_at=unsaved.observed_at,
+        sightings=unsaved.sightings,
+        breakers=unsaved.breakers,
+        failed_joins=unsaved.failed_joins,
+        controller=stored.controller or unsaved.controller,
+    )
+
+
 def _charges(ledger: Ledger, fleet: Fleet, findings: Sequence[Finding]) -> tuple[Disruption, ...]:
     troubled = {finding.host.key for finding in findings if finding.host and finding.remedy is Remedy.DISRUPTION}
     charges = [

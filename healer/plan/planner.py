@@ -131,7 +131,7 @@ class _Planner:
         elif finding.remedy is Remedy.CLEANUP and self.cleanups >= self.policy.limits.cleanups_per_pass:
             message = f"This pass's {self.cleanups} clean-ups are spent"
             hold = Hold(Reason.CLEANUP_LIMIT, message, "Wait for the next pass, or raise limits.cleanupsPerPass.")
-        return hold or (self.request.review.hold(finding) if self.request.review else None)
+        return hold or (self.request.review.hold(finding, self.fleet.snapshot) if self.request.review else None)
 
     def _disruption_brake(self, finding: Finding, host: Host) -> Hold | None:
         if finding.needs_second_sight:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from healer.errors import InputError
 from healer.model.findings import Finding
 from healer.model.reasons import Hold, Reason
+from healer.model.snapshot import Snapshot
 
 Identity = tuple[str, str]
 
@@ -16,8 +18,14 @@ class Review:
     cluster_uid: str
     steps: Mapping[Identity, frozenset[tuple[str, str]]]
 
-    def hold(self, finding: Finding) -> Hold | None:
-        reviewed = self.steps.get(finding.identity)
+    def check_cluster(self, snapshot: Snapshot) -> None:
+        if snapshot.cluster.uid not in (None, self.cluster_uid):
+            raise InputError(
+                f"The plan was made for another cluster (uid {self.cluster_uid}, not {snapshot.cluster.uid})"
+            )
+
+    def hold(self, finding: Finding, snapshot: Snapshot) -> Hold | None:
+        reviewed = self.steps.get(finding.identity) if snapshot.cluster.uid == self.cluster_uid else None
         if reviewed is None:
             why = "The reviewed plan does not include this"
         elif added := [step.action for step in finding.steps if (step.action, str(step.target)) not in reviewed]:

@@ -1,0 +1,77 @@
+"""Reading again, just before a step, everything that the decision on one finding rests on."""
+
+from healer.errors import ServiceError
+from healer.model import names
+from healer.model.findings import Finding, Remedy
+from healer.model.hosts import Host
+from healer.model.snapshot import Kind, Snapshot
+from healer.observe.cluster import ClusterReads
+from healer.observe.draft import Draft
+from healer.observe.machines import CloudReads
+from healer.observe.observer import Observer
+from healer.policy.schema import Policy
+from healer.tasks import SharedRead, all_of
+
+_LISTS_LAST = 2.0  # seconds; the finding's own objects are read after them, each time
+
+
+class Refresher:
+    def __init__(self, observer: Observer, snapshot: Snapshot, policy: Policy) -> None:
+        self._observer, self._snapshot, self._policy = observer, snapshot, policy
+        self._lists = SharedRead(self._read_lists, _LISTS_LAST)
+
+    async def __call__(self, finding: Finding) -> Snapshot:
+        """Raises ServiceError where a source that worked a moment ago has failed."""
+        host = finding.host
+        is_about_absence = finding.object.name == names.CLAIM_CRD or (host is not None and host.id is None)
+        if finding.remedy is Remedy.CRD or is_about_absence:
+            draft = self._draft(await self._read_lists(with_clouds=is_about_absence))
+        else:
+            draft = self._draft(await self._lists.get())
+        cluster, cloud = ClusterReads(draft, self._observer.reader), CloudReads(draft, self._observer.clouds)
+        if host:
+            await cloud.look_up([host.id] if host.id else [])
+            await cluster.pods((node.name for node in host.nodes), exact=True)
+            await self._read_own_objects(draft, host)
+        for attachment in self._snapshot.attachments:
+            if attachment.ref == finding.object:
+                await all_of([cluster.pods([attachment.node], exact=True), cloud.namesakes([attachment.node])])
+        return self._finish(draft)
+
+    def _draft(self, snapshot: Snapshot) -> Draft:
+        return Draft(snapshot, self._observer.vantage.patience)
+
+    def _finish(self, draft: Draft) -> Snapshot:
+        broken = {source.name for source in self._snapshot.sources if not source.ok}
+        for name, error in draft.errors.items():
+            if error and name not in broken:
+                raise ServiceError(f"{name} could not be read again: {error}")
+        return draft.snapshot
+
+    async def _read_lists(self, *, with_clouds: bool = False) -> Snapshot:
+        draft = self._draft(self._snapshot)
+        cluster = ClusterReads(draft, self._observer.reader)
+        await cluster.crds()
+        draft.set(now=self._observer.reader.api.now)
+        draft.reread(Kind.LEASES)
+        if with_clouds:
+            await CloudReads(draft, self._observer.clouds).listings(self._snapshot.views)
+        await all_of(
+            [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
+        )
+        await cluster.controllers(self._policy.karpenter.selector)
+        return self._finish(draft)
+
+    async def _read_own_objects(self, draft: Draft, host: Host) -> None:
+        """Last of all, so that the least time passes between this read and the write."""
+        reader, snapshot = self._observer.reader, draft.snapshot
+        node_names = {node.name for node in host.nodes} | {claim.node_name for claim in host.claims if claim.node_name}
+        claim_names = {claim.name for claim in host.claims}
+        claims = await all_of(map(reader.claim, claim_names))
+        beats = {name: await reader.heartbeat(name) for name in node_names}
+        nodes = await all_of(map(reader.node, node_names))
+        draft.set(
+            nodes=(*(node for node in snapshot.nodes if node.name not in node_names), *filter(None, nodes)),
+            claims=(*(claim for claim in snapshot.claims if claim.name not in claim_names), *filter(None, claims)),
+            heartbeats=snapshot.heartbeats | {name: beat for name, beat in beats.items() if beat},
+        )

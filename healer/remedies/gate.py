@@ -1,0 +1,93 @@
+"""The one gate. No step gets the means to write without passing it: the Lease, the pause, fresh proof, the budget."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from healer.errors import StateError
+from healer.kube.state import StateStore, Stored
+from healer.model.findings import Action, Finding, Outcome, Remedy, Step
+from healer.model.ledger import Ledger
+from healer.model.reasons import Hold, Reason
+from healer.model.snapshot import Snapshot
+from healer.plan import budget
+from healer.plan.guards import pause_hold
+from healer.plan.planner import Plan, reconsider
+from healer.remedies.job import Halt, Job, Tools
+from healer.rules.crd_holds import state_damaged
+
+Refresh = Callable[[Finding], Awaitable[Snapshot]]
+INTERRUPTED = Hold(
+    Reason.INTERRUPTED, "healer was asked to stop, or ran out of time", "Nothing: the next pass goes on."
+)
+
+
+def proves_itself(finding: Finding) -> bool:
+    """A clean-up after a dead machine makes its own few reads, so that hundreds can run at once."""
+    return bool(finding.steps) and finding.steps[0].action is Action.CONFIRM_GONE
+
+
+class Gate:
+    def __init__(self, plan: Plan, tools: Tools, store: StateStore, refresh: Refresh) -> None:
+        self._plan, self._tools, self._store, self._refresh = plan, tools, store, refresh
+        # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
+        self.proving = asyncio.Semaphore(8)
+
+    async def admit(self, job: Job, step: Step) -> Tools | None:
+        """None where the step is no longer needed. Raises Halt where it may not be taken."""
+        self._tools.check_lease()
+        if self._tools.stop.is_set():
+            raise Halt.blocked(INTERRUPTED)
+        stored = await self._store.load()
+        self._obey_pause(stored.ledger)
+        if proves_itself(job.finding):
+            return self._tools
+        await self._decide_again(job, stored)
+        if step not in job.finding.steps:
+            return None
+        if job.finding.remedy is Remedy.DISRUPTION:
+            await self._charge(job)
+        return self._tools
+
+    def _obey_pause(self, ledger: Ledger) -> None:
+        if hold := pause_hold(ledger, self._plan.policy, self._tools.reader.api.now):
+            raise Halt.blocked(hold)
+
+    async def _decide_again(self, job: Job, stored: Stored) -> None:
+        """The same rules and guards, over what is true now."""
+        snapshot = replace(await self._refresh(job.finding), ledger=stored.ledger, state_damage=stored.damage)
+        fleet = self._plan.policy.fleet(snapshot)
+        decision = reconsider(job.finding, fleet, self._plan.policy, self._plan.request)
+        if decision is None:
+            raise Halt.changed("It is no longer so")
+        if decision.outcome is not Outcome.PLANNED:
+            raise Halt(decision.outcome, decision.hold, decision.note)
+        job.finding, job.fleet = decision.finding, fleet
+
+    async def _charge(self, job: Job) -> None:
+        """Before the disruption, so that a kill in between can waste budget but never escape it."""
+
+        def charge(ledger: Ledger) -> Ledger:
+            self._obey_pause(ledger)
+            now = self._tools.reader.api.now
+            if hold := budget.brake(ledger, job.finding, job.host, self._plan.policy.limits, now):
+                raise Halt.blocked(hold)
+            return budget.with_charge(ledger, job.finding, job.host, job.fleet, now, self._plan.request.asked_by)
+
+        try:
+            await self._store.update(charge)
+        except StateError as error:
+            raise Halt.blocked(state_damaged(str(error))) from None
+
+    async def hold_off(self, job: Job, why: str) -> None:
+        """Keeps the next passes from asking the cloud the same thing again at once."""
+
+        def note(ledger: Ledger) -> Ledger:
+            now = self._tools.reader.api.now
+            charge = budget.standing_charge(ledger, job.finding, now)
+            return (
+                budget.with_change(ledger, charge, replace(charge, refused_at=now, refusal=why)) if charge else ledger
+            )
+
+        await self._store.update(note)

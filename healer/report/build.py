@@ -1,0 +1,139 @@
+"""From the result of a pass to its report."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from healer import __version__
+from healer.model import names
+from healer.model.findings import Decision, Outcome
+from healer.model.fleet import Fleet
+from healer.model.machines import State
+from healer.model.releases import show_version
+from healer.model.snapshot import Cluster, Kind
+from healer.model.text import count, some
+from healer.plan import breaker
+from healer.plan.budget import budget_left
+from healer.plan.guards import pause_hold
+from healer.plan.result import PassResult
+from healer.report import document
+
+UNFINISHED_REPAIR = (
+    "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
+    f"machines. Finish it with `healer heal {names.CLAIM_CRD}`."
+)
+
+
+def build_report(result: PassResult) -> document.Report:
+    fleet, policy = result.plan.fleet, result.plan.policy
+    snapshot, karpenter = fleet.snapshot, fleet.karpenter
+    pause = pause_hold(result.ledger, policy, fleet.now)
+    restored = {each.finding.object.name for each in result.decisions if each.outcome is Outcome.HEALED}
+    return document.Report(
+        healer_version=__version__,
+        cluster=Cluster(fleet.cluster_name, snapshot.cluster.uid, snapshot.cluster.context),
+        observed_at=fleet.now,
+        dry_run=result.dry_run,
+        complete=result.is_complete,
+        sources=result.sources,
+        findings=tuple(map(finding_report, result.decisions)),
+        warnings=(
+            *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
+            *snapshot.warnings,
+            *_warnings(fleet),
+        ),
+        counts=document.Counts(
+            nodes=len(snapshot.nodes), node_claims=len(snapshot.claims), node_pools=len(snapshot.pools)
+        ),
+        karpenter=document.KarpenterReport(
+            installed=karpenter.installed,
+            provider=karpenter.provider,
+            version=karpenter.version_text,
+            managed=karpenter.managed,
+            missing_crds=tuple(crd for crd in fleet.missing_crds if crd not in restored),
+            known_faults=tuple(
+                document.KnownFaultReport(name=fault.name, fixed_in=show_version(fault.fixed_in), hint=fault.hint)
+                for fault in karpenter.known_faults
+            ),
+        ),
+        paused=pause.message if pause else None,
+        breakers=tuple(
+            document.BreakerReport(
+                scope=scope, opened_at=state.opened, message=breaker.describe(scope, state, policy.limits)
+            )
+            for scope, state in sorted(result.ledger.breakers.items())
+        ),
+        budget=document.BudgetReport(**asdict(budget_left(result.ledger, policy.limits, fleet.now))),
+    )
+
+
+def finding_report(decision: Decision) -> document.FindingReport:
+    finding, host = decision.finding, decision.finding.host
+    return document.FindingReport(
+        rule=finding.rule,
+        object=finding.object,
+        summary=finding.summary,
+        evidence=finding.evidence,
+        outcome=str(decision.outcome),
+        reason=str(decision.hold.reason) if decision.hold else None,
+        message=decision.message,
+        steps=tuple(
+            document.StepReport(
+                action=str(step.action), target=str(step.target), result=str(step.result), detail=step.detail
+            )
+            for step in decision.steps
+        ),
+        since=finding.since,
+        due=decision.due,
+        pool=host.pool if host else finding.labels.get(names.POOL_LABEL),
+        zone=host.zone if host else None,
+        impact=document.ImpactReport(**asdict(finding.impact)),
+        hints=finding.hints,
+        next=_next_thing(decision),
+    )
+
+
+def _next_thing(decision: Decision) -> str | None:
+    finding = decision.finding
+    if decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
+        return (decision.hold and decision.hold.lift) or finding.advice
+    if decision.outcome is not Outcome.REPORTED:
+        return None
+    if finding.steps and not finding.hold:
+        return f"{finding.advice} Or let healer repair it: `healer heal {finding.object.name}`."
+    return finding.advice
+
+
+def _repair_is_unfinished(result: PassResult) -> bool:
+    crd = result.plan.fleet.snapshot.crds.get(names.CLAIM_CRD)
+    for decision in result.decisions:
+        if decision.finding.rule == "unreadable-crd" and decision.finding.object.name == names.CLAIM_CRD:
+            if decision.outcome is Outcome.HEALED:
+                return False
+            if decision.done or decision.outcome is Outcome.FAILED:
+                return True
+    return crd is not None and crd.is_under_repair
+
+
+def _warnings(fleet: Fleet) -> Iterator[str]:
+    snapshot = fleet.snapshot
+    if fleet.karpenter.absence:
+        yield f"{fleet.karpenter.absence}, so no disruption starts and no CRD is restored."
+    elif not fleet.karpenter.installed and snapshot.has(Kind.CRDS, Kind.CONTROLLERS) and not fleet.managed:
+        yield "No self-managed or AKS-managed Karpenter was found, so healer only looks for ghost nodes and stuck volumes."
+    if unjoinable := fleet.unjoinable_nodes:
+        yield (
+            f"{count(len(unjoinable), 'Karpenter node')} without a usable providerID "
+            f"({some(node.name for node in unjoinable)}): nothing is called stranded or leaked meanwhile."
+        )
+    unknown = [
+        host
+        for host in fleet.hosts
+        if host.state is State.UNKNOWN and host.node and not host.node.is_ready and not host.is_karpenters
+    ]
+    if unknown:
+        yield (
+            f"Left alone, because the machine's state is unknown: {some(host.ref.name for host in unknown)}. "
+            f"{unknown[0].describe_machine()}."
+        )
+    if fleet.cluster_name is None and any(host.exists for host in fleet.managed):
+        yield "The cluster's name is not known, so healer terminates nothing and finds no leaks. Set HEALER_CLUSTER_NAME."

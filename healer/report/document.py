@@ -1,0 +1,113 @@
+"""The report, schema version 1. Every format is rendered from this. Fields may be added, never renamed or dropped."""
+
+from datetime import datetime
+
+import msgspec
+
+from healer.model.objects import Ref
+from healer.model.snapshot import Cluster, Source
+
+SCHEMA_VERSION = 1
+
+
+class Part(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    pass
+
+
+class StepReport(Part, frozen=True, kw_only=True):
+    action: str
+    target: str
+    result: str
+    detail: str | None = None
+
+
+class ImpactReport(Part, frozen=True, kw_only=True):
+    pods: int
+    volumes: int
+    pools: int
+    machines: int
+
+
+class FindingReport(Part, frozen=True, kw_only=True):
+    rule: str
+    object: Ref
+    summary: str
+    evidence: tuple[str, ...]
+    outcome: str
+    reason: str | None
+    message: str | None
+    steps: tuple[StepReport, ...]
+    since: datetime
+    due: datetime | None
+    pool: str | None
+    zone: str | None
+    impact: ImpactReport
+    hints: tuple[str, ...]
+    next: str | None  # what a person can do
+
+
+class KnownFaultReport(Part, frozen=True, kw_only=True):
+    name: str
+    fixed_in: str
+    hint: str
+
+
+class KarpenterReport(Part, frozen=True, kw_only=True):
+    installed: bool
+    provider: str | None
+    version: str | None
+    managed: bool
+    missing_crds: tuple[str, ...]
+    known_faults: tuple[KnownFaultReport, ...]
+
+
+class BudgetReport(Part, frozen=True, kw_only=True):
+    hourly_left: int
+    hourly_limit: int
+    concurrent_left: int
+    concurrent_limit: int
+
+
+class BreakerReport(Part, frozen=True, kw_only=True):
+    scope: str
+    opened_at: datetime
+    message: str
+
+
+class Counts(Part, frozen=True, kw_only=True):
+    nodes: int
+    node_claims: int
+    node_pools: int
+
+
+class Report(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    healer_version: str
+    cluster: Cluster
+    observed_at: datetime
+    dry_run: bool
+    complete: bool
+    sources: tuple[Source, ...]
+    findings: tuple[FindingReport, ...]  # the most harmful first
+    warnings: tuple[str, ...]
+    counts: Counts
+    karpenter: KarpenterReport
+    paused: str | None
+    breakers: tuple[BreakerReport, ...]
+    budget: BudgetReport  # in a dry run, before the planned disruptions
+
+    @property
+    def title(self) -> str:
+        return self.cluster.context or self.cluster.name or "cluster"
+
+    @property
+    def unresolved(self) -> list[FindingReport]:
+        return [finding for finding in self.findings if finding.outcome != "healed"]
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"
+
+
+def fleet_json(reports: list[Report]) -> str:
+    return as_json({"schemaVersion": SCHEMA_VERSION, "reports": reports})

@@ -1,0 +1,48 @@
+"""Posting the ledger's outbox to the webhook, after the healing is done."""
+
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+
+from healer.errors import HealerError
+from healer.kube.state import StateStore
+from healer.model.ledger import Ledger, Notice
+from healer.model.snapshot import Cluster
+from healer.model.text import printable
+from healer.plan.history import with_outbox
+from healer.report.document import SCHEMA_VERSION
+from healer.web.client import post_json
+
+_PATIENCE = 5.0
+log = structlog.get_logger()
+
+
+def payload(cluster: Cluster, notices: Sequence[Notice]) -> bytes:
+    """Slack shows `text`; other receivers read `events`."""
+    lines = [f"healer on {cluster.name or cluster.context or 'a cluster'}", *(f"- {each.text}" for each in notices)]
+    text = "\n".join(map(printable, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    quiet = {"mrkdwn": False, "unfurl_links": False}
+    return msgspec.json.encode(
+        {"text": text, **quiet, "schemaVersion": SCHEMA_VERSION, "cluster": cluster, "events": notices}
+    )
+
+
+async def send_outbox(url: str, store: StateStore, cluster: Cluster) -> None:
+    """Taken out before they are sent, so that two processes never send the same; put back if that fails."""
+    taken: list[Notice] = []
+
+    def take(ledger: Ledger) -> Ledger:
+        taken[:] = ledger.outbox
+        return with_outbox(ledger, ())
+
+    try:
+        await store.update(take)
+        try:
+            if taken:
+                await post_json(url, payload(cluster, taken), _PATIENCE)
+        except HealerError:
+            await store.update(lambda ledger: with_outbox(ledger, [*taken, *ledger.outbox]))
+            raise
+    except HealerError as error:
+        log.warning("could not notify; the next pass tries again", cause=str(error))

@@ -1,0 +1,53 @@
+"""Wrapped, coloured lines for a terminal. All text passes through `printable`, and none is read as markup."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from healer.model.text import printable
+
+OUTCOME_STYLES = {
+    "planned": "bold cyan",
+    "healed": "bold green",
+    "started": "bold green",
+    "waiting": "dim",
+    "blocked": "bold yellow",
+    "reported": "bold magenta",
+    "failed": "bold red",
+}
+
+
+class Screen:
+    def __init__(self, *, stderr: bool = False) -> None:
+        plain = {"color_system": None} if os.environ.get("NO_COLOR") else {}
+        self._console = Console(file=sys.stderr if stderr else sys.stdout, highlight=False, **plain)  # type: ignore[arg-type]
+        self.width = max(40, min(self._console.width, 100)) if self._console.is_terminal else 80
+
+    def blank(self) -> None:
+        self._console.print()
+
+    def line(self, text: str, style: str = "", *, indent: int = 0, label: str = "", label_style: str = "") -> None:
+        """The label hangs to the left of the wrapped text."""
+        margin = indent + len(label)
+        lines = textwrap.wrap(printable(text), max(20, self.width - margin), break_on_hyphens=False) or [""]
+        for number, part in enumerate(lines):
+            lead = (" " * margin, "") if number else (" " * indent + printable(label), label_style or style)
+            self._print(Text.assemble(lead, (part, style)))
+
+    def grid(self, rows: Sequence[Sequence[str]], widths: Sequence[int]) -> None:
+        """The first row is the heading. Cells wrap inside their columns."""
+        for number, row in enumerate(rows):
+            cells = [textwrap.wrap(printable(cell), width - 2) for cell, width in zip(row, widths, strict=True)]
+            for depth in range(max(map(len, cells))):
+                parts = (
+                    "".join(cell[depth : depth + 1]).ljust(width) for cell, width in zip(cells, widths, strict=True)
+                )
+                self._print(Text("".join(parts), "" if number else "bold"))
+
+    def _print(self, text: Text) -> None:
+        text.rstrip()
+        self._console.print(text, soft_wrap=True)

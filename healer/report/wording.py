@@ -1,0 +1,67 @@
+"""The sentences that every format of a report shares."""
+
+from collections import Counter
+
+from healer.model.releases import PROVIDER_NAMES
+from healer.model.text import count, some
+from healer.report.document import Report
+
+OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "waiting")
+
+
+def is_all_well(report: Report) -> bool:
+    return report.complete and not (report.findings or report.warnings or report.paused or report.breakers)
+
+
+def tally(report: Report) -> str:
+    outcomes = Counter(finding.outcome for finding in report.findings)
+    return ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in OUTCOMES if outcomes[outcome])
+
+
+def headline(report: Report) -> str:
+    looked_at = f"{count(report.counts.nodes, 'node')}, {count(report.counts.node_claims, 'claim')}"
+    if report.findings:
+        found = f"{count(len(report.findings), 'finding')}: {tally(report)}"
+        return f"{found}." if report.complete else f"Incomplete. {found}."
+    if not report.complete:
+        return "Incomplete, so faults may have been missed."
+    return f"All is well: {looked_at}." if is_all_well(report) else f"No findings: {looked_at}."
+
+
+def source_errors(report: Report) -> list[str]:
+    """One line for each cause, however many sources share it."""
+    by_cause: dict[str, list[str]] = {}
+    for source in report.sources:
+        if not source.ok:
+            by_cause.setdefault(
+                "Forbidden" if str(source.error).startswith("Forbidden") else str(source.error), []
+            ).append(source.name)
+    errors = {source.name: source.error for source in report.sources}
+    return [f"{some(failed)}: {errors[failed[0]]}" for failed in by_cause.values()]
+
+
+def budget(report: Report) -> str:
+    left = report.budget
+    return (
+        f"Disruptions left: {left.hourly_left} of {left.hourly_limit} this hour, "
+        f"{left.concurrent_left} of {left.concurrent_limit} at once."
+    )
+
+
+def karpenter(report: Report) -> str:
+    found = report.karpenter
+    if not found.installed:
+        return "none" if report.complete else "unknown"
+    name = "managed AKS" if found.managed else PROVIDER_NAMES.get(found.provider or "", "Karpenter")
+    return f"{name} {found.version}" if found.version else name
+
+
+def concerns(report: Report) -> list[str]:
+    """What sets a cluster apart in a fleet."""
+    return [
+        *([] if report.complete else ["incomplete"]),
+        *(f"lacks {crd}" for crd in report.karpenter.missing_crds),
+        *(f"known fault {fault.name}, fixed in {fault.fixed_in}" for fault in report.karpenter.known_faults),
+        *(["paused"] if report.paused else []),
+        *(["breaker open"] if report.breakers else []),
+    ]

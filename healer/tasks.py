@@ -1,0 +1,64 @@
+"""Running coroutines side by side, and stopping them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Generic, TypeVar
+
+from healer.errors import HealerError
+
+T = TypeVar("T")
+
+
+class StoppedError(HealerError):
+    pass
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """The first error is raised only once the rest has ended, so that nothing runs on unseen."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result for result in results if not isinstance(result, BaseException)]
+
+
+async def unless_stopped(work: Coroutine[Any, Any, T], stop: asyncio.Event) -> T:
+    task, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(task, stopping)
+    if task.cancelled():
+        raise StoppedError("healer was asked to stop")
+    return task.result()
+
+
+async def cancel(*tasks: "asyncio.Task[Any]") -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+
+
+class SharedRead(Generic[T]):
+    """One costly read that serves every caller for a short while."""
+
+    def __init__(self, read: Callable[[], Awaitable[T]], lasts: float) -> None:
+        self._read, self._lasts = read, lasts
+        self._reading = asyncio.Lock()
+        self._ended = -math.inf
+        self._outcome: tuple[T] | HealerError | None = None
+
+    async def get(self) -> T:
+        asked = time.monotonic()
+        async with self._reading:
+            if self._outcome is None or asked - self._ended > self._lasts:
+                try:
+                    self._outcome = (await self._read(),)
+                except HealerError as error:  # shared too, or each caller in turn would wait out a time-out
+                    self._outcome = error
+                self._ended = time.monotonic()
+            if isinstance(self._outcome, HealerError):
+                raise self._outcome
+            return self._outcome[0]
