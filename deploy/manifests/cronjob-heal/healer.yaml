@@ -1,0 +1,511 @@
+# Made from the Helm chart by deploy/render. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: healer
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+rules:
+- apiGroups:
+  - ''
+  resourceNames:
+  - kube-system
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - list
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - nodepools.karpenter.sh
+  - nodeclaims.karpenter.sh
+  - nodeoverlays.karpenter.sh
+  - ec2nodeclasses.karpenter.k8s.aws
+  - aksnodeclasses.karpenter.azure.com
+  - capacitybuffers.autoscaling.x-k8s.io
+  - nodeclasses.eks.amazonaws.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - get
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - list
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeoverlays
+  verbs:
+  - list
+- apiGroups:
+  - karpenter.k8s.aws
+  resources:
+  - ec2nodeclasses
+  verbs:
+  - list
+- apiGroups:
+  - karpenter.azure.com
+  resources:
+  - aksnodeclasses
+  verbs:
+  - list
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - capacitybuffers
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  - pods
+  verbs:
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - delete
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - create
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - nodepools.karpenter.sh
+  - nodeclaims.karpenter.sh
+  - nodeoverlays.karpenter.sh
+  - ec2nodeclasses.karpenter.k8s.aws
+  - aksnodeclasses.karpenter.azure.com
+  - capacitybuffers.autoscaling.x-k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: healer.healer.healer
+subjects:
+- kind: ServiceAccount
+  name: healer
+  namespace: healer
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: healer-policy
+  namespace: healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+data:
+  policy.yaml: |
+    version: 1
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: healer
+  namespace: healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  schedule: '*/5 * * * *'
+  suspend: false
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 300
+  successfulJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    metadata:
+      labels:
+        app.kubernetes.io/name: healer
+        app.kubernetes.io/instance: healer
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 600
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/instance: healer
+            app.kubernetes.io/name: healer
+            app.kubernetes.io/version: 0.1.0
+        spec:
+          serviceAccountName: healer
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 60
+          enableServiceLinks: false
+          dnsPolicy: ClusterFirst
+          priorityClassName: system-cluster-critical
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            fsGroup: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                - matchExpressions:
+                  - key: karpenter.sh/nodepool
+                    operator: DoesNotExist
+          nodeSelector:
+            kubernetes.io/os: linux
+          tolerations:
+          - key: CriticalAddonsOnly
+            operator: Exists
+          containers:
+          - name: healer
+            image: karpenter-healer:0.1.0
+            imagePullPolicy: IfNotPresent
+            args:
+            - run
+            - --once
+            - --output=table
+            env:
+            - name: HEALER_NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: HEALER_LOG_LEVEL
+              value: info
+            - name: HEALER_PASS_TIMEOUT
+              value: 8m
+            - name: HEALER_POLICY
+              value: /etc/healer/policy/policy.yaml
+            resources:
+              limits:
+                memory: 512Mi
+              requests:
+                cpu: 100m
+                memory: 256Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              readOnlyRootFilesystem: true
+              capabilities:
+                drop:
+                - ALL
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - name: policy
+              mountPath: /etc/healer/policy
+              readOnly: true
+            - name: tmp
+              mountPath: /tmp
+          volumes:
+          - name: policy
+            configMap:
+              name: healer-policy
+          - name: tmp
+            emptyDir:
+              sizeLimit: 64Mi
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: default
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+  - get
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: healer
+rules:
+- apiGroups:
+  - ''
+  resourceNames:
+  - healer-state
+  - healer-crd-nodepools
+  - healer-crd-nodeclaims
+  - healer-crd-nodeoverlays
+  - healer-crd-ec2nodeclasses
+  - healer-crd-aksnodeclasses
+  - healer-crd-capacitybuffers
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - healer-actor
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: kube-node-lease
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: healer.healer.healer
+subjects:
+- kind: ServiceAccount
+  name: healer
+  namespace: healer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: healer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: healer.healer.healer
+subjects:
+- kind: ServiceAccount
+  name: healer
+  namespace: healer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/version: 0.1.0
+  name: healer.healer.healer
+  namespace: kube-node-lease
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: healer.healer.healer
+subjects:
+- kind: ServiceAccount
+  name: healer
+  namespace: healer
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: healer
+  namespace: healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: healer.healer.healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - customresourcedefinitions
+      - customresourcedefinitions/status
+      operations:
+      - CREATE
+      - UPDATE
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leases
+      operations:
+      - CREATE
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - configmaps
+      operations:
+      - CREATE
+  matchConditions:
+  - name: is-healer
+    expression: request.userInfo.username == 'system:serviceaccount:healer:healer'
+  validations:
+  - expression: request.resource.resource != 'customresourcedefinitions' || object.metadata.name in ['nodepools.karpenter.sh',
+      'nodeclaims.karpenter.sh', 'nodeoverlays.karpenter.sh', 'ec2nodeclasses.karpenter.k8s.aws', 'aksnodeclasses.karpenter.azure.com',
+      'capacitybuffers.autoscaling.x-k8s.io']
+    message: healer may create and change only Karpenter's own CRDs
+    reason: Forbidden
+  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
+    message: healer may create only its own ConfigMaps
+    reason: Forbidden
+  - expression: request.resource.resource != 'leases' || object.metadata.name in ['healer-actor', 'healer-leader']
+    message: healer may create only its own Leases
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: healer.healer.healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: healer.healer.healer
+  validationActions:
+  - Deny

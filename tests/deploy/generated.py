@@ -1,0 +1,62 @@
+"""The files under deploy/ that are made from others. `deploy/render` writes them, and a test looks for drift."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from healer.policy.schema import Policy
+from tests.lab import chart
+
+MANIFESTS = chart.DEPLOY / "manifests"
+VARIANTS = {
+    f"{kind.lower()}-{mode}": {"kind": kind, "dryRun": mode == "report"}
+    for kind in ("Deployment", "CronJob")
+    for mode in ("report", "heal")
+}
+NAMESPACE = {
+    "apiVersion": "v1",
+    "kind": "Namespace",
+    "metadata": {"name": "healer", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
+}
+HEADER = "# Made from the Helm chart by deploy/render. Do not edit.\n"
+KUSTOMIZATION = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - healer.yaml\n"
+
+
+def generate() -> Iterator[tuple[Path, str]]:
+    path = chart.CHART / "values.schema.json"
+    schema, policy = json.loads(path.read_text()), Policy.model_json_schema()
+    schema["properties"]["policy"] = _keys_only(policy, policy["$defs"]) | {"description": "Made by deploy/render"}
+    yield path, json.dumps(schema, indent=2) + "\n"
+    for name, values in VARIANTS.items():
+        # Sorted, because each release of Helm has its own order.
+        manifests = sorted(chart.render(values), key=lambda each: (each["kind"], each["metadata"].get("namespace", "")))
+        text = yaml.dump_all([NAMESPACE, *map(_without_helm, manifests)], Dumper=_Dumper, sort_keys=False, width=120)
+        yield MANIFESTS / name / "healer.yaml", HEADER + text
+        yield MANIFESTS / name / "kustomization.yaml", HEADER + KUSTOMIZATION
+
+
+def _keys_only(schema: dict, definitions: dict) -> dict:
+    """Helm refuses a misspelt key. It leaves values to healer, which accepts more spellings than its schema lists."""
+    if "$ref" in schema:
+        return _keys_only(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "properties" in schema:
+        properties = {name: _keys_only(each, definitions) for name, each in schema["properties"].items()}
+        return {"type": ["object", "null"], "additionalProperties": False, "properties": properties}
+    if "items" in schema:
+        return {"type": ["array", "null"], "items": _keys_only(schema["items"], definitions)}
+    # A section or a list that may be null. Other unions are spellings of one value.
+    choices = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    return _keys_only(choices[0], definitions) if len(choices) == 1 else {}
+
+
+def _without_helm(value):
+    if isinstance(value, dict):
+        return {key: _without_helm(each) for key, each in value.items() if key != "app.kubernetes.io/managed-by"}
+    return [_without_helm(each) for each in value] if isinstance(value, list) else value
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag, value, style=None):
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
