@@ -1,0 +1,39 @@
+"""Reading saved files, for a replay: one snapshot, or any mix of kubectl, aws and az output."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from healer.dumps.assemble import assemble
+from healer.dumps.contents import Contents
+from healer.dumps.documents import EXPECTED
+from healer.dumps.files import read_files
+from healer.dumps.snapshot_file import Saved
+from healer.errors import InputError
+from healer.model.text import printable, some
+
+__all__ = ["Saved", "load_saved"]
+
+
+def load_saved(paths: Sequence[str]) -> Saved:
+    """Paths are files, folders and `-`. Raises InputError, which names the file and the place in it."""
+    contents = Contents()
+    for file in read_files(paths, contents.skipped):
+        contents.add(file)
+    if not contents.snapshots and not contents.dumps:
+        raise InputError(f"{some(paths) or '--from'}: there is nothing to replay. {EXPECTED}")
+    saved = _only_snapshot(contents) if contents.snapshots else Saved(assemble(contents))
+    if not contents.skipped:
+        return saved
+    warning = printable(f"Skipped as hidden or unrelated: {some(contents.skipped)}.")
+    return Saved(replace(saved.snapshot, warnings=(*saved.snapshot.warnings, warning)), saved.policy)
+
+
+def _only_snapshot(contents: Contents) -> Saved:
+    """Objects from two moments would disagree in just the ways that the rules look for."""
+    (name, saved), *others = contents.snapshots
+    if rest := [*(other for other, each in others if each != saved), *contents.dumps]:
+        raise InputError(
+            f"{name}: a snapshot is one whole moment, and cannot be mixed with {some(rest)}. Name it alone."
+        )
+    return saved

@@ -1,0 +1,79 @@
+"""The report as one page that needs nothing else: no script, no font and no request."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from healer.model.durations import brief, stamp
+from healer.model.text import count, printable
+from healer.plan.result import PassResult
+from healer.report import wording
+from healer.report.build import build_report
+from healer.report.document import FindingReport, Report
+from healer.report.fleet_map import LEGEND, map_fleet
+
+_COMMAND = re.compile(r"`([^`]+)`")
+
+
+def render_html(results: Sequence[PassResult]) -> str:
+    return _template().render(clusters=[(build_report(result), map_fleet(result)) for result in results])
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("healer.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_finalize,
+    )
+    style = (files("healer.report") / "templates" / "page.css").read_text(encoding="utf-8")
+    environment.filters |= {"prose": _prose, "stamp": stamp, "brief": brief, "counted": count}
+    environment.globals |= {
+        "style": Markup(style),
+        # The page's policy allows this one style sheet by its digest, and nothing else at all.
+        "style_digest": base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        "wording": wording,
+        "legend": LEGEND,
+        "outcomes": _outcomes,
+        "next_thing": _next_thing,
+    }
+    return environment.get_template("page.html")
+
+
+def _finalize(value: object) -> object:
+    return value if isinstance(value, Markup) else printable(str(value))
+
+
+def _prose(text: str) -> Markup:
+    """Escaped, with the commands between backticks set as code."""
+    parts = _COMMAND.split(printable(text))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _outcomes(report: Report) -> list[tuple[str, int]]:
+    tally = Counter(finding.outcome for finding in report.findings)
+    return [(outcome, tally[outcome]) for outcome in wording.OUTCOMES if tally[outcome]]
+
+
+def _next_thing(finding: FindingReport) -> str:
+    """The report names one only where a person is needed. On a page, every finding ends with one."""
+    if finding.next:
+        return finding.next
+    if finding.outcome == "planned":
+        return f"The next healing pass does this. To do it now, run `healer heal {finding.object.name}`."
+    if finding.outcome == "waiting":
+        return (
+            f"Nothing yet. healer decides again {f'from {stamp(finding.due)}' if finding.due else 'in its next pass'}."
+        )
+    return "Nothing: it is repaired." if finding.outcome == "healed" else "Nothing: a later pass goes on with it."

@@ -1,0 +1,109 @@
+"""The report for a ticket, in CommonMark with GitHub's tables."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from healer.model.durations import stamp
+from healer.model.text import count, printable
+from healer.report import wording
+from healer.report.document import FindingReport, Report
+
+_SHOWN_IN_FULL = 40  # ticket systems cap a description near 65,000 characters
+_MARKUP = re.compile(r"[\\`*_\[\]|~#$!]|^[-+=]|(?<=^[0-9])[.)]|(?<=[0-9])[.)](?= )")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# A command in healer's own advice, and the words that a ticket system would turn into a link or a mention.
+_LITERAL = re.compile(r"`([^`]+)`|((?<![^\s`])[^\s`]*(?:://|www\.|@)[^\s`]*)", re.IGNORECASE)
+
+
+def render_markdown(reports: Sequence[Report]) -> str:
+    if len(reports) == 1:
+        return "\n\n".join(_report(reports[0], "#")) + "\n"
+    blocks = [f"# healer: {count(len(reports), 'cluster')}", _overview(reports)]
+    blocks += [block for report in reports if not wording.is_all_well(report) for block in _report(report, "##")]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _code(text: str) -> str:
+    """Nothing in a code span is markup, so long as the fence is longer than any run of backticks inside."""
+    text = printable(text).strip() or " "
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
+
+
+def _text(text: str) -> str:
+    def plain(part: str) -> str:
+        return _MARKUP.sub(lambda mark: f"\\{mark[0]}", part).translate(_ENTITIES)
+
+    text, parts, position = printable(text).strip(), [], 0
+    for found in _LITERAL.finditer(text):
+        before = plain(text[position : found.start()])
+        # Two spans that touched would read as one longer fence.
+        parts += [before or (" " if position else ""), _code(found[1] or found[2])]
+        position = found.end()
+    return "".join([*parts, plain(text[position:])])
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def cell(text: str) -> str:
+        # A table is split at bars before code spans are read, and renderers disagree on escaped ones.
+        return text.replace("\\|", "|").replace("|", "\N{BROKEN BAR}")
+
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in [heading, ["---"] * len(heading), *rows])
+
+
+def _overview(reports: Sequence[Report]) -> str:
+    rows = [
+        [
+            _text(report.title),
+            _text(wording.karpenter(report)),
+            str(report.counts.nodes),
+            wording.tally(report) or "none",
+            _text("; ".join(wording.concerns(report))) or "none",
+        ]
+        for report in reports
+    ]
+    return _table(["Cluster", "Karpenter", "Nodes", "Findings", "Concerns"], rows)
+
+
+def _report(report: Report, level: str) -> Iterator[str]:
+    yield f"{level} {_text(report.title)}: {wording.headline(report)}"
+    warnings = (*report.warnings, *filter(None, [report.paused]), *(each.message for each in report.breakers))
+    notes = [f"- **Error:** {_text(error)}" for error in wording.source_errors(report)]
+    if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in warnings]:
+        yield "\n".join(notes)
+    yield (
+        f"Observed at {stamp(report.observed_at)} by healer {_text(report.healer_version)}. "
+        f"Karpenter: {_text(wording.karpenter(report))}. {'Dry run: nothing changed. ' if report.dry_run else ''}"
+        f"{wording.budget(report)}"
+    )
+    shown, rest = report.findings[:_SHOWN_IN_FULL], report.findings[_SHOWN_IN_FULL:]
+    if len(shown) > 1:
+        rows = [[str(n), each.outcome, each.rule, _code(str(each.object))] for n, each in enumerate(shown, 1)]
+        yield _table(["No.", "Outcome", "Rule", "Object"], rows)
+    for number, finding in enumerate(shown, 1):
+        yield f"{level}# {number}. {finding.rule}: {_code(str(finding.object))}"
+        yield from _finding(finding)
+    if rest:
+        yield f"{level}# And {len(rest)} more, which `-o json` and `-o html` show"
+        tally = Counter((each.outcome, each.rule) for each in rest).most_common()
+        yield "\n".join(f"- {number} {rule}, {outcome}" for (outcome, rule), number in tally)
+
+
+def _finding(finding: FindingReport) -> Iterator[str]:
+    yield f"**{finding.outcome.title()}.** {_text(finding.summary.removesuffix('.'))}."
+    if finding.evidence:
+        yield "\n".join(f"- {_text(fact)}" for fact in finding.evidence)
+    if finding.steps:
+        yield "Steps:"
+        yield "\n".join(
+            f"{number}. {step.action} {_code(step.target)}: {step.result}"
+            + (f" ({_text(step.detail)})" if step.detail else "")
+            for number, step in enumerate(finding.steps, 1)
+        )
+    if finding.message:
+        label = f"**Why** ({_code(finding.reason)}):" if finding.reason else "**Note:**"
+        yield f"{label} {_text(finding.message)}"
+    yield from (f"**Hint:** {_text(hint)}" for hint in finding.hints)
+    if finding.next:
+        yield f"**Next:** {_text(finding.next)}"
