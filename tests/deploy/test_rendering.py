@@ -215,3 +215,9 @@ def test_a_cluster_without_admission_policies_can_still_heal(values):
     kinds = {each["kind"] for each in chart.render(values | {"dryRun": False})}
     assert "Deployment" in kinds
     assert not {kind for kind in kinds if "Admission" in kind}
+
+
+def test_the_values_in_the_operations_guide_render():
+    blocks = re.findall(r"```yaml\n(.*?)```", (chart.DEPLOY.parent / "docs" / "operations.md").read_text(), re.S)
+    kinds = {each["kind"] for block in blocks for each in chart.render(yaml.safe_load(block))}
+    assert {"Deployment", "ServiceMonitor", "PrometheusRule", "NetworkPolicy"} <= kinds
