@@ -33,7 +33,7 @@ def warnings(objects: Objects, snapshot: Snapshot, has_all_pods: bool) -> Iterat
             yield f"One {noun} was given, and is taken to be the only one. If there are more, add {command}."
     yield from _machines(snapshot)
     if Kind.PODS in objects.given and Kind.PODS not in objects.faults and not has_all_pods:
-        yield "The pods are of one namespace or node at most, so no node counts as empty. Add `kubectl get pods -A -o json`."
+        yield "The pods given seem to be only some, so no node counts as empty. Add `kubectl get pods -A -o json`."
     if Kind.CRDS in objects.given and Kind.CRDS not in objects.faults and not snapshot.has(Kind.CRDS):
         yield "Only some CRDs were given, so none is called missing. Add `kubectl get crds -o json`."
     if lacking := _lacking(objects, snapshot):

@@ -10,7 +10,8 @@ from healer.report import wording
 from healer.report.document import FindingReport, Report
 
 _SHOWN_IN_FULL = 40  # ticket systems cap a description near 65,000 characters
-_MARKUP = re.compile(r"[\\`*_\[\]|~#$!]|^[-+=]|(?<=^[0-9])[.)]|(?<=[0-9])[.)](?= )")
+_MARKUP = re.compile(r"[\\`*_\[\]|~#$!]")
+_LIST_MARKER = re.compile(r"^([0-9]+(?=[.)](?: |$))|(?=[-+=]))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # A command in healer's own advice, and the words that a ticket system would turn into a link or a mention.
 _LITERAL = re.compile(r"`([^`]+)`|((?<![^\s`])[^\s`]*(?:://|www\.|@)[^\s`]*)", re.IGNORECASE)
@@ -41,7 +42,7 @@ def _text(text: str) -> str:
         # Two spans that touched would read as one longer fence.
         parts += [before or (" " if position else ""), _code(found[1] or found[2])]
         position = found.end()
-    return "".join([*parts, plain(text[position:])])
+    return _LIST_MARKER.sub(r"\1\\", "".join([*parts, plain(text[position:])]))
 
 
 def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -58,7 +59,7 @@ def _overview(reports: Sequence[Report]) -> str:
             _text(report.title),
             _text(wording.karpenter(report)),
             str(report.counts.nodes),
-            wording.tally(report) or "none",
+            wording.tally(report) or ("none" if report.complete else "unknown"),
             _text("; ".join(wording.concerns(report))) or "none",
         ]
         for report in reports

@@ -1,0 +1,39 @@
+import pytest
+
+from healer.dumps.demo import demo_snapshot
+from healer.plan.result import PassResult
+from healer.policy.schema import Policy
+from healer.reconciler import plan_for
+from healer.report.html import render_html
+from tests.browser.chromium import Chromium
+from tests.lab.clock import wait_until
+
+BACKGROUND = "getComputedStyle(document.body).backgroundColor"
+TEXT = "document.body.innerText"  # only what is shown
+
+
+@pytest.mark.browser
+def test_the_page_renders_and_its_findings_open(tmp_path):
+    page = tmp_path / "report.html"
+    page.write_text(render_html([PassResult.of_dry_run(plan_for(demo_snapshot(), Policy()))]), encoding="utf-8")
+    with Chromium(tmp_path / "profile") as browser:
+        browser.look(1200, 800, "light")
+        browser.open(page)
+        assert browser.ask(BACKGROUND) == "rgb(245, 246, 248)"  # so the page's policy lets its style sheet in
+        assert "it holds 10 pods and 1 volume" in browser.ask(TEXT)
+        assert "taint-out-of-service" not in browser.ask(TEXT)
+
+        browser.click("summary")
+        wait_until(lambda: "taint-out-of-service" in browser.ask(TEXT), what="the first finding to open")
+
+        assert "DoNotDisrupt" not in browser.ask(TEXT)
+        browser.click("a.cell[title^='ip-203-0-113-25.']")
+        wait_until(lambda: "DoNotDisrupt" in browser.ask(TEXT), what="the cell's finding to open")
+
+        browser.look(360, 740, "dark")
+        assert browser.ask(BACKGROUND) == "rgb(14, 17, 23)"
+        assert browser.ask("document.documentElement.scrollWidth") == 360
+
+    requests = [each["params"]["request"]["url"] for each in browser.events if "request" in each.get("params", {})]
+    assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+    assert [each["params"]["entry"]["text"] for each in browser.events if each.get("method") == "Log.entryAdded"] == []
