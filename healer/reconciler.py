@@ -37,9 +37,8 @@ class Reconciler:
         """`stop` ends the pass after the step in hand; the time limit sets it too."""
         timer = asyncio.get_running_loop().call_later(self.time_limit, stop.set)
         try:
-            with span("pass", dry_run=self.actor is None):
-                plan = await unless_stopped(self.plan(policy, request, unsaved=unsaved), stop)
-                return await self.act(plan, stop)
+            plan = await unless_stopped(self.plan(policy, request, unsaved=unsaved), stop)
+            return await self.act(plan, stop)
         finally:
             timer.cancel()
 

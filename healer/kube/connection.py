@@ -27,6 +27,7 @@ class Connection:
     def __init__(self, login: Login, timeout: float) -> None:
         self.timeout = timeout
         self.server_time: datetime | None = None
+        self._answered_at = 0.0
         self._credentials = Credentials(login)
         self._in_pod = login.in_pod
         self._configuration: Configuration | None = None
@@ -37,6 +38,10 @@ class Connection:
     @property
     def host(self) -> str:
         return str(self._configuration.host) if self._configuration else "(not connected)"
+
+    def when(self, moment: datetime) -> float:
+        """A moment by the API server's clock, on this process's monotonic one. Never early."""
+        return self._answered_at + (moment - (self.server_time or moment)).total_seconds()
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -88,6 +93,7 @@ class Connection:
             ) as response:
                 with contextlib.suppress(KeyError, ValueError):
                     self.server_time = parsedate_to_datetime(response.headers["Date"])
+                    self._answered_at = time.monotonic()
                 if response.status == 401:
                     await self._current(rejected=configuration)
                 if response.status >= 300:

@@ -18,6 +18,10 @@ from healer.model.text import decode, shorten, suggest
 _EXEC_TIMEOUT = 60
 
 
+class NoKubeconfigError(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Login:
     kubeconfig: str | None  # None inside a pod
@@ -94,7 +98,7 @@ def _merged(paths: str) -> Any:
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
         raise InputError(f"{paths} is not a kubeconfig") from None
     if config is None:
-        raise InputError(
+        raise NoKubeconfigError(
             f"No kubeconfig was found at {paths}. Pass --kubeconfig or set KUBECONFIG. `healer demo` needs no cluster."
         )
     return config

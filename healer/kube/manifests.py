@@ -31,7 +31,8 @@ def yaml_documents(text: str) -> list[Any]:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             # Neither kubectl nor Karpenter writes aliases, and a few of them can expand without bound.
             if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
-                raise ValueError(f"line {event.start_mark.line + 1}: YAML aliases and very deep nesting are not read")
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise ValueError(f"line {line}: YAML aliases and very deep nesting are not read")
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

@@ -30,8 +30,8 @@ class _Revised(msgspec.Struct):
     metadata: _Revision = msgspec.field(default_factory=_Revision)
 
 
-async def watch_nodes(api: Api, changed: Callable[[Node], None], missed: Callable[[], None]) -> None:
-    """Runs until cancelled. `missed` is called where changes may have gone unseen."""
+async def watch_nodes(api: Api, changed: Callable[[Node, bool], None], missed: Callable[[], None]) -> None:
+    """Runs until cancelled. `changed` is told whether the Node is gone; `missed` means that there was a gap."""
     revision, failures, has_watched = "", 0, False
     while True:
         try:
@@ -48,8 +48,8 @@ async def watch_nodes(api: Api, changed: Callable[[Node], None], missed: Callabl
                     if change.type == "ERROR":
                         raise ServiceError("The watch fell too far behind", status=410)
                     revision, failures = msgspec.json.decode(change.object, type=_Revised).metadata.revision, 0
-                    if change.type in ("ADDED", "MODIFIED"):
-                        changed(records.node(change.object))
+                    if change.type != "BOOKMARK":
+                        changed(records.node(change.object), change.type == "DELETED")
         except (ServiceError, msgspec.DecodeError) as error:
             log.info("node watch interrupted", cause=str(error))
             failures += 1

@@ -75,7 +75,7 @@ class CrdSources:
         )
 
     async def offer(self, name: str, sources: Sequence[CrdSource]) -> Offer:
-        misses = []
+        misses: list[str] = []
         for source in sources:
             try:
                 return replace(await self._ask(source, name), misses=tuple(misses))

@@ -31,7 +31,7 @@ async def read_crd_details(
         ):
             offers[name] = offer
 
-    unconverted = {}
+    unconverted: dict[str, tuple[str, ...]] = {}
     for crd in installed:
         is_listable = crd.name not in fleet.snapshot.list_failures and not crd.is_under_repair
         if is_listable and has_leftovers(fleet.snapshot, crd):

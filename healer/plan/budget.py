@@ -16,7 +16,7 @@ from healer.plan.breaker import breaker_hold, is_exempt
 from healer.policy.schema import Limits
 
 MOST_PER_HOUR = 200  # whatever the policy says, so that the state stays small
-_FAILURES_IN_A_ROW = 3
+FAILURES_IN_A_ROW = 3
 _REFUSAL_STANDS_FOR = timedelta(minutes=30)
 
 
@@ -90,12 +90,7 @@ def is_replacement(host: Host, streak: Streak) -> bool:
 
 def _loop_hold(ledger: Ledger, finding: Finding, host: Host) -> Hold | None:
     streak = ledger.streaks.get(host.pool or "")
-    if (
-        streak
-        and streak.fault == finding.fault
-        and streak.length >= _FAILURES_IN_A_ROW
-        and is_replacement(host, streak)
-    ):
+    if streak and streak.fault == finding.fault and streak.length >= FAILURES_IN_A_ROW and is_replacement(host, streak):
         return Hold(
             Reason.REPLACEMENT_LOOP,
             f"{streak.length} replacements in a row in pool {host.pool} {streak.fault}, so another would not help",

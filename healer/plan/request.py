@@ -1,10 +1,10 @@
 """How a person narrowed or overrode one pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from healer.errors import InputError
-from healer.model.findings import Finding
+from healer.model.findings import Decision, Finding
 from healer.model.reasons import Hold, Reason
 from healer.model.snapshot import Snapshot
 
@@ -15,8 +15,16 @@ Identity = tuple[str, str]
 class Review:
     """The steps that a saved report planned, by finding."""
 
-    cluster_uid: str
+    cluster_uid: str | None
     steps: Mapping[Identity, frozenset[tuple[str, str]]]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, planned: Iterable[Decision]) -> "Review":
+        steps = {
+            each.finding.identity: frozenset((str(step.action), str(step.target)) for step in each.steps)
+            for each in planned
+        }
+        return cls(snapshot.cluster.uid, steps)
 
     def check_cluster(self, snapshot: Snapshot) -> None:
         if snapshot.cluster.uid not in (None, self.cluster_uid):

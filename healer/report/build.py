@@ -119,7 +119,7 @@ def _warnings(fleet: Fleet) -> Iterator[str]:
     if fleet.karpenter.absence:
         yield f"{fleet.karpenter.absence}, so no disruption starts and no CRD is restored."
     elif not fleet.karpenter.installed and snapshot.has(Kind.CRDS, Kind.CONTROLLERS) and not fleet.managed:
-        yield "No self-managed or AKS-managed Karpenter was found, so healer only looks for ghost nodes and stuck volumes."
+        yield "No self-managed or AKS-managed Karpenter was found; only ghosts and stuck volumes are looked for."
     if unjoinable := fleet.unjoinable_nodes:
         yield (
             f"{count(len(unjoinable), 'Karpenter node')} without a usable providerID "
@@ -136,4 +136,4 @@ def _warnings(fleet: Fleet) -> Iterator[str]:
             f"{unknown[0].describe_machine()}."
         )
     if fleet.cluster_name is None and any(host.exists for host in fleet.managed):
-        yield "The cluster's name is not known, so healer terminates nothing and finds no leaks. Set HEALER_CLUSTER_NAME."
+        yield "While the cluster's name is unknown, nothing is terminated or called leaked. Set HEALER_CLUSTER_NAME."

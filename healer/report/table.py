@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from healer.model.snapshot import Source
 from healer.report import wording
 from healer.report.document import FindingReport, Report
 from healer.report.screen import OUTCOME_STYLES, Screen
@@ -15,10 +16,8 @@ def print_report(screen: Screen, report: Report, *, verbose: bool = False, name:
     name = name or report.cluster.name or report.cluster.context
     style = "bold red" if not report.complete else "bold green" if wording.is_all_well(report) else "bold"
     screen.line(f"{name}: {wording.headline(report)}" if name else wording.headline(report), style)
-    for error in wording.source_errors(report):
-        screen.line(error, label="error     ", label_style="bold red")
-    for warning in (*report.warnings, *filter(None, [report.paused]), *(each.message for each in report.breakers)):
-        screen.line(warning, label="warning   ", label_style="bold yellow")
+    brakes = [*filter(None, [report.paused]), *(each.message for each in report.breakers)]
+    print_trouble(screen, report.sources, [*report.warnings, *brakes])
     if not report.findings:
         return
     shown = report.findings if verbose else report.findings[:_SHOWN_IN_FULL]
@@ -33,6 +32,13 @@ def print_report(screen: Screen, report: Report, *, verbose: bool = False, name:
             screen.line(f"{number} {rule}", label=outcome.ljust(_INDENT), label_style=OUTCOME_STYLES[outcome])
         screen.blank()
     screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget(report)}", "dim")
+
+
+def print_trouble(screen: Screen, sources: Sequence[Source], warnings: Sequence[str]) -> None:
+    for error in wording.errors_of(sources):
+        screen.line(error, label="error".ljust(_INDENT), label_style="bold red")
+    for warning in warnings:
+        screen.line(warning, label="warning".ljust(_INDENT), label_style="bold yellow")
 
 
 def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hinted: set[str] | None = None) -> None:

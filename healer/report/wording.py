@@ -1,10 +1,12 @@
 """The sentences that every format of a report shares."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from healer.model.releases import PROVIDER_NAMES
+from healer.model.snapshot import Source
 from healer.model.text import count, some
-from healer.report.document import Report
+from healer.report.document import BudgetReport, Report
 
 OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "waiting")
 
@@ -29,19 +31,25 @@ def headline(report: Report) -> str:
 
 
 def source_errors(report: Report) -> list[str]:
+    return errors_of(report.sources)
+
+
+def errors_of(sources: Sequence[Source]) -> list[str]:
     """One line for each cause, however many sources share it."""
-    by_cause: dict[str, list[str]] = {}
-    for source in report.sources:
-        if not source.ok:
-            by_cause.setdefault(
-                "Forbidden" if str(source.error).startswith("Forbidden") else str(source.error), []
-            ).append(source.name)
-    errors = {source.name: source.error for source in report.sources}
-    return [f"{some(failed)}: {errors[failed[0]]}" for failed in by_cause.values()]
+    by_cause: dict[str, list[Source]] = {}
+    for source in sources:
+        if source.error:
+            by_cause.setdefault("Forbidden" if source.error.startswith("Forbidden") else source.error, []).append(
+                source
+            )
+    return [f"{some(each.name for each in failed)}: {failed[0].error}" for failed in by_cause.values()]
 
 
 def budget(report: Report) -> str:
-    left = report.budget
+    return budget_left(report.budget)
+
+
+def budget_left(left: BudgetReport) -> str:
     return (
         f"Disruptions left: {left.hourly_left} of {left.hourly_limit} this hour, "
         f"{left.concurrent_left} of {left.concurrent_limit} at once."

@@ -79,13 +79,16 @@ class Metrics:
         self.set("healer_dry_run", result.dry_run)
         if result.is_complete:
             self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())
-        for label, happened in (("complete", result.is_complete), ("incomplete", not result.is_complete)):
-            self._counters["healer_passes_total"].add(int(happened), {"result": label})
+        self.count_pass(complete=result.is_complete)
         self._counters["healer_pods_released_total"].add(sum(each.pods_released for each in result.decisions))
         self._counters["healer_volumes_released_total"].add(sum(each.volumes_released for each in result.decisions))
         self._histograms["healer_pass_duration_seconds"].record(seconds)
         for decision in result.decisions:
             self._count(decision, (now - decision.finding.since).total_seconds() + seconds)
+
+    def count_pass(self, *, complete: bool) -> None:
+        for label, happened in (("complete", complete), ("incomplete", not complete)):
+            self._counters["healer_passes_total"].add(int(happened), {"result": label})
 
     def _count(self, decision: Decision, lasted: float) -> None:
         rule = decision.finding.rule

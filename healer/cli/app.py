@@ -1,0 +1,268 @@
+"""The commands and their help. Each imports its work only when it runs."""
+
+import contextlib
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from healer import __version__
+from healer.cli import options
+from healer.cli.options import CLOUDS, CLUSTER, LOOP, NOTIFYING, Flags, Format, PlainFormat, command
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)  # \b keeps the lines as they are
+
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # its boxes cut long flags short at 80 columns
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=_examples("healer demo", "healer report", "healer explain ip-192-0-2-7.ec2.internal", "healer run --once"),
+)
+policy_app = typer.Typer(no_args_is_help=True, help="Check and print policies.")
+app.add_typer(policy_app, name="policy")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"healer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _healer(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Finds and repairs what is stuck in Karpenter clusters on AWS and Azure."""
+
+
+@app.command(epilog=_examples("healer demo", "healer demo -o html > demo.html"))
+@command({"policy": CLUSTER["policy"]})
+def demo(flags: Flags, output: options.Output = Format.TABLE, verbose: options.Verbose = False) -> int:
+    """Report on a bundled snapshot of a broken cluster. Needs no cluster."""
+    from healer.cli import reporting
+    from healer.cli.printing import Printer
+
+    return reporting.demo(flags, Printer(output, verbose))
+
+
+@app.command(
+    epilog=_examples(
+        "healer report",
+        "healer report -o json > plan.json",
+        "healer report --from night.snapshot --policy new.yaml",
+        "healer report --all-contexts",
+    )
+)
+@command(CLUSTER, CLOUDS)
+def report(
+    flags: Flags,
+    more_paths: options.MorePaths = None,
+    saved: options.Saved = None,
+    contexts: Annotated[
+        list[str] | None,
+        typer.Option("--context", metavar="NAME", help="The kubeconfig's context. Repeat it for a fleet."),
+    ] = None,
+    all_contexts: Annotated[bool, typer.Option("--all-contexts", help="Every context in the kubeconfig.")] = False,
+    rules: options.Rules = None,
+    output: options.Output = Format.TABLE,
+    verbose: options.Verbose = False,
+    fail_on_findings: options.FailOnFindings = False,
+) -> int:
+    """Show what is wrong, and what a healing pass would do. Writes nothing."""
+    from healer.cli import reporting
+    from healer.cli.printing import Printer
+
+    paths = reporting.saved_paths(saved, more_paths, is_live=bool(contexts or all_contexts))
+    printer = Printer(output, verbose, fail_on_findings)
+    return reporting.report(flags, paths, contexts or [], all_contexts, rules or [], printer)
+
+
+@app.command(
+    epilog=_examples(
+        "healer run --once",
+        "healer run --once --rule ghost-node",
+        "healer run --once --plan plan.json",
+        "healer run --dry-run",
+    )
+)
+@command(CLUSTER, CLOUDS, NOTIFYING, LOOP)
+def run(
+    flags: Flags,
+    once: Annotated[bool, typer.Option("--once", help="One pass, as the CronJob runs it.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Act on nothing.")] = False,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --once: only what this JSON report planned.")
+    ] = None,
+    rules: options.Rules = None,
+    context: options.Context = None,
+    output: options.Output = Format.TABLE,
+    verbose: options.Verbose = False,
+    fail_on_findings: options.FailOnFindings = False,
+) -> int:
+    """Heal: in a loop, or with --once in one pass."""
+    from healer.cli import running
+    from healer.cli.printing import Printer
+
+    if once:
+        return running.once(
+            flags, context, rules or [], plan, Printer(output, verbose, fail_on_findings), dry_run=dry_run
+        )
+    if plan or fail_on_findings:
+        raise typer.BadParameter("--plan and --fail-on-findings need --once")
+    return running.loop(flags, context, rules or [], dry_run=dry_run)
+
+
+@app.command(
+    epilog=_examples(
+        "healer heal ip-192-0-2-7.ec2.internal", "healer heal nodeoverlays.karpenter.sh --crd-file crd.yaml"
+    )
+)
+@command(CLUSTER, CLOUDS, NOTIFYING)
+def heal(
+    flags: Flags,
+    name: Annotated[str, typer.Argument(help="The object of a finding.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    crd_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CRD to restore or update to.")] = None,
+    context: options.Context = None,
+    output: options.Output = Format.TABLE,
+    fail_on_findings: options.FailOnFindings = False,
+) -> int:
+    """Repair one finding now. Sets aside its mode, `after` and the windows, never a safety rule."""
+    from healer.cli import by_hand
+    from healer.cli.printing import Printer
+
+    return by_hand.heal(flags, context, name, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
+
+
+@app.command(
+    epilog=_examples("healer explain i-0abc1234def567890", "healer explain default-x7k2p --from night.snapshot")
+)
+@command(CLUSTER, CLOUDS)
+def explain(
+    flags: Flags,
+    name: Annotated[str, typer.Argument(help="A Node, a NodeClaim, an instance ID or a providerID.")],
+    more_paths: options.MorePaths = None,
+    saved: options.Saved = None,
+    context: options.Context = None,
+    output: options.PlainOutput = PlainFormat.TABLE,
+) -> int:
+    """Show everything about one machine, healthy or not."""
+    from healer.cli import reporting
+
+    return reporting.explain(
+        flags, context, name, reporting.saved_paths(saved, more_paths, is_live=bool(context)), output
+    )
+
+
+@app.command(epilog=_examples("healer snapshot night.snapshot"))
+@command(CLUSTER, CLOUDS)
+def snapshot(
+    flags: Flags, file: Annotated[Path, typer.Argument(help="Where to save it.")], context: options.Context = None
+) -> int:
+    """Save what a pass observes, to replay with --from. Holds no secrets."""
+    from healer.cli import reporting
+
+    return reporting.snapshot(flags, context, file)
+
+
+@app.command(epilog=_examples("healer doctor", "healer doctor --dry-run"))
+@command(CLUSTER, CLOUDS)
+def doctor(
+    flags: Flags,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check only what reporting needs.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="Leave out what only the loop needs.")] = False,
+    context: options.Context = None,
+    output: options.PlainOutput = PlainFormat.TABLE,
+) -> int:
+    """Check access to the cluster and the clouds, and name each missing permission."""
+    from healer.cli import doctor as checks
+
+    return checks.doctor(flags, context, output, healing=not dry_run, looping=not once)
+
+
+@app.command(epilog=_examples("healer status"))
+@command(CLUSTER)
+def status(flags: Flags, context: options.Context = None, output: options.PlainOutput = PlainFormat.TABLE) -> int:
+    """Show the installation, its brakes and budget, and what it did lately."""
+    from healer.cli import controls
+
+    return controls.status(flags, context, output)
+
+
+@app.command(epilog=_examples('healer pause --reason "network change" --for 2h'))
+@command(CLUSTER)
+def pause(
+    flags: Flags,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown to whoever wonders why.")],
+    duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Default: until resumed.")] = None,
+    context: options.Context = None,
+) -> int:
+    """Stop all acting, also in a pass that is under way."""
+    from healer.cli import controls
+
+    return controls.pause(flags, context, reason, duration)
+
+
+@app.command(epilog=_examples("healer resume"))
+@command(CLUSTER)
+def resume(
+    flags: Flags,
+    forget_controller: Annotated[
+        bool,
+        typer.Option("--forget-controller", help="Karpenter's Deployment is gone for good, and it runs out of sight."),
+    ] = False,
+    context: options.Context = None,
+) -> int:
+    """Lift a pause, and the guard against replacement loops."""
+    from healer.cli import controls
+
+    return controls.resume(flags, context, forget_controller=forget_controller)
+
+
+@policy_app.command("check", epilog=_examples("healer policy check policy.yaml"))
+@command()
+def policy_check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> int:
+    """Validate policy files."""
+    from healer.cli import policies
+
+    return policies.check(files)
+
+
+@policy_app.command("show", epilog=_examples("healer policy show", "healer policy show --policy policy.yaml"))
+@command(CLUSTER)
+def policy_show(
+    flags: Flags,
+    context: options.Context = None,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="[yaml|json]", help="How to print it.")] = "yaml",
+) -> int:
+    """Print the policy in force, with every default filled in."""
+    from healer.cli import policies
+
+    if output not in ("yaml", "json", "table"):
+        raise typer.BadParameter("--output is yaml or json")
+    return policies.show(flags, context, as_json=output == "json")
+
+
+@policy_app.command("schema", epilog=_examples("healer policy schema > policy.schema.json"))
+@command()
+def policy_schema() -> int:
+    """Print the policy's JSON Schema, for editors."""
+    from healer.cli import policies
+
+    return policies.schema()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name from the cluster must not crash an ASCII terminal
+            stream.reconfigure(errors="backslashreplace")
+    with contextlib.suppress(BrokenPipeError):
+        app(prog_name="healer")

@@ -1,0 +1,67 @@
+"""`healer status`, `pause` and `resume`."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from healer.cli.invocation import Invocation
+from healer.cli.options import Flags, PlainFormat
+from healer.cli.printing import write
+from healer.cli.session import open_session
+from healer.errors import InputError
+from healer.kube.state import StateStore
+from healer.model.durations import parse_duration, stamp
+from healer.model.ledger import Ledger, Pause
+from healer.model.text import shorten
+from healer.report.document import as_json
+from healer.report.screen import Screen
+from healer.report.status import Status, print_status, read_status
+
+
+def status(flags: Flags, context: str | None, output: PlainFormat) -> int:
+    async def read() -> Status:
+        async with open_session(Invocation.of(flags), context) as session:
+            return await read_status(session.reader, session.store, session.namespace, session.policy)
+
+    found = asyncio.run(read())
+    if output is PlainFormat.JSON:
+        write(as_json(found))
+    else:
+        print_status(Screen(), found)
+    return 1 if found.damage else 0
+
+
+def pause(flags: Flags, context: str | None, reason: str, duration: str | None) -> int:
+    try:
+        lasts = None if duration is None else parse_duration(duration)
+    except ValueError as error:
+        raise InputError(f"--for: {error}") from None
+    if not reason.strip() or (lasts is not None and not lasts):
+        raise InputError("A pause needs a reason, and if it has a length, one above zero.")
+
+    async def set_pause() -> str:
+        async with open_session(Invocation.of(flags), context, writes=True) as session:
+            person, api = await session.person(), session.reader.api
+            is_new = (await session.store.load()).manifest is None
+            new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
+            await StateStore(api.writing(), session.namespace).update(lambda ledger: replace(ledger, pause=new))
+            until = stamp(new.until) if new.until else "`healer resume`"
+            doubt = " No healer has healed there yet: if yours runs elsewhere, pass --namespace." if is_new else ""
+            return f"Paused in {session.namespace} until {until}.{doubt}"
+
+    Screen().line(asyncio.run(set_pause()))
+    return 0
+
+
+def resume(flags: Flags, context: str | None, *, forget_controller: bool) -> int:
+    def lift(ledger: Ledger) -> Ledger:
+        return replace(ledger, pause=None, streaks={}, controller=None if forget_controller else ledger.controller)
+
+    async def lift_pause() -> str:
+        async with open_session(Invocation.of(flags), context, writes=True) as session:
+            await StateStore(session.reader.api.writing(), session.namespace).update(lift)
+            still = " Its policy still says paused: true, so it does not act yet." if session.policy.paused else ""
+            return f"Resumed in {session.namespace}.{still}"
+
+    Screen().line(asyncio.run(lift_pause()))
+    return 0

@@ -1,0 +1,162 @@
+"""`healer doctor`: can healer see and do what its policy needs?"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
+
+from healer.cli.invocation import Invocation
+from healer.cli.options import Flags, PlainFormat
+from healer.cli.printing import progress, write
+from healer.cli.session import Session, open_session
+from healer.errors import ServiceError
+from healer.kube import permissions
+from healer.kube.access import is_allowed, server_version
+from healer.model import proof
+from healer.model.fleet import Fleet
+from healer.model.machines import cloud_of
+from healer.model.permissions import Permission
+from healer.model.text import count, some
+from healer.observe.crd_sources import helm_namespace
+from healer.plan.request import Request
+from healer.report.document import SCHEMA_VERSION, as_json
+from healer.report.screen import Screen
+from healer.tasks import all_of
+
+_STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red"}
+_TERMINATING_RULES = ("not-ready-node", "unclaimed-node", "leaked-instance")
+_TO_SEE = {
+    "aws": "Give healer credentials of the cluster's account that allow ec2:DescribeInstances.",
+    "azure": "Give healer's identity Microsoft.Compute/virtualMachines/read on that resource group.",
+}
+_TO_END = {
+    "aws": "Allow ec2:TerminateInstances on instances with this cluster's tags.",
+    "azure": "Allow Microsoft.Compute/virtualMachines/delete on that resource group.",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: str
+    detail: str
+    fix: str | None = None
+
+
+def doctor(flags: Flags, context: str | None, output: PlainFormat, *, healing: bool, looping: bool) -> int:
+    checks = asyncio.run(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
+    is_well = all(check.result != "failed" for check in checks)
+    if output is PlainFormat.JSON:
+        write(as_json({"schemaVersion": SCHEMA_VERSION, "ok": is_well, "checks": checks}))
+    else:
+        screen = Screen()
+        for check in checks:
+            screen.line(f"{check.name}: {check.detail}", label=check.result.ljust(9), label_style=_STYLES[check.result])
+            if check.fix:
+                screen.line(check.fix, indent=9, label="Fix: ", label_style="bold")
+    return 0 if is_well else 1
+
+
+async def _run_checks(invocation: Invocation, context: str | None, *, healing: bool, looping: bool) -> list[Check]:
+    checks: list[Check] = []
+    try:
+        async with open_session(invocation, context) as session:
+            api = session.reader.api
+            detail = f"{await server_version(api)} at {api.connection.host}, as {await session.person()}"
+            checks.append(Check("API server", "ok", detail))
+            with progress() as show:
+                fleet = (await session.reconciler(show).plan(session.policy, Request())).fleet
+            checks += await _permission_checks(session, fleet, healing=healing, looping=looping)
+            checks += _cluster_checks(fleet)
+            checks += [check async for check in _cloud_checks(session, fleet, healing=healing)]
+    except ServiceError as error:
+        checks.append(Check("API server", "failed", str(error), "Check the kubeconfig's context, and the network."))
+    return checks
+
+
+async def _permission_checks(session: Session, fleet: Fleet, *, healing: bool, looping: bool) -> list[Check]:
+    policy, namespace = session.policy, session.namespace
+    needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
+    needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
+    needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(fleet)), "reporting")
+    answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)
+    missing: dict[tuple[Permission, str], list[str]] = {}
+    for (permission, purpose), allowed in zip(needs.items(), answers, strict=True):
+        if not allowed:
+            missing.setdefault((replace(permission, name=""), purpose), []).append(permission.name)
+    return [
+        Check(
+            "Permission",
+            "failed",
+            f"{purpose} needs to {permission}" + (f" ({some(filter(None, named))})" if any(named) else ""),
+            f"Add to a {'Role' if permission.namespace else 'ClusterRole'}: "
+            f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], verbs: [{permission.verb}]}}',
+        )
+        for (permission, purpose), named in missing.items()
+    ] or [
+        Check(
+            "Permissions", "ok", f"all {len(needs)} that this policy needs for {'healing' if healing else 'reporting'}"
+        )
+    ]
+
+
+def _cluster_checks(fleet: Fleet) -> Iterator[Check]:
+    for source in fleet.sources:
+        if source.error and source.name not in fleet.snapshot.views and not source.error.startswith("Forbidden"):
+            yield Check(source.name, "failed", source.error, "`healer report` says more.")
+    karpenter = fleet.karpenter
+    if karpenter.absence or not karpenter.installed:
+        fix = "Start Karpenter. If its Deployment has other labels, set karpenter.selector in the policy."
+        yield Check("Karpenter", "warning", karpenter.absence or "not found", fix)
+    elif karpenter.version is None:
+        yield Check(
+            "Karpenter", "warning", f"{karpenter.describe()}, version unknown", "Set karpenter.version in the policy."
+        )
+    else:
+        yield Check("Karpenter", "ok", karpenter.describe())
+    for fault in karpenter.known_faults:
+        yield Check("Known fault", "warning", fault.hint, "Upgrade Karpenter.")
+    if fleet.cluster_name:
+        yield Check("Cluster name", "ok", fleet.cluster_name)
+    else:
+        yield Check(
+            "Cluster name", "warning", "unknown, so nothing is terminated or called leaked", "Set HEALER_CLUSTER_NAME."
+        )
+
+
+async def _cloud_checks(session: Session, fleet: Fleet, *, healing: bool) -> AsyncIterator[Check]:
+    errors = {source.name: source.error for source in fleet.sources}
+    terminates = healing and any(session.policy.by_rule[rule].heals for rule in _TERMINATING_RULES)
+    if not fleet.snapshot.views:
+        yield Check(
+            "Clouds",
+            "warning",
+            "no Node names an EC2 or Azure machine",
+            "Name them with --aws-regions or --azure-resource-groups.",
+        )
+    for scope in sorted(fleet.snapshot.views):
+        cloud, hosts = session.clouds[scope], [host for host in fleet.hosts if host.id and host.id.scope == scope]
+        fix = _TO_SEE[cloud_of(scope)]
+        try:
+            yield Check(f"{scope} identity", "ok", await cloud.identity(scope))
+            if error := errors.get(scope):
+                raise ServiceError(error)
+            live = [host for host in proof.witnesses(hosts) if host.id and not host.id.scale_set]
+            yield Check(
+                scope, "ok", f"it shows {len(live) - len(proof.invisible(live))} of {count(len(live), 'live node')}"
+            )
+            if distrust := fleet.distrust[scope]:
+                yield Check(
+                    scope, "warning", f"not-found proves nothing here: {distrust}", "Set HEALER_AWS_ACCOUNT_ID."
+                )
+            fix = _TO_END[cloud_of(scope)]
+            ours = [
+                host.machine.id
+                for host in hosts
+                if host.exists and host.machine and host.machine.belongs_to(fleet.cluster_name)
+            ]
+            if terminates and ours:
+                if not await cloud.may_terminate(ours[0]):
+                    raise ServiceError("healer may not terminate this cluster's machines")
+                yield Check(scope, "ok", "healer may terminate this cluster's machines")
+        except ServiceError as error:
+            yield Check(scope, "failed", str(error), fix)

@@ -1,0 +1,116 @@
+"""The flags that commands share. Every setting is one of them."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from healer.errors import HealerError, InputError
+
+Flags = dict[str, Any]
+Command = Callable[..., int]
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+class PlainFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+_OUTPUT = typer.Option("--output", "-o", help="How to print the result.", case_sensitive=False)
+Output = Annotated[Format, _OUTPUT]
+PlainOutput = Annotated[PlainFormat, _OUTPUT]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding, fact and step.")]
+FailOnFindings = Annotated[
+    bool, typer.Option("--fail-on-findings", help="Exit 3 if something is wrong in the cluster.")
+]
+Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+Saved = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--from", metavar="PATH...", help="Read a snapshot, or kubectl, aws and az output: files, folders or -."
+    ),
+]
+MorePaths = Annotated[list[str] | None, typer.Argument(metavar="[PATH...]", hidden=True)]
+
+# name: (what its value is, help). Each but kubeconfig is also the variable HEALER_<NAME>.
+CLUSTER = {
+    "policy": ("FILE", "The policy. Default: the installation's, else the built-in one."),
+    "kubeconfig": ("FILE", "Default: KUBECONFIG, else the pod's service account, else ~/.kube/config."),
+    "namespace": ("NAME", "Holds healer's Lease and state. Default: the pod's, else the installation's."),
+    "service_account_dir": ("DIR", "Where a pod's token is mounted."),
+    "timeout": ("DURATION", "For each call. Default: 20s."),
+    "log_level": ("LEVEL", "debug, info, warning or error."),
+    "log_format": ("FORMAT", "json or text. Default: text on a terminal."),
+}
+CLOUDS = {
+    "cluster_name": ("NAME", "Default: from Karpenter's Deployment, else from the machines' tags."),
+    "node_name": ("NAME", "The node that healer runs on, which it never disrupts."),
+    "pass_timeout": ("DURATION", "For a whole pass; reading may take half of it. Default: 8m."),
+    "aws_account_id": ("ID", "The account that the credentials must belong to."),
+    "aws_regions": ("REGION", "More regions to look in. May be repeated."),
+    "aws_profile": ("[CONTEXT=]NAME", "The AWS profile, for one context or all. May be repeated."),
+    "azure_endpoint": ("URL", "Resource Manager's URL, for a sovereign cloud."),
+    "azure_resource_groups": ("SUB/GROUP", "More resource groups to look in. May be repeated."),
+    "azure_tenant": ("[CONTEXT=]ID", "The Azure tenant, for one context or all. May be repeated."),
+}
+NOTIFYING = {"webhook_url": ("URL", "Where to post notifications. Prefer the variable: this is a secret.")}
+LOOP = {
+    "interval": ("DURATION", "Between passes of the loop. Default: 60s."),
+    "listen": ("HOST:PORT", "For /healthz, /readyz and /metrics. Default: 127.0.0.1:8080."),
+    "status_page": ("", "Also serve the last report at /, with no login."),
+}
+_REPEATABLE = ("aws_regions", "aws_profile", "azure_resource_groups", "azure_tenant")
+
+
+def _parameter(name: str, value: str, text: str) -> inspect.Parameter:
+    kind: Any = list[str] if name in _REPEATABLE else str if value else bool
+    flag = f"--{name.replace('_', '-')}"
+    spellings = [flag, "-n"] if name == "namespace" else [flag] if value else [f"{flag}/--no-{flag[2:]}"]
+    option = typer.Option(*spellings, metavar=value or None, help=text, show_default=False)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable[..., None]]:
+    """Adds these settings' flags, passed as `flags`, and turns the result or an expected error into the exit code."""
+    settings = {name: description for group in groups for name, description in group.items()}
+
+    def decorate(function: Command) -> Callable[..., None]:
+        @functools.wraps(function)
+        def run(**arguments: Any) -> None:
+            given = {name: value for name in settings if (value := arguments.pop(name)) not in (None, [], "")}
+            flags = {name: ",".join(value) if name in _REPEATABLE else value for name, value in given.items()}
+            try:
+                code = function(**arguments, **({"flags": flags} if settings else {}))
+            except HealerError as error:
+                code = 2 if isinstance(error, InputError) else 1
+                _complain(str(error))
+            raise typer.Exit(code)
+
+        own = [each for each in inspect.signature(function).parameters.values() if each.name != "flags"]
+        parameters = [*own, *(_parameter(name, *description) for name, description in settings.items())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _complain(message: str) -> None:
+    from healer.model.text import printable
+
+    for line in message.splitlines():
+        print(f"error: {printable(line)}", file=sys.stderr)

@@ -1,0 +1,61 @@
+"""`healer policy check`, `show` and `schema`."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import structlog
+import yaml
+
+from healer.cli.invocation import Invocation
+from healer.cli.options import Flags
+from healer.errors import InputError
+from healer.policy.load import load_policy
+from healer.policy.schema import Policy
+
+
+def check(files: Sequence[Path]) -> int:
+    problems = []
+    for file in files:
+        try:
+            policy = load_policy(file)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        healed = [name for name, rule in policy.by_rule.items() if rule.heals]
+        print(
+            f"{file} is valid. It heals {', '.join(healed) or 'nothing'}{', but is paused' if policy.paused else ''}."
+        )
+    if problems:
+        raise InputError("\n".join(problems))
+    return 0
+
+
+def show(flags: Flags, context: str | None, *, as_json: bool) -> int:
+    invocation = Invocation.of(flags)
+    data = (invocation.policy or asyncio.run(_installed_policy(invocation, context))).as_data()
+    sys.stdout.write(json.dumps(data, indent=2) + "\n" if as_json else yaml.safe_dump(data, sort_keys=False))
+    return 0
+
+
+async def _installed_policy(invocation: Invocation, context: str | None) -> Policy:
+    from healer.cli.session import open_session
+    from healer.kube.credentials import NoKubeconfigError
+
+    try:
+        async with open_session(invocation, context) as session:
+            return session.policy
+    except NoKubeconfigError:
+        if context or invocation.kubeconfig:
+            raise
+        structlog.get_logger().info("there is no cluster to ask, so this is the built-in policy")
+        return Policy()
+
+
+def schema() -> int:
+    print(
+        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Policy.model_json_schema()}, indent=2)
+    )
+    return 0

@@ -1,0 +1,166 @@
+"""The commands that only look: demo, report, explain and snapshot."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from healer.cli.invocation import Invocation, chosen_rules
+from healer.cli.options import Flags, PlainFormat
+from healer.cli.printing import Printer, progress, write
+from healer.errors import HealerError, InputError
+from healer.model.snapshot import Cluster
+from healer.model.text import count
+from healer.plan.planner import Plan, make_plan
+from healer.plan.request import Request
+from healer.plan.result import PassResult
+from healer.policy.schema import Policy
+from healer.report.document import as_json
+from healer.report.screen import Screen
+from healer.report.table import print_trouble
+from healer.tasks import all_of
+
+_CLUSTERS_AT_ONCE = 4
+
+
+def saved_paths(saved: list[str] | None, more: list[str] | None, *, is_live: bool) -> list[str]:
+    if more and not saved:
+        raise InputError(f"Unexpected argument {more[0]!r}. To read files, put --from before them.")
+    if saved and is_live:
+        raise InputError("--from reads files, so it cannot go with a context.")
+    return [*(saved or []), *(more or [])]
+
+
+def demo(flags: Flags, printer: Printer) -> int:
+    from healer.dumps.demo import demo_snapshot
+
+    policy = Invocation.of(flags).policy or Policy()
+    return printer.show([PassResult.of_dry_run(make_plan(policy.fleet(demo_snapshot()), policy))])
+
+
+def report(
+    flags: Flags,
+    paths: Sequence[str],
+    contexts: Sequence[str],
+    everywhere: bool,
+    rules: Sequence[str],
+    printer: Printer,
+) -> int:
+    invocation, request = Invocation.of(flags), Request(rules=chosen_rules(rules))
+    is_fleet = everywhere or len(contexts) > 1
+    if paths:
+        plans = [_replay(invocation, paths, request)]
+    elif is_fleet:
+        plans = asyncio.run(_observe_fleet(invocation, _fleet_contexts(invocation, contexts, everywhere), request))
+    else:
+        with progress() as show:
+            plans = [asyncio.run(_observe(invocation, contexts[0] if contexts else None, request, show))]
+    return printer.show([PassResult.of_dry_run(plan) for plan in plans], fleet=is_fleet)
+
+
+def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: PlainFormat) -> int:
+    from healer.report.explanation import explain as build_explanation
+    from healer.report.explanation_table import print_explanation
+
+    invocation = Invocation.of(flags)
+    with progress() as show:
+        plan = (
+            _replay(invocation, paths, Request())
+            if paths
+            else asyncio.run(_observe(invocation, context, Request(), show, focus=name))
+        )
+    explanation = build_explanation(plan, name)
+    if output is PlainFormat.JSON:
+        write(as_json(explanation))
+    else:
+        print_explanation(Screen(), explanation)
+    return 0 if explanation.complete else 1
+
+
+def snapshot(flags: Flags, context: str | None, file: Path) -> int:
+    from healer.dumps.snapshot_file import save_snapshot
+
+    invocation = Invocation.of(flags)
+    with progress() as show:
+        plan = asyncio.run(_observe(invocation, context, Request(), show, any_policy=True))
+    seen, result, screen = plan.fleet.snapshot, PassResult.of_dry_run(plan), Screen()
+    print_trouble(screen, result.sources, ())
+    if not result.is_complete and not (seen.nodes or seen.claims or seen.crds):
+        screen.line(f"Nothing could be read, so {file} was not written.")
+        return 1
+    save_snapshot(file, seen, plan.policy)
+    screen.line(f"Saved {count(len(seen.nodes), 'node')} and {count(len(seen.claims), 'claim')} in {file}.")
+    return 0 if result.is_complete else 1
+
+
+def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> Plan:
+    from healer.dumps.load import load_saved
+
+    saved = load_saved(paths)
+    policy, seen = invocation.policy or saved.policy or Policy(), saved.snapshot
+    cluster = replace(seen.cluster, name=invocation.settings.cluster_name or seen.cluster.name)
+    return make_plan(policy.fleet(replace(seen, cluster=cluster)), policy, request)
+
+
+async def _observe(
+    invocation: Invocation,
+    context: str | None,
+    request: Request,
+    show: Callable[[str], None],
+    *,
+    focus: str | None = None,
+    any_policy: bool = False,
+    in_fleet: bool = False,
+) -> Plan:
+    from healer.cli.session import UnreachableError, open_session
+    from healer.observe.observer import Interest
+
+    try:
+        async with open_session(invocation, context, in_fleet=in_fleet) as session:
+            return await session.reconciler(show).plan(session.policy, request, Interest(focus, any_policy))
+    except UnreachableError as error:
+        return plan_of_failure(invocation, error.context, error)
+
+
+def plan_of_failure(invocation: Invocation, context: str | None, error: HealerError) -> Plan:
+    """So that a cluster that cannot be reached still gets its report."""
+    from healer.observe.observer import unreachable
+
+    policy = invocation.policy or Policy()
+    return make_plan(
+        policy.fleet(unreachable(Cluster(invocation.settings.cluster_name, context=context), str(error))), policy
+    )
+
+
+def _fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: bool) -> list[str]:
+    from healer.kube.credentials import all_contexts, find_login
+
+    if everywhere and contexts:
+        raise InputError("Give either --context or --all-contexts.")
+    if invocation.settings.cluster_name:
+        raise InputError("One cluster name cannot hold for a fleet. Unset HEALER_CLUSTER_NAME and --cluster-name.")
+    for context in contexts:  # a typing error is bad usage, not an unreachable cluster
+        find_login(invocation.kubeconfig, context, invocation.settings.service_account_dir)
+    chosen = list(dict.fromkeys(contexts or all_contexts(invocation.kubeconfig)))
+    if not chosen:
+        raise InputError("The kubeconfig has no contexts.")
+    return chosen
+
+
+async def _observe_fleet(invocation: Invocation, contexts: list[str], request: Request) -> list[Plan]:
+    slots, finished = asyncio.Semaphore(_CLUSTERS_AT_ONCE), 0
+
+    async def observe(context: str) -> Plan:
+        nonlocal finished
+        async with slots:
+            show(f"Reading clusters: {finished} of {len(contexts)} done")
+            try:
+                return await _observe(invocation, context, request, lambda _: None, in_fleet=True)
+            except HealerError as error:
+                return plan_of_failure(invocation, context, error)
+            finally:
+                finished += 1
+
+    with progress() as show:
+        return await all_of(map(observe, contexts))

@@ -1,0 +1,120 @@
+"""`healer run`: one pass, or the loop."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from healer import __version__
+from healer.cli.invocation import Invocation, chosen_rules
+from healer.cli.options import Flags
+from healer.cli.printing import Printer, progress
+from healer.cli.reporting import plan_of_failure
+from healer.cli.session import Session, UnreachableError, open_session
+from healer.kube.lease import LEADER, Lease
+from healer.plan.request import Request
+from healer.plan.result import PassResult
+from healer.report.reviewed import load_review
+from healer.tasks import StoppedError, unless_stopped
+from healer.telemetry.tracing import span
+
+log = structlog.get_logger()
+
+
+@contextlib.contextmanager
+def stop_on_signal() -> Iterator[asyncio.Event]:
+    """The first signal lets the step in hand finish. A second one ends the process as usual."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    previous = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def ask_to_stop(*_: object) -> None:
+        restore()
+        loop.call_soon_threadsafe(stop.set)
+
+    for number in previous:
+        signal.signal(number, ask_to_stop)
+    try:
+        yield stop
+    finally:
+        restore()
+
+
+def once(
+    flags: Flags, context: str | None, rules: Sequence[str], plan: Path | None, printer: Printer, *, dry_run: bool
+) -> int:
+    invocation = Invocation.of(flags)
+    request = Request(rules=chosen_rules(rules), review=load_review(plan) if plan else None)
+
+    async def one_pass() -> PassResult:
+        try:
+            async with open_session(invocation, context, writes=not dry_run) as session:
+                with progress() as show, stop_on_signal() as stop, span("pass", dry_run=dry_run):
+                    reconciler = session.reconciler(show, acts=not dry_run, installs=True)
+                    return await reconciler.run_pass(session.policy, request, stop)
+        except UnreachableError as error:
+            return replace(PassResult.of_dry_run(plan_of_failure(invocation, error.context, error)), dry_run=dry_run)
+
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        return printer.show([asyncio.run(one_pass())])
+    from healer.telemetry import exporting
+
+    with exporting.start(prometheus=False) as telemetry:
+        began = time.monotonic()
+        result = asyncio.run(one_pass())
+        telemetry.metrics.record(result, time.monotonic() - began)
+        return printer.show([result])
+
+
+def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bool) -> int:
+    from healer.service.loop import Loop
+    from healer.service.policy_file import PolicyFile
+    from healer.service.probes import Probes
+    from healer.telemetry import exporting
+    from healer.web.server import serve
+
+    invocation, request = Invocation.of(flags), Request(rules=chosen_rules(rules))
+    settings = invocation.settings
+    # After its time limit, a pass still finishes the step in hand, whose calls may each time out.
+    probes = Probes(grace=10 * settings.timeout.total_seconds() + 5, status_page=settings.status_page)
+
+    async def connect(stack: contextlib.AsyncExitStack) -> Session:
+        while True:
+            probes.expect_progress_within(2)
+            try:
+                return await stack.enter_async_context(open_session(invocation, context, writes=not dry_run))
+            except UnreachableError as error:
+                log.warning("cannot start yet", cause=str(error))
+                await asyncio.sleep(2)
+
+    async def run(telemetry: exporting.Telemetry) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            stop = stack.enter_context(stop_on_signal())
+            session = await unless_stopped(connect(stack), stop)
+            log.info("started", version=__version__, namespace=session.namespace, dry_run=dry_run)
+            await Loop(
+                session.reconciler(lambda _: None, acts=not dry_run, installs=True),
+                request,
+                PolicyFile(settings.policy, session.policy),
+                None if dry_run else Lease(session.reader.api, session.namespace, LEADER, session.identity),
+                settings.interval.total_seconds(),
+                probes,
+                telemetry.metrics,
+            ).run(stop)
+
+    with (
+        exporting.start(prometheus=True) as telemetry,
+        serve(*settings.address, probes.routes(telemetry.scrape)),
+        contextlib.suppress(StoppedError),
+    ):
+        asyncio.run(run(telemetry))
+    return 0

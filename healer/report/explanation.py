@@ -1,0 +1,237 @@
+"""Everything about one machine, healthy or not: `healer explain`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import field
+from msgspec.structs import replace
+
+from healer.errors import InputError
+from healer.model import names
+from healer.model.durations import exact, stamp
+from healer.model.findings import Decision, Outcome
+from healer.model.fleet import Fleet
+from healer.model.hosts import Host
+from healer.model.objects import Node, NodeClaim
+from healer.model.snapshot import Kind, Source
+from healer.model.text import shorten, suggest
+from healer.plan.planner import Plan
+from healer.plan.result import PassResult
+from healer.report.build import build_report, finding_report
+from healer.report.document import SCHEMA_VERSION, FindingReport, Part
+from healer.rules.protection import is_protected
+
+_MACHINE_RULES = (
+    "ghost-node",
+    "orphaned-nodeclaim",
+    "stranded-nodeclaim",
+    "not-ready-node",
+    "unclaimed-node",
+    "uninitialized-node",
+    "duplicate-nodeclaim",
+    "leaked-instance",
+    "stuck-deletion",
+)
+
+
+class View(Part, frozen=True, kw_only=True):
+    name: str | None = None
+    state: str
+    created: datetime | None = None
+    deleted: datetime | None = None
+    pool: str | None = None
+    zone: str | None = None
+    finalizers: tuple[str, ...] = ()
+
+
+class Moment(Part, frozen=True, kw_only=True):
+    at: datetime
+    source: str
+    text: str
+
+
+class Held(Part, frozen=True, kw_only=True):
+    name: str
+    state: str
+
+
+class Verdict(Part, frozen=True, kw_only=True):
+    rule: str
+    verdict: str
+    mode: str
+    after: str
+    entry: str
+
+
+class Explanation(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    name: str
+    observed_at: datetime
+    complete: bool
+    sources: tuple[Source, ...]
+    warnings: tuple[str, ...]
+    finding: FindingReport | None
+    next: str
+    views: dict[str, View] = field(default_factory=dict)  # node, claim and cloud
+    timeline: tuple[Moment, ...] = ()
+    pods: tuple[Held, ...] | None = None  # None where they were not read
+    volumes: tuple[Held, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+
+
+def unknown_name(fleet: Fleet, name: str) -> InputError:
+    known = [item.name for host in fleet.by_key.values() for item in host.objects]
+    known += [host.id.name for host in fleet.by_key.values() if host.id] + list(names.CRD_KINDS)
+    begun = sorted(each for each in known if name.lower() in each.lower())[:3]
+    hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, known, 3)
+    return InputError(f"No Node, NodeClaim or instance is named {name!r}.{hint}")
+
+
+def explain(plan: Plan, name: str) -> Explanation:
+    fleet, report = plan.fleet, build_report(PassResult.of_dry_run(plan))
+    host = next((host for host in fleet.by_key.values() if host.answers_to(name)), None)
+    decision = next(
+        (each for each in plan.decisions if (each.finding.host is host if host else each.finding.object.name == name)),
+        None,
+    )
+    history = list(_history(fleet, set(host.uids) | {host.key} if host else set(), None if host else name))
+    if not (host or decision or history or not report.complete):
+        raise unknown_name(fleet, name)
+    explanation = Explanation(
+        name=name,
+        observed_at=fleet.now,
+        complete=report.complete,
+        sources=report.sources,
+        warnings=report.warnings,
+        finding=finding_report(decision) if decision else None,
+        next=_what_next(host, decision, is_complete=report.complete),
+        timeline=tuple(sorted([*history, *(_timeline(fleet, host) if host else ())], key=lambda moment: moment.at)),
+    )
+    if host is None:
+        return explanation
+    return replace(
+        explanation,
+        views={"node": _node_view(fleet, host), "claim": _claim_view(fleet, host), "cloud": _cloud_view(host)},
+        pods=None if host.pods is None else tuple(_pods(fleet, host)),
+        volumes=tuple(
+            Held(name=each.volume or each.name, state="detaching" if each.deleted else "attached")
+            for each in host.volumes
+        ),
+        verdicts=tuple(_verdict(plan, host, rule, decision) for rule in _MACHINE_RULES),
+    )
+
+
+def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool) -> str:
+    if decision is None:
+        if host and host.is_foreign:
+            return "Nothing: control-plane, Fargate, hybrid, virtual, Auto Mode and foreign nodes are left alone."
+        if not is_complete:
+            return "Nothing is known to be wrong, but not every source could be read."
+        return "Nothing: no rule finds fault with it." if host else "Nothing: it no longer exists."
+    if decision.outcome is Outcome.PLANNED:
+        return (
+            f"The next healing pass takes these steps. To take them now: `healer heal {decision.finding.object.name}`."
+        )
+    if decision.outcome is Outcome.WAITING:
+        return (
+            f"Nothing until {stamp(decision.due)}; then the rule's mode applies."
+            if decision.due
+            else f"{decision.message}."
+        )
+    if decision.outcome is Outcome.STARTED:
+        return f"{decision.message}."
+    return "Nothing, for as long as it is blocked." if decision.hold else "Nothing: healer only reports this."
+
+
+def _object_view(item: Node | NodeClaim, state: str) -> View:
+    return View(
+        name=item.name,
+        state=state,
+        created=item.created,
+        deleted=item.deleted,
+        pool=item.labels.get(names.POOL_LABEL),
+        zone=item.labels.get(names.ZONE_LABEL),
+        finalizers=item.finalizers,
+    )
+
+
+def _node_view(fleet: Fleet, host: Host) -> View:
+    if host.node is None:
+        return View(state="none" if fleet.snapshot.has(Kind.NODES) else "not read")
+    ready = host.node.condition("Ready")
+    state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if host.kubelet_alive else 'silent'}"
+    return _object_view(host.node, state + (", cordoned" if host.node.unschedulable else ""))
+
+
+def _claim_view(fleet: Fleet, host: Host) -> View:
+    if host.claim is None:
+        return View(state="none" if fleet.snapshot.has(Kind.CLAIMS) else "not read")
+    reached = [stage for stage in ("Launched", "Registered", "Initialized") if host.claim.is_true(stage)]
+    return _object_view(host.claim, reached[-1] if reached else "not launched")
+
+
+def _cloud_view(host: Host) -> View:
+    machine = host.machine
+    detail = host.doubt or (machine.detail if machine else None)
+    return View(
+        name=host.id.name if host.id else None,
+        state=f"{host.state} ({detail})" if detail and detail != host.state else str(host.state),
+        created=machine.launched if machine else None,
+        pool=machine.pool if machine else None,
+        zone=machine.zone if machine else None,
+    )
+
+
+def _timeline(fleet: Fleet, host: Host) -> Iterator[Moment]:
+    if host.machine and host.machine.launched:
+        yield Moment(at=host.machine.launched, source="Cloud", text="Last started")
+    for item in reversed(host.objects):
+        kind = item.ref.kind
+        yield Moment(at=item.created, source=kind, text="Created")
+        for condition in item.conditions:
+            if condition.since and (condition.status == "True" or not condition.type.endswith("Pressure")):
+                yield Moment(at=condition.since, source=kind, text=shorten(str(condition), 200))
+        if item.deleted:
+            yield Moment(at=item.deleted, source=kind, text="Deletion began")
+    for node in host.nodes:
+        if heartbeat := fleet.snapshot.heartbeats.get(node.name):
+            yield Moment(at=heartbeat, source="Node", text="The kubelet last renewed its Lease")
+    about = {(item.ref.kind, item.name) for item in host.objects}
+    for event in fleet.snapshot.events:
+        # The kubelet gives a Node's name as its uid.
+        if (event.about.kind, event.about.name) in about and event.about.uid in (None, event.about.name, *host.uids):
+            times = f" ({event.count} times)" if event.count > 1 else ""
+            yield Moment(at=event.last, source="Event", text=shorten(f"{event.reason}{times}: {event.message}", 200))
+
+
+def _history(fleet: Fleet, uids: set[str], name: str | None) -> Iterator[Moment]:
+    for entry in fleet.ledger.history:
+        if entry.object.uid in uids or entry.object.name == name:
+            asked = f", asked for by {entry.asked_by}" if entry.asked_by else ""
+            done = ", ".join(dict.fromkeys(entry.actions)) or entry.message
+            yield Moment(at=entry.at, source="healer", text=f"{entry.rule} {entry.outcome}{asked}: {done}")
+
+
+def _pods(fleet: Fleet, host: Host) -> Iterator[Held]:
+    for pod in sorted(host.pods or (), key=lambda pod: (not pod.is_workload, pod.full_name)):
+        state = "finished" if pod.finished else "the node's own" if pod.belongs_to_node else "workload"
+        marks = [
+            *(["Terminating"] if pod.deleted else []),
+            *(["do-not-disrupt"] if is_protected(pod, fleet.now) else []),
+        ]
+        yield Held(name=pod.full_name, state=", ".join([state, *marks]))
+
+
+def _verdict(plan: Plan, host: Host, rule: str, decision: Decision | None) -> Verdict:
+    settings = plan.policy.by_rule[rule].settings_for(host.labels)
+    match = next((each for each in plan.matches if each.host is host and each.rule == rule), None)
+    if match is None:
+        verdict = "no match"
+    elif decision and decision.finding is match:
+        verdict = str(decision.outcome)
+    elif settings.mode == "disabled":
+        verdict = "matches, but disabled"
+    else:
+        verdict = f"matches, but {decision.finding.rule} applies" if decision else "matches, but only just"
+    after = settings.after if match is None or match.after is None else match.after
+    return Verdict(rule=rule, verdict=verdict, mode=str(settings.mode), after=exact(after), entry=settings.entry)

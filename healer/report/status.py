@@ -1,0 +1,117 @@
+"""An installation's leader, brakes, budget and recent actions: `healer status`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import datetime
+
+from healer.kube.lease import ACTOR, LEADER, holder_of, read_lease
+from healer.kube.reader import Reader
+from healer.kube.state import StateStore
+from healer.model import names
+from healer.model.durations import brief, parse_stamp
+from healer.model.ledger import Entry, Ledger
+from healer.model.objects import Node
+from healer.plan import breaker
+from healer.plan.budget import FAILURES_IN_A_ROW, budget_left
+from healer.plan.guards import pause_hold
+from healer.policy.schema import Policy
+from healer.report import wording
+from healer.report.build import UNFINISHED_REPAIR
+from healer.report.document import SCHEMA_VERSION, BudgetReport, Part
+from healer.report.screen import Screen
+
+_RECENT = 10
+
+
+class Status(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    observed_at: datetime
+    namespace: str
+    installed: bool
+    healer_version: str | None
+    last_pass: datetime | None
+    leader: str | None
+    actor: str | None
+    damage: str | None
+    paused: str | None
+    breakers: tuple[str, ...]
+    budget: BudgetReport
+    unfinished: tuple[str, ...]
+    warnings: tuple[str, ...]
+    history: tuple[Entry, ...]
+
+
+async def read_status(reader: Reader, store: StateStore, namespace: str, policy: Policy) -> Status:
+    stored, nodes, crd = await store.load(), await reader.nodes(), await reader.crd(names.CLAIM_CRD)
+    ledger, now = stored.ledger, reader.api.now
+    pause = pause_hold(ledger, policy, now)
+    loops = [
+        f"Pool {pool} gets no more replacements: {streak.length} in a row {streak.fault}. `healer resume` lifts this."
+        for pool, streak in ledger.streaks.items()
+        if streak.length >= FAILURES_IN_A_ROW
+    ]
+    return Status(
+        observed_at=now,
+        namespace=namespace,
+        installed=stored.manifest is not None,
+        healer_version=ledger.installation.healer_version if ledger.installation else None,
+        last_pass=ledger.observed_at,
+        leader=await _holder(reader, namespace, LEADER),
+        actor=await _holder(reader, namespace, ACTOR),
+        damage=stored.damage,
+        paused=pause.message if pause else None,
+        breakers=(*(breaker.describe(scope, state, policy.limits) for scope, state in ledger.breakers.items()), *loops),
+        budget=BudgetReport(**asdict(budget_left(ledger, policy.limits, now))),
+        unfinished=tuple(_unfinished(ledger, nodes.items, now)),
+        warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
+        history=ledger.history,
+    )
+
+
+async def _holder(reader: Reader, namespace: str, name: str) -> str | None:
+    lease = await read_lease(reader.api, namespace, name)
+    holder = holder_of(lease)
+    renewed = parse_stamp(lease["spec"].get("renewTime")) if lease and holder else None
+    if renewed and (silent := reader.api.now - renewed).total_seconds() > 30:
+        return f"{holder} (silent for {brief(silent)})"
+    return holder
+
+
+def _unfinished(ledger: Ledger, nodes: Sequence[Node], now: datetime) -> Iterator[str]:
+    for charge in ledger.disruptions:
+        if not charge.finished:
+            yield f"{charge.name}: {charge.rule}, begun {brief(now - charge.at)} ago" + (
+                f". {charge.refusal}" if charge.refusal else ""
+            )
+    charged = {charge.name for charge in ledger.disruptions if not charge.finished}
+    for node in nodes:
+        if any(taint.is_ours for taint in node.taints):
+            yield f"{node.name}: has healer's out-of-service taint"
+        elif names.DRAINING in node.annotations and node.name not in charged:
+            yield f"{node.name}: cordoned for {node.annotations[names.DRAINING]}"
+
+
+def print_status(screen: Screen, status: Status) -> None:
+    def row(label: str, texts: Sequence[str], style: str = "") -> None:
+        for number, text in enumerate(texts):
+            screen.line(text, style, label=("" if number else label).ljust(14), label_style="bold")
+
+    now = status.observed_at
+    row("Warning", [*status.warnings, *filter(None, [status.damage])], "bold red")
+    version = f", version {status.healer_version}" if status.healer_version else ""
+    found = (
+        f"namespace {status.namespace}{version}" if status.installed else f"none has healed in {status.namespace} yet"
+    )
+    row("Installation", [found])
+    row("Last pass", [f"{brief(now - status.last_pass)} ago" if status.last_pass else "none"])
+    row("Leader", [status.leader or "none (a CronJob has none)"])
+    row("Acting now", [status.actor or "nobody"])
+    row("Brakes", [*filter(None, [status.paused]), *status.breakers] or ["not paused, and no breaker is open"])
+    row("Budget", [wording.budget_left(status.budget)])
+    row("Half done", status.unfinished or ["nothing"])
+    recent = [
+        f"{brief(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
+        + (f", asked for by {entry.asked_by}" if entry.asked_by else "")
+        for entry in reversed(status.history[-_RECENT:])
+    ]
+    row("Recent", recent or ["nothing"])

@@ -1,0 +1,43 @@
+"""The policy of a running loop. A broken change is refused, and the last good one stays."""
+
+from pathlib import Path
+
+import structlog
+
+from healer.errors import InputError
+from healer.policy.load import parse_policy, read_policy_file
+from healer.policy.schema import Policy
+
+log = structlog.get_logger()
+
+
+class PolicyFile:
+    def __init__(self, path: Path | None, policy: Policy) -> None:
+        self._path = path
+        self._data: bytes | None = None
+        self.policy = policy
+        self.rejection: str | None = None
+
+    def reload(self) -> bool:
+        """Whether the policy changed. By content, because Kubernetes swaps a mounted ConfigMap's symlink."""
+        if self._path is None:
+            return False
+        try:
+            data, previous = read_policy_file(self._path), self._data
+            if data == previous:
+                return False
+            self._data = data
+            policy = parse_policy(data, str(self._path))
+            if not data.strip() and policy.as_stored() != self.policy.as_stored():
+                # Caught half written, it would switch every default on.
+                raise InputError(f"{self._path}:1: the file is empty; write `version: 1` to mean the defaults")
+        except InputError as error:
+            if str(error) != self.rejection:
+                log.error("policy rejected; the last good one stays in force", cause=str(error))
+            self.rejection, self._data = str(error), None
+            return False
+        has_changed = policy.as_stored() != self.policy.as_stored()
+        if has_changed or self.rejection:
+            log.info("policy loaded", path=str(self._path))
+        self.policy, self.rejection = policy, None
+        return has_changed
