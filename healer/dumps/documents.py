@@ -14,15 +14,16 @@ EXPECTED = (
     "healer reads its own snapshots, `kubectl get -o json` or `-o yaml`, `aws ec2 describe-instances` and `az vm list`."
 )
 
-# What kubectl, aws and az write to standard error. No line of their data starts this way.
+# What kubectl, aws and az write to standard error, and a ticket's code fence. No line of their data starts this way.
 _FAILURE = r"Error from server|(?:error|Error|ERROR):|An error occurred|Unable to connect|The connection to the server"
-_REMARK = r"(?i:warning|warn|info|note|notice|debug):|[IWEF][0-9]{4} [0-9:.]+ |No resources found"
+_REMARK = r"(?i:warning|warn|info|note|notice|debug):|[IWEF][0-9]{4} [0-9:.]+ |No resources found|```"
 _CHATTER = re.compile(rf"^(?:\x1b\[[0-9;]*m)*(?:(?P<failure>{_FAILURE})|{_REMARK}).*", re.MULTILINE)
 _START = re.compile(
     r"""^(?:[ \t]*(?P<json>\{|\[\s*(?:[\[\]{"]|\Z))|---|-[ \n]|["']?[A-Za-z]\w*["']?:(?:[ \t]|$))""", re.MULTILINE
 )
 _LONGEST_PREAMBLE = 100  # lines
 _TOP_LEVEL = re.compile(r"^(?:(?P<break>---)(?=\s|\Z)|(?P<key>[A-Za-z]+):)", re.MULTILINE)
+_NO_BREAK = "\N{NO-BREAK SPACE}"  # pasted from a web page
 _SPACE = re.compile(r"\s*")
 
 
@@ -42,11 +43,11 @@ def split(file: File) -> tuple[list[Document], list[str]]:
         return ""
 
     text = _CHATTER.sub(blank, file.text)
-    start = _START.search(text)
+    start = _START.search(text.replace(_NO_BREAK, " "))
     if start is None or text.count("\n", 0, start.start()) > _LONGEST_PREAMBLE:
         raise _no_data(file)
     text = "\n" * text.count("\n", 0, start.start()) + text[start.start() :]  # line numbers stay true
-    documents = list(_json(file.name, text) if start["json"] else _yaml(file.name, text))
+    documents = list(_json(file.name, text) if start["json"] else _yaml(file.name, text.replace(_NO_BREAK, " ")))
     if not documents:
         raise _no_data(file)
     return documents, failures
@@ -70,7 +71,8 @@ def _json(name: str, text: str) -> Iterator[Document]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            is_at_end = "\n" not in text[error.pos :].rstrip() and not text[error.pos :].rstrip().endswith(("}", "]"))
+            rest = text[error.pos :].rstrip()
+            is_at_end = error.pos > start and "\n" not in rest and not rest.endswith(("}", "]"))
             cause = "the JSON is cut off here. Save it again" if is_at_end else f"not valid JSON: {error.msg}"
             raise InputError(f"{name}: line {error.lineno}, column {error.colno}: {cause}") from None
         except (RecursionError, ValueError):

@@ -96,6 +96,17 @@ def _redacted(url: str) -> str:
     return f"https://{host[1] if host else 'redacted.invalid'}/redacted"
 
 
+def _check(snapshot: Snapshot) -> None:
+    """What the rules rely on, and an edited file may break. Raises ValueError."""
+    check_times(snapshot)
+    for budget in snapshot.budgets:
+        if budget.selector:
+            parse_selector(budget.selector)
+    for name, crd in snapshot.crds.items():
+        if name != crd.name:
+            raise ValueError(f"the CRD under {name} has another name")
+
+
 def is_snapshot(value: object) -> bool:
     return isinstance(value, dict) and value.get("format") == FORMAT
 
@@ -112,10 +123,7 @@ def decode_snapshot(content: Any, place: str) -> Saved:
             raise ValueError("it has no format version")
         # Through JSON again, so that text which could never be printed is refused here.
         snapshot = msgspec.json.decode(msgspec.json.encode(content.get("snapshot")), type=Snapshot)
-        check_times(snapshot)
-        for budget in snapshot.budgets:
-            if budget.selector:
-                parse_selector(budget.selector)
+        _check(snapshot)
     except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{place}: the snapshot is damaged: {printable(shorten(str(error)))}") from None
     try:

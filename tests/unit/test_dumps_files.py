@@ -46,6 +46,7 @@ SAVINGS = {
     "doubled returns": lambda text: text.replace("\n", "\r\r\n"),
     "warnings on top": lambda text: WARNINGS + text,
     "warning below": lambda text: text + "WARNING: a newer version is available\n",
+    "from a ticket": lambda text: f"Here it is:\n```\n{text}```\n",
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -77,9 +78,20 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, saving, render):
         "---\n" + "---\n".join(map(as_yaml, (A, B, CLAIM))) + "---\n",
         as_yaml(listing(A, B)) + as_yaml(listing(CLAIM)),
         as_yaml(A) + as_yaml(B) + as_yaml(CLAIM),
+        as_yaml(LIST).replace(" ", "\N{NO-BREAK SPACE}"),
         as_json({"kind": "NodeList", "apiVersion": "v1", "items": [bare(A), bare(B)]}) + as_json(CLAIM),
     ],
-    ids=["values", "lines", "array", "marked twice", "documents", "appended lists", "appended objects", "typed list"],
+    ids=[
+        "values",
+        "lines",
+        "array",
+        "marked twice",
+        "documents",
+        "appended lists",
+        "appended objects",
+        "pasted",
+        "typed list",
+    ],
 )
 def test_objects_are_read_however_they_are_joined(tmp_path, text):
     clean, other = save(tmp_path, LIST, text)
@@ -146,6 +158,7 @@ def test_a_broken_file_in_a_folder_is_not_skipped(tmp_path):
         ("NAME   STATUS\na      Ready\n", "line 1: .*save it again with `-o json`"),
         ("error: You must be logged in to the server\n", "line 1: .*You must be logged in"),
         ('Warning: x\n{"a": 1,\n "b" 2}\n', "line 3, column 6: not valid JSON"),
+        ("[]\ndone", "line 2, column 1: not valid JSON"),
         ('{"name": "app", "scripts": {}}', "line 1: this is not a dump: its keys are name, scripts"),
         ('{"schemaVersion": 1, "findings": []}', "line 1: this is a report"),
         ('{"kind": "Status", "apiVersion": "v1", "message": "forbidden"}', r"line 1: .*API server \(forbidden\)"),
