@@ -1,0 +1,1 @@
+"""The benchmarks: `python -m tests.bench --help`. They need Linux, and pytest does not collect them."""

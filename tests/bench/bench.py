@@ -1,0 +1,29 @@
+"""What the benchmarks of one run share: the sizes, and the large fleet."""
+
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .fleet import Fleet
+
+
+@dataclass(frozen=True)
+class Sizes:
+    nodes: int = field(default=5000, metadata={"help": "in the large fleet"})
+    pods: int = field(default=150_000, metadata={"help": "for `pods`"})
+    ghosts: int = field(default=500, metadata={"help": "for `mass`"})
+    repeats: int = field(default=3, metadata={"help": "runs behind each median"})
+    intervals: int = field(default=3, metadata={"help": "of a minute each, for `idle`"})
+    passes: int = field(default=1000, metadata={"help": "for `memory`"})
+    storm: int = field(default=40, metadata={"help": "seconds, for `wake`"})
+
+
+class Bench:
+    def __init__(self, sizes: Sizes, stack: ExitStack, *, manual_fix: bool):
+        self.sizes, self.manual_fix, self._stack = sizes, manual_fix, stack
+        self.only_waiting = threading.Event()  # set by a benchmark that others may from then on run beside
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return self._stack.enter_context(Fleet(self.sizes.nodes))

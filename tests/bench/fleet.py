@@ -1,0 +1,105 @@
+"""A healthy fleet in a control plane and an EC2 of its own. What a benchmark breaks is put back for the next one."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import Self
+
+from tests.lab import identity
+from tests.lab.clock import wait_until
+from tests.lab.kube import etcd_key
+from tests.lab.services import Services
+from tests.lab.world import STATE_NAME, Lab
+
+from . import manifests
+from .cloud import Cloud
+from .figures import note
+from .member import POOLS, Member
+from .pod import Pod
+
+PODS_PER_GHOST = 10
+_BATCH = 500
+
+
+class Fleet:
+    def __init__(self, size: int):
+        began = time.monotonic()
+        self.members = [Member(number) for number in range(size)]
+        with ExitStack() as stack:
+            self.lab = stack.enter_context(Lab(stack.enter_context(Services())))
+            self.kube = self.lab.kube
+            self.cloud = stack.enter_context(closing(Cloud()))
+            self.pod = Pod(self.lab, self.cloud.url)
+            self._pools = {name: self.lab.pool(name) for name in POOLS}
+            self.lab.karpenter()
+            self._store(self.members)
+            self.cloud.set(self.members, "running")
+            self._stack = stack.pop_all()
+        note(f"  loaded {size:,} nodes in {time.monotonic() - began:.0f} s")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception) -> None:
+        self._stack.close()
+
+    def some(self, count: int) -> list[Member]:
+        """Spread over the pages, pools and zones."""
+        spacing = len(self.members) // count
+        return [self.members[place * spacing + place % spacing] for place in range(count)]
+
+    @contextmanager
+    def lent(self, members: Sequence[Member]) -> Iterator[Sequence[Member]]:
+        """Afterwards they are healthy again, and nothing that healer wrote is left."""
+        try:
+            yield members
+        finally:
+            etcd = self.kube.etcd
+            etcd.delete([*etcd.revisions("/registry/events/"), *etcd.revisions("/registry/pods/default/stuck-")])
+            etcd.delete(etcd.revisions(f"/registry/leases/{identity.NAMESPACE}/{identity.RELEASE}"))
+            self.kube.delete("ConfigMap", STATE_NAME, identity.NAMESPACE)
+            self._store(members)
+            self.cloud.set(members, "running")
+
+    @contextmanager
+    def ghosts(self, count: int) -> Iterator[Sequence[Member]]:
+        """Stuck deleting, with their pods. EC2 shows half of them as terminated, and has forgotten the rest."""
+        with self.lent(self.some(count)) as ghosts:
+            self._store(ghosts, ghost=True)
+            self.cloud.set(ghosts[::2], "terminated")
+            self.cloud.set(ghosts[1::2], None)
+            self._put([manifests.pod(each, n, ghost=True) for each in ghosts for n in range(PODS_PER_GHOST)])
+            yield ghosts
+
+    def add_pods(self, count: int, members: Sequence[Member]) -> None:
+        """They stay."""
+        for start in range(0, count, 10 * _BATCH):
+            numbers = range(start, min(start + 10 * _BATCH, count))
+            self._put([manifests.pod(members[n % len(members)], n // len(members)) for n in numbers])
+
+    def names(self, kind: str, namespace: str | None = None) -> set[str]:
+        prefix = etcd_key({"kind": kind, "metadata": {"name": "", "namespace": namespace}}) + "/"
+        return {key.removeprefix(prefix) for key in self.kube.etcd.revisions(prefix)}
+
+    def _store(self, members: Sequence[Member], *, ghost: bool = False) -> None:
+        for start in range(0, len(members), _BATCH):
+            batch = members[start : start + _BATCH]
+            claims = [manifests.claim(each, self._pools[each.pool], ghost=ghost) for each in batch]
+            nodes = [manifests.node(*pair, ghost=ghost) for pair in zip(batch, claims, strict=True)]
+            leases = [manifests.lease(*pair, ghost=ghost) for pair in zip(batch, nodes, strict=True)]
+            for objects in (claims, nodes, leases):
+                self._put(objects)
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(self._store_as_protobuf, nodes))
+
+    def _store_as_protobuf(self, node: dict) -> None:
+        """Any write does it. Left as JSON, Nodes would slow the API server's lists, and so raise the floor."""
+        self.kube.patch("Node", node["metadata"]["name"], {}, subresource="status")
+
+    def _put(self, objects: Sequence[dict]) -> None:
+        """They are of one kind. Returns once the API server's cache has caught up, and so has gone quiet."""
+        self.kube.put_in_etcd(*objects)
+        kind, meta = objects[-1]["kind"], objects[-1]["metadata"]
+        path = self.kube.path(kind, meta["name"], meta.get("namespace")) + "?resourceVersion=0"
+        wait_until(lambda: meta["uid"].encode() in self.kube.send("GET", path).data, 300, "the API server's cache")

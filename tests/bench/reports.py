@@ -1,0 +1,128 @@
+"""`healer report`: beside its baselines, among many pods, and as the fleet grows."""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from .bench import Bench
+from .checks import expect_ghosts
+from .figures import Figure, at_least, at_most, expect, note
+from .fleet import PODS_PER_GHOST, Fleet
+from .instances import reservation
+from .measure import Cost, median, program
+from .member import Member
+
+_NOISE = 1.05  # what "no more memory" allows
+_PAGE = 500
+_LISTS = 4  # Nodes, claims, Leases and instances
+_CALLS_PER_SUSPECT = 2  # its pods and its instance
+
+
+class Run(NamedTuple):
+    cost: Cost
+    kube_calls: int
+    ec2_calls: int
+
+    def __str__(self) -> str:
+        return f"{self.cost}; {self.kube_calls} API and {self.ec2_calls} EC2 calls"
+
+
+def _haunted(fleet: Fleet) -> AbstractContextManager[Sequence[Member]]:
+    return fleet.ghosts(math.ceil(len(fleet.members) / 100))
+
+
+def _healer(fleet: Fleet, ghosts: Sequence[Member]) -> Run:
+    fleet.lab.clear_audit()
+    began = time.monotonic()
+    ended = fleet.pod.healer("report")
+    expect_ghosts(ended, [each.name for each in ghosts], "planned", nodes=len(fleet.members), pods=PODS_PER_GHOST)
+    expect(not fleet.lab.audit_writes(), "the report wrote to the cluster")
+    run = Run(ended.cost, len(fleet.lab.audit()), len(fleet.cloud.calls(began)))
+    note(f"  healer: {run}")
+    return run
+
+
+def _floor(fleet: Fleet, ghosts: Sequence[Member]) -> tuple[Cost, int]:
+    ended = fleet.pod.run([*program("floor"), *(f"{each.name}={each.instance_id}" for each in ghosts)])
+    ended.expect_code(0)
+    note(f"  floor: {ended.cost}")
+    return ended.cost, int(ended.stdout)
+
+
+def _script(fleet: Fleet, ghosts: Sequence[Member]) -> Cost:
+    ended = fleet.pod.run(program("script"))
+    ended.expect_code(0)
+    wanted = {each.name: {"claim": each.claim_name, "pods": PODS_PER_GHOST, "volumes": 0} for each in ghosts}
+    expect(json.loads(ended.stdout) == wanted, "the plain script found other ghosts")
+    note(f"  script: {ended.cost}")
+    return ended.cost
+
+
+def _typical(runs: Sequence[Run]) -> Run:
+    costs, kube_calls, ec2_calls = zip(*runs, strict=True)
+    return Run(median(costs), max(kube_calls), max(ec2_calls))
+
+
+def _repeated(bench: Bench, fleet: Fleet, ghosts: Sequence[Member]) -> Run:
+    _floor(fleet, ghosts)  # the servers' first answers after a load are slow
+    return _typical([_healer(fleet, ghosts) for _ in range(bench.sizes.repeats)])
+
+
+def _weights(fleet: Fleet) -> str:
+    member = fleet.members[-1]
+    paths = fleet.kube.path("Node", member.name), fleet.kube.path("NodeClaim", member.claim_name)
+    sizes = [*(len(fleet.kube.send("GET", path).data) for path in paths), len(reservation(member))]
+    return ", ".join(f"{size / 1000:.1f} kB" for size in sizes)
+
+
+def report(bench: Bench) -> Iterator[Figure]:
+    """a report with 1% ghosts, beside the floor and the plain script"""
+    fleet, runs, floors, scripts = bench.fleet, [], [], []
+    yield Figure("a Node, a claim, an instance", _weights(fleet))
+    with _haunted(fleet) as ghosts:
+        _, size = _floor(fleet, ghosts)  # which also warms the servers
+        for _ in range(bench.sizes.repeats):  # in turns, so that a busy spell falls on all three
+            floors.append(_floor(fleet, ghosts)[0])
+            runs.append(_healer(fleet, ghosts))
+            scripts.append(_script(fleet, ghosts))
+    healer, floor, script = _typical(runs), median(floors), median(scripts)
+    yield Figure(f"healer, {len(fleet.members):,} nodes, {len(ghosts)} ghosts", healer)
+    yield Figure(f"the floor, {size / 1e6:.0f} MB", floor)
+    yield Figure("the plain script", script)
+    yield at_least("speed against the script's", script.wall / healer.cost.wall, 2.5)
+    yield at_most("memory against the script's", healer.cost.peak / script.peak, 0.5)
+    yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.5)
+
+
+def pods(bench: Bench) -> Iterator[Figure]:
+    """the same report, before and after the healthy nodes fill with pods"""
+    fleet = bench.fleet
+    with _haunted(fleet) as ghosts:
+        before = _repeated(bench, fleet, ghosts)
+        yield Figure("with the ghosts' pods alone", before)
+        healthy = sorted(set(fleet.members) - set(ghosts), key=lambda each: each.number)
+        fleet.add_pods(bench.sizes.pods - len(ghosts) * PODS_PER_GHOST, healthy)
+        after = _repeated(bench, fleet, ghosts)
+        yield Figure(f"with {len(fleet.names('Pod', 'default')):,} pods", after)
+    yield at_most("time", after.cost.wall / before.cost.wall, 1.2)
+    yield at_most("memory", after.cost.peak / before.cost.peak, _NOISE)
+
+
+def scale(bench: Bench) -> Iterator[Figure]:
+    """the same report, over a tenth of the fleet and over all of it"""
+    few, many = bench.sizes.nodes // 10, bench.sizes.nodes
+    with Fleet(few) as fleet, _haunted(fleet) as few_ghosts:
+        small = _repeated(bench, fleet, few_ghosts)
+    yield Figure(f"{few:,} nodes", small)
+    with _haunted(bench.fleet) as ghosts:
+        large = _repeated(bench, bench.fleet, ghosts)
+    yield Figure(f"{many:,} nodes", large)
+    yield at_most("time", large.cost.wall / small.cost.wall, many / few)
+    yield at_most("memory", large.cost.peak / small.cost.peak, many / few)
+    pages = _LISTS * (math.ceil(many / _PAGE) - math.ceil(few / _PAGE))
+    calls = large.kube_calls + large.ec2_calls - small.kube_calls - small.ec2_calls
+    allowed = pages + _CALLS_PER_SUSPECT * (len(ghosts) - len(few_ghosts))
+    yield at_most("more calls (1 a page, 2 a suspect)", calls, allowed, "")
