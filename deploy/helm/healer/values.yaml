@@ -49,12 +49,12 @@ deployment:
 cronJob:
   schedule: "*/5 * * * *"  # keep passes under 10 minutes apart, or healer forgets how long it has seen a fault
   suspend: false
+  output: table            # the report in the pod's log: table or json
   deadlineSeconds: 600     # keep it above passTimeout
   successfulJobsHistoryLimit: 3
   failedJobsHistoryLimit: 3
 
 passTimeout: 8m
-output: table              # the report on standard output: table or json
 logLevel: info
 webhook:
   secretName: ""           # an existing Secret that holds the URL

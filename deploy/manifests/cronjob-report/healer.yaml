@@ -205,8 +205,8 @@ spec:
             args:
             - run
             - --once
-            - --dry-run
             - --output=table
+            - --dry-run
             env:
             - name: HEALER_NODE_NAME
               valueFrom:

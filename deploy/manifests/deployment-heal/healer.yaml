@@ -264,7 +264,6 @@ spec:
         imagePullPolicy: IfNotPresent
         args:
         - run
-        - --output=table
         env:
         - name: HEALER_NODE_NAME
           valueFrom:

@@ -215,7 +215,6 @@ spec:
         args:
         - run
         - --dry-run
-        - --output=table
         env:
         - name: HEALER_NODE_NAME
           valueFrom:

@@ -127,11 +127,11 @@ spec:
         - run
         {{- if not $loops }}
         - --once
+        - --output={{ $v.cronJob.output }}
         {{- end }}
         {{- if $v.dryRun }}
         - --dry-run
         {{- end }}
-        - --output={{ $v.output }}
       env:
         {{- include "healer.env" . | nindent 8 }}
       {{- with $v.envFrom }}
