@@ -18,6 +18,7 @@ _RESOURCES = {
     Kind.CONTROLLERS: "deployments",
     Kind.CRDS: "crds",
 }
+_OFTEN_NONE = {Kind.ATTACHMENTS, Kind.BUDGETS, Kind.EVENTS}
 _CLASSES = {"aws": "ec2nodeclasses", "azure": "aksnodeclasses"}
 
 
@@ -46,9 +47,12 @@ def _owners(snapshot: Snapshot) -> list[Node | NodeClaim]:
 
 
 def _lacking(objects: Objects, snapshot: Snapshot) -> str:
-    resources = [name for kind, name in _RESOURCES.items() if kind not in objects.given]
-    if Kind.CLASSES not in objects.given:
-        resources += sorted({_CLASSES[item.machine.cloud] for item in _owners(snapshot) if item.machine})
+    absent = [kind for kind in _RESOURCES if kind not in objects.given]
+    clouds = {item.machine.cloud for item in _owners(snapshot) if item.machine and Kind.CLASSES not in objects.given}
+    # A cluster may have none of these, and then no command could end the warning.
+    if objects.has_open_list and not clouds and _OFTEN_NONE.issuperset(absent):
+        return ""
+    resources = [*(_RESOURCES[kind] for kind in absent), *sorted(_CLASSES[cloud] for cloud in clouds)]
     # Asking kubectl for a kind that the cluster lacks fails the whole command.
     if Kind.OVERLAYS not in objects.given and resources and "nodeoverlays.karpenter.sh" in snapshot.crds:
         resources.append("nodeoverlays")

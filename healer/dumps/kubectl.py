@@ -54,6 +54,7 @@ MALFORMED = (msgspec.DecodeError, ValueError, TypeError, AttributeError, KeyErro
 class Objects:
     given: set[Kind] = field(default_factory=set)  # kinds that the files speak of, if only to say that there are none
     listed: set[Kind] = field(default_factory=set)  # those that came in a list
+    has_open_list: bool = False  # an empty or mixed List, which does not say what else was asked for
     faults: dict[Kind, list[str]] = field(default_factory=dict)  # why a kind is not whole
     status_heartbeats: list[datetime] = field(default_factory=list)
     cluster_uids: set[str] = field(default_factory=set)
@@ -74,6 +75,7 @@ class Objects:
             raise ValueError(f"item {nameless[0]} of this list has no kind")
         kinds = {known[0] for item in items or [inherited] if (known := _known(item))}
         self.listed |= kinds
+        self.has_open_list |= not inherited["kind"] and (not items or len(kinds) > 1)
         self.given |= set() if items else kinds
         metadata = listing.get("metadata")
         for kind in kinds if isinstance(metadata, dict) and metadata.get("continue") else ():

@@ -57,6 +57,15 @@ def test_nodes_and_a_terminated_instance_are_enough_for_a_ghost(report):
     )
 
 
+def test_kinds_that_a_cluster_may_have_none_of_are_asked_for_only_once(report):
+    usual = [*WELL, objects.lease("well"), *AGENTS, objects.pod("app", "well"), karpenter.deployment("1.1.1")]
+    usual += [node("sick"), claim("sick"), instance("sick"), karpenter.pool(), karpenter.node_class()]
+    usual += installed("aws-v1.1.1")
+    (warning,) = report(*usual).warnings
+    assert "`kubectl get volumeattachments,pdb,events -A -o json`" in warning
+    assert report(*usual, listing()).warnings == ()
+
+
 def test_a_machine_that_is_merely_omitted_is_unknown(report):
     found = report(*WELL, *GHOST[:2])
     assert outcomes(found) == {"ghost": ("not-ready-node", "blocked", "MachineUnknown")}
