@@ -59,7 +59,7 @@ def _storm(fleet: Fleet, members: Sequence[Member], seconds: int) -> int:
 def wake(bench: Bench) -> Iterator[Figure]:
     """from a node's `after` to its taint, and the passes in a storm of changes"""
     fleet, repeats, seconds = bench.fleet, bench.sizes.repeats, bench.sizes.storm
-    chosen = fleet.some(repeats + min(_FLAPPING, len(fleet.members) // 10))
+    chosen = fleet.some(repeats + min(_FLAPPING, len(fleet.members) // 2))
     # With this interval, only the watch can start a pass.
     with fleet.lent(chosen), running_loop(fleet, HEALER_INTERVAL="1h") as loop:
         reactions = [_reaction(fleet, loop, victim) for victim in chosen[:repeats]]
@@ -69,6 +69,7 @@ def wake(bench: Bench) -> Iterator[Figure]:
         before = loop.passes()
         changes = _storm(fleet, chosen[repeats:], seconds)
         passes = loop.passes() - before
+        loop.await_pass(before + 1)  # a storm that wakes nothing would prove nothing
         loop.stop()
         touched = [each for each in fleet.lab.audit_writes() if each.resource in ("nodes", "nodeclaims")]
         expect(not touched, f"healer wrote to a node whose machine runs: {touched[:1]}")
