@@ -159,6 +159,21 @@ def test_going_back_to_a_dry_run_takes_the_rights_away(lab):
         lab.wait_until(lambda dry_run=dry_run: is_allowed(lab, user, deleting) != dry_run)
 
 
+def test_by_default_healer_can_create_a_missing_crd_but_change_none(lab):
+    restricted_namespace(lab)
+    options = {"values": {"dryRun": False}, "kubeconfig": lab.plane.admin_kubeconfig}
+    assert chart.helm("install", "healer", chart.CHART, "-n", NAMESPACE, **options).stderr == ""
+    token = lab.kube.token("healer", NAMESPACE)
+
+    def apply(name, kind):
+        path = f"{CRDS}/{name}?fieldManager=helm&force=true&dryRun=All"
+        return lab.kube.send("PATCH", path, crd(name, kind), "application/apply-patch+yaml", token)
+
+    lab.wait_until(lambda: b"but not change one" in apply(names.POOL_CRD, "NodePool").data)
+    lab.remove_crd(names.OVERLAY_CRD)
+    assert apply(names.OVERLAY_CRD, "NodeOverlay").status == 201
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_kubectl_applies_the_plain_manifests(lab, variant):
     command = [binary("kubectl"), "--kubeconfig", lab.plane.admin_kubeconfig, "apply", "-k", MANIFESTS / variant]

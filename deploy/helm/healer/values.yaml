@@ -43,7 +43,7 @@ admissionPolicy:
 deployment:
   replicas: null           # default: 2 when healing; 1 in a dry run, where every replica would make every pass
   interval: 60s
-  host: ""                 # every IPv4 address. In an IPv6 cluster: "[::]"
+  host: ""                 # every address, IPv4 and IPv6
   port: 8080
   statusPage: false        # serves the last report at /, with no login
 cronJob:

@@ -490,6 +490,9 @@ spec:
       'capacitybuffers.autoscaling.x-k8s.io']
     message: healer may create and change only Karpenter's own CRDs
     reason: Forbidden
+  - expression: request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'
+    message: healer may create a missing CRD, but not change one
+    reason: Forbidden
   - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
     message: healer may create only its own ConfigMaps
     reason: Forbidden

@@ -35,6 +35,14 @@ spec:
         object.metadata.name in ['{{ include "healer.crds" . | fromJsonArray | join "', '" }}']
       message: healer may create and change only Karpenter's own CRDs
       reason: Forbidden
+    {{- $healing := include "healer.healingRules" . | fromJsonArray }}
+    {{- if not (or (has "stale-crd" $healing) (has "unreadable-crd" $healing) (eq .Values.kind "Sidecar")) }}
+    {{- /* Creating by an apply needs the right to patch, which must not reach a CRD that exists. */}}
+    - expression: >-
+        request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'
+      message: healer may create a missing CRD, but not change one
+      reason: Forbidden
+    {{- end }}
     - expression: >-
         request.resource.resource != 'configmaps' ||
         object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
