@@ -5,7 +5,7 @@ import contextlib
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import aioboto3
 from aiobotocore.config import AioConfig
@@ -20,6 +20,8 @@ from healer.model.machines import Machine, MachineId, State, parse_provider_id
 from healer.model.text import shorten
 from healer.retries import read_pages, retry_after_seconds, retrying
 from healer.tasks import all_of
+
+T = TypeVar("T")
 
 _PAGE_SIZE = 500
 _IDS_PER_CALL = 100
@@ -69,19 +71,20 @@ class Aws:
         )
 
     async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
-        found = []
-        for name in node_names:
-            host = name.split(".")[0]
-            if parse_provider_id(host):  # a node named after its instance
-                match = {"Name": "instance-id", "Values": [host]}
-            else:
-                match = {"Name": "private-dns-name", "Values": [name, f"{host}.*"]}
-            found += await self._describe(scope, Filters=[match], MaxResults=_PAGE_SIZE)
-        return found
+        hosts = sorted({name.split(".")[0] for name in node_names})
+        wanted = {
+            "instance-id": [host for host in hosts if parse_provider_id(host)],  # nodes named after their instances
+            "private-dns-name": [pattern for host in hosts for pattern in (host, f"{host}.*")],
+        }
+        return [
+            machine
+            for name, values in wanted.items()
+            for batch in _batches(values)
+            for machine in await self._describe(scope, Filters=[{"Name": name, "Values": batch}], MaxResults=_PAGE_SIZE)
+        ]
 
     async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
-        batches = (ids[start : start + _IDS_PER_CALL] for start in range(0, len(ids), _IDS_PER_CALL))
-        return [machine for batch in await all_of(map(self._look_up, batches)) for machine in batch]
+        return [machine for batch in await all_of(map(self._look_up, _batches(ids))) for machine in batch]
 
     async def _look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
         """`ids` is never empty: EC2 would take that to mean every instance."""
@@ -177,6 +180,10 @@ class Aws:
                 client = self._clients[service, scope] = await self._closing.enter_async_context(opening)
                 client.meta.events.register("before-parse.ec2.DescribeInstances", partial(_parse_ourselves, scope))
             return self._clients[service, scope]
+
+
+def _batches(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + _IDS_PER_CALL] for start in range(0, len(items), _IDS_PER_CALL)]
 
 
 def _parse_ourselves(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from healer.dumps.files import File
 from healer.errors import InputError
+from healer.kube.manifests import yaml_documents
 from healer.model.text import printable, shorten
 
 LARGEST_YAML = 64_000_000  # it reads many times slower than JSON
@@ -82,8 +83,6 @@ def _json(name: str, text: str) -> Iterator[Document]:
 
 
 def _yaml(name: str, text: str) -> Iterator[Document]:
-    from healer.kube.manifests import yaml_documents  # late: only YAML should pay for what it imports
-
     if len(text) > LARGEST_YAML:
         raise InputError(
             f"{name}: byte {LARGEST_YAML}: it goes past the limit of {LARGEST_YAML // 1_000_000} MB for YAML. "

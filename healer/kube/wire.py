@@ -1,11 +1,10 @@
 """The fields that healer reads, as the API server spells them. msgspec skips the rest without building it."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-Time = Annotated[datetime, Meta(tz=True)]
+from healer.model.durations import Time
 
 
 class Wire(Struct, rename="camel", frozen=True, gc=False):

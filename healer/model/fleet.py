@@ -58,11 +58,10 @@ class Fleet:
             return self.snapshot.cluster.name
         if self.karpenter.controller and (name := self.karpenter.controller.settings.get("CLUSTER_NAME")):
             return name
-        tagged = [
-            set(host.machine.clusters)
-            for host in self.managed
-            if host.kubelet_alive and host.machine and host.machine.exists
-        ]
+        live = [host for host in self.managed if host.kubelet_alive and host.id]
+        if any(host.machine is None or host.machine.state is State.UNKNOWN for host in live):
+            return None  # the one that could not be read might disagree
+        tagged = [set(host.machine.clusters) for host in live if host.machine and host.machine.exists]
         shared = set.intersection(*tagged) if tagged else set()
         return shared.pop() if len(shared) == 1 else None
 

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from healer.model.durations import Time
 from healer.model.objects import Ref
 
 STATE_VERSION = 1
@@ -18,22 +19,22 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="came
 class Pause(Record, frozen=True, kw_only=True):
     reason: str
     by: str
-    at: datetime
-    until: datetime | None = None
+    at: Time
+    until: Time | None = None
 
 
 class Disruption(Record, frozen=True, kw_only=True):
     key: str
     name: str
     rule: str
-    at: datetime
+    at: Time
     uids: tuple[str, ...] = ()
     pool: str | None = None
     zone: str | None = None
     unhealthy: bool = False
     finished: bool = False
     asked_by: str | None = None
-    refused_at: datetime | None = None
+    refused_at: Time | None = None
     refusal: str | None = None
 
     def is_recent(self, now: datetime) -> bool:
@@ -49,8 +50,8 @@ class Disruption(Record, frozen=True, kw_only=True):
 
 class Breaker(Record, frozen=True, kw_only=True):
     cause: str
-    opened: datetime
-    cleared: datetime | None = None
+    opened: Time
+    cleared: Time | None = None
 
 
 class Streak(Record, frozen=True, kw_only=True):
@@ -58,14 +59,14 @@ class Streak(Record, frozen=True, kw_only=True):
 
     fault: str
     length: int
-    at: datetime
-    newest: datetime  # the pool's youngest machine at that time; anything younger is a replacement
+    at: Time
+    newest: Time  # the pool's youngest machine at that time; anything younger is a replacement
 
 
 class FailedJoin(Record, frozen=True, kw_only=True):
     pool: str
     claim: str
-    at: datetime
+    at: Time
 
 
 class Standing(IntEnum):
@@ -86,7 +87,7 @@ class Installation(Record, frozen=True, kw_only=True):
 
 
 class Entry(Record, frozen=True, kw_only=True):
-    at: datetime
+    at: Time
     rule: str
     object: Ref
     outcome: str
@@ -96,7 +97,7 @@ class Entry(Record, frozen=True, kw_only=True):
 
 
 class Notice(Record, frozen=True, kw_only=True):
-    at: datetime
+    at: Time
     type: str
     text: str
     rule: str | None = None
@@ -105,12 +106,12 @@ class Notice(Record, frozen=True, kw_only=True):
 
 
 class Ledger(Record, frozen=True, kw_only=True):
-    observed_at: datetime | None = None
+    observed_at: Time | None = None
     pause: Pause | None = None
     installation: Installation | None = None
     controller: str | None = None  # Karpenter's Deployment, once seen
     disruptions: tuple[Disruption, ...] = ()
-    sightings: dict[str, datetime] = {}  # the faults that the last pass saw, and when each began
+    sightings: dict[str, Time] = {}  # the faults that the last pass saw, and when each began
     breakers: dict[str, Breaker] = {}
     streaks: dict[str, Streak] = {}
     failed_joins: tuple[FailedJoin, ...] = ()

@@ -49,3 +49,14 @@ class Hold(Struct, frozen=True):
     reason: Reason
     message: str
     lift: str = ""  # what a person can do about it, where the finding's own advice does not say
+
+
+ASK_THE_DOCTOR = "Run `healer doctor`. With --from, add the files that are missing."
+
+
+def unread(message: str) -> Hold:
+    return Hold(Reason.SOURCE_UNAVAILABLE, message, ASK_THE_DOCTOR)
+
+
+def unknown(message: str) -> Hold:
+    return Hold(Reason.MACHINE_UNKNOWN, message, ASK_THE_DOCTOR)

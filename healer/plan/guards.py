@@ -10,7 +10,7 @@ from healer.model.hosts import Host
 from healer.model.ledger import Ledger
 from healer.model.machines import Machine
 from healer.model.objects import Object
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unknown, unread
 from healer.model.snapshot import Kind
 from healer.model.text import some
 from healer.policy.rules import RuleSettings
@@ -18,7 +18,6 @@ from healer.policy.schema import Policy
 from healer.rules.crd_holds import standing_back, state_damaged
 from healer.rules.protection import protection_hold
 
-_DOCTOR = "Run `healer doctor`."
 _NEEDED_TO_DISRUPT = frozenset({Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.LEASES})
 
 
@@ -51,7 +50,7 @@ def ignore_hold(fleet: Fleet, host: Host) -> Hold | None:
 def general_hold(fleet: Fleet, finding: Finding, policy: Policy) -> Hold | None:
     """These hold every kind of action."""
     if not fleet.snapshot.has(Kind.STATE):
-        return Hold(Reason.SOURCE_UNAVAILABLE, "healer's state could not be read, so it may be paused", _DOCTOR)
+        return unread("healer's state could not be read, so it may be paused")
     return pause_hold(fleet.ledger, policy, fleet.now) or (ignore_hold(fleet, finding.host) if finding.host else None)
 
 
@@ -61,9 +60,9 @@ def disruption_hold(fleet: Fleet, finding: Finding, host: Host, settings: RuleSe
         return state_damaged(snapshot.state_damage)
     never_launched = not host.nodes and bool(host.claims) and not any(claim.provider_id for claim in host.claims)
     if not host.exists and not never_launched:
-        return Hold(Reason.MACHINE_UNKNOWN, host.describe_machine(), _DOCTOR)
-    if unread := (snapshot.unread & _NEEDED_TO_DISRUPT) or ({Kind.PODS} if host.node and host.pods is None else None):
-        return Hold(Reason.SOURCE_UNAVAILABLE, f"The {some(unread)} were not all read", _DOCTOR)
+        return unknown(host.describe_machine())
+    if failed := (snapshot.unread & _NEEDED_TO_DISRUPT) or ({Kind.PODS} if host.node and host.pods is None else None):
+        return unread(f"The {some(failed)} were not all read")
     hold = standing_back(fleet) or _ambiguity(fleet, host) or _own_node(fleet, host)
     # Without a claim the only way to end it is to terminate it, so a drain must not start unless that may follow.
     if hold is None and host.machine and (not host.claims or any(s.action is Action.TERMINATE for s in finding.steps)):

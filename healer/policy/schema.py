@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from healer.model.fleet import Fleet
 from healer.model.snapshot import Snapshot
 from healer.policy.rules import DEFAULTS, RulePolicy, Rules, resolve
-from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Timezone, VersionText
+from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Selector, Timezone, VersionText
 
 POLICY_VERSION = 1
 _SOURCE_KEYS = {"directory": "path", "url": "template"}
@@ -55,9 +55,7 @@ class Window(Section):
 class KarpenterHints(Section):
     version: VersionText | None = Field(default=None, description="Only where it cannot be seen, as on managed AKS")
     provider: Literal["aws", "azure"] | None = Field(default=None, description="Only where it cannot be seen")
-    selector: str = Field(
-        default="app.kubernetes.io/name=karpenter", min_length=1, description="Finds Karpenter's Deployment"
-    )
+    selector: Selector = Field(default="app.kubernetes.io/name=karpenter", description="Finds Karpenter's Deployment")
 
 
 class CrdSource(Section):

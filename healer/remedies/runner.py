@@ -79,7 +79,9 @@ class Runner:
         job, remedy = self._job, self._planned.finding.remedy
         for step in self._planned.steps:
             with span(f"step {step.action}", action=str(step.action), target=str(step.target)):
-                async with self._gate.proving if step.action is Action.CONFIRM_GONE else contextlib.nullcontext():
+                async with (
+                    self._gate.proving if remedy is Remedy.CLEANUP and not self._taken else contextlib.nullcontext()
+                ):
                     detail = await self._take(step)
                 await self._record(StepResult.DONE if detail else StepResult.SKIPPED, detail)
             if detail and step.action is Action.TERMINATE:

@@ -1,6 +1,7 @@
 """Wrapped, coloured lines for a terminal. All text passes through `printable`, and none is read as markup."""
 
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -21,6 +22,12 @@ OUTCOME_STYLES = {
 }
 
 
+def _wrap(text: str, width: int) -> list[str]:
+    """A command in backticks stays on one line where it fits, so that it can be copied."""
+    glued = re.sub(r"`[^`]+`\S*", lambda found: found[0].replace(" ", "\0" if len(found[0]) <= width else " "), text)
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
+
+
 class Screen:
     def __init__(self, *, stderr: bool = False) -> None:
         plain = {"color_system": None} if os.environ.get("NO_COLOR") else {}
@@ -33,7 +40,7 @@ class Screen:
     def line(self, text: str, style: str = "", *, indent: int = 0, label: str = "", label_style: str = "") -> None:
         """The label hangs to the left of the wrapped text."""
         margin = indent + len(label)
-        lines = textwrap.wrap(printable(text), max(20, self.width - margin), break_on_hyphens=False) or [""]
+        lines = _wrap(printable(text), max(20, self.width - margin)) or [""]
         for number, part in enumerate(lines):
             lead = (" " * margin, "") if number else (" " * indent + printable(label), label_style or style)
             self._print(Text.assemble(lead, (part, style)))

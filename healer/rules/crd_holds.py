@@ -2,7 +2,7 @@
 
 from healer.model import names
 from healer.model.fleet import Fleet
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unread
 from healer.model.snapshot import Kind
 from healer.model.text import some
 
@@ -11,11 +11,7 @@ def standing_back(fleet: Fleet) -> Hold | None:
     """Safety rule 12."""
     snapshot = fleet.snapshot
     if not snapshot.has(Kind.CONTROLLERS, Kind.CRDS):
-        return Hold(
-            Reason.SOURCE_UNAVAILABLE,
-            "Karpenter's Deployment or CRDs could not be read, so an uninstall could be under way",
-            "Run `healer doctor`.",
-        )
+        return unread("Karpenter's Deployment or CRDs could not be read, so an uninstall could be under way")
     if fleet.karpenter.absence:
         return Hold(
             Reason.UNINSTALL_UNDER_WAY,

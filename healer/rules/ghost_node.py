@@ -7,7 +7,7 @@ from healer.model.fleet import Fleet
 from healer.model.hosts import Host
 from healer.model.machines import State
 from healer.model.objects import Node
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unread
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
 from healer.policy.rules import RulePolicy
@@ -57,9 +57,7 @@ def _veto(fleet: Fleet, host: Host) -> Hold | None:
             "Wait a minute if the machine has just ended. If this lasts, check the Node's providerID.",
         )
     if not fleet.snapshot.has(Kind.LEASES):
-        return Hold(
-            Reason.SOURCE_UNAVAILABLE, "Without the node Leases, the kubelet could be alive", "Run `healer doctor`."
-        )
+        return unread("Without the node Leases, the kubelet could be alive")
     return None
 
 

@@ -22,7 +22,7 @@ def with_ladder(finding: Finding, fleet: Fleet, host: Host, node: Node, settings
     if host.is_ending:
         return replace(finding, progress="Its machine is ending; the clean-up follows once it is proven gone")
 
-    cordon = () if names.DRAINING in node.annotations else (Step(Action.CORDON, node.ref),)
+    cordon = () if names.DRAINING in node.annotations and node.unschedulable else (Step(Action.CORDON, node.ref),)
     terminate = Step(Action.TERMINATE, host.machine_ref)
     if not host.claim and host.is_known_empty:
         return replace(finding, steps=(*cordon, terminate))
@@ -43,7 +43,8 @@ def with_ladder(finding: Finding, fleet: Fleet, host: Host, node: Node, settings
 
 def _began(host: Host, node: Node) -> datetime | None:
     """With a claim, Karpenter drains once something is deleted; a cordon alone starts nothing."""
-    cordoned = None if host.claim else parse_stamp(node.annotations.get(names.DRAINING_SINCE))
+    # Whoever uncordoned the node has ended the drain, and the next one gets its full time.
+    cordoned = None if host.claim or not node.unschedulable else parse_stamp(node.annotations.get(names.DRAINING_SINCE))
     return min((moment for moment in (host.deleted, cordoned) if moment), default=None)
 
 

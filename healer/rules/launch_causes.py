@@ -66,7 +66,7 @@ def failure_cause(fleet: Fleet, pool: NodePool, reason: str, message: str) -> Ca
             "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
             "Deleting claims would only speed up the loop.",
         )
-    return Cause(
+    return missing_crd_cause(fleet) or Cause(
         f"launches fail with {shorten(f'{reason}: {message}', 200)}", "Search Karpenter's log for that reason."
     )
 

@@ -9,7 +9,7 @@ from healer.model.fleet import Fleet
 from healer.model.text import count, shorten
 from healer.policy.rules import RulePolicy
 from healer.rules import evidence
-from healer.rules.launch_causes import failure_cause, missing_crd_cause, node_class_cause
+from healer.rules.launch_causes import failure_cause, node_class_cause
 from healer.rules.launches import fails_to_register, launch_loops
 
 
@@ -29,7 +29,7 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             facts += [f"{count(times, 'claim')} failed with {why}" for why, times in tally]
             facts.append(f"{typical.claim}, {fleet.ago(typical.at)} ago: {shorten(typical.message)}")
             starts.append(failures[0].at)
-        cause = node_class_cause(fleet, pool) or missing_crd_cause(fleet) or failure_cause(fleet, pool, reason, message)
+        cause = node_class_cause(fleet, pool) or failure_cause(fleet, pool, reason, message)
         yield Finding(
             object=pool.ref,
             labels={names.POOL_LABEL: name, **pool.labels},

@@ -8,7 +8,7 @@ from healer.model.findings import Action, Finding, Impact, Remedy, Step
 from healer.model.fleet import Fleet
 from healer.model.machines import State
 from healer.model.objects import Ref
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unread
 from healer.model.snapshot import Kind
 from healer.model.text import some
 from healer.policy.rules import RulePolicy
@@ -63,5 +63,5 @@ def _machines_would_die(fleet: Fleet) -> Hold | None:
             "Or move the workloads and end those machines first.",
         )
     if not fleet.snapshot.has(Kind.NODES):
-        return Hold(Reason.SOURCE_UNAVAILABLE, "The Nodes were not all read", "Run `healer doctor`.")
+        return unread("The Nodes were not all read")
     return listing_doubt(fleet, fleet.karpenter.provider)

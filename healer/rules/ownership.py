@@ -4,7 +4,7 @@ from healer.model import proof
 from healer.model.fleet import Fleet
 from healer.model.machines import Machine, cloud_of
 from healer.model.objects import NodeClaim
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unknown, unread
 from healer.model.snapshot import Kind
 from healer.model.text import some
 
@@ -26,12 +26,10 @@ def listing_doubt(fleet: Fleet, cloud: str | None) -> Hold | None:
     scopes = sorted(scope for scope in fleet.snapshot.views if cloud in (None, cloud_of(scope)))
     if not scopes:
         return Hold(Reason.MACHINE_UNKNOWN, "No region or resource group is known to look in", _NAME_THE_PLACES)
-    if unread := [scope for scope in scopes if fleet.snapshot.views[scope].error]:
-        return Hold(Reason.MACHINE_UNKNOWN, f"{some(unread)} could not be listed", "Run `healer doctor`.")
+    if failed := [scope for scope in scopes if fleet.snapshot.views[scope].error]:
+        return unknown(f"{some(failed)} could not be listed")
     if unlisted := [host.ref.name for host in proof.witnesses(fleet.managed) if host.key not in fleet.snapshot.listing]:
-        return Hold(
-            Reason.MACHINE_UNKNOWN, f"The cloud's listing omits the live {some(unlisted)}", "Run `healer doctor`."
-        )
+        return unknown(f"The cloud's listing omits the live {some(unlisted)}")
     return None
 
 
@@ -50,7 +48,7 @@ def machine_could_exist(fleet: Fleet, claim: NodeClaim) -> Hold | None:
     """A launch can succeed without its providerID ever being written to the claim."""
     cloud = _CLOUDS.get(claim.node_class.kind)
     if not fleet.snapshot.has(Kind.NODES, Kind.CLAIMS):
-        return Hold(Reason.SOURCE_UNAVAILABLE, "Not every Node and claim was read", "Run `healer doctor`.")
+        return unread("Not every Node and claim was read")
     if proof.is_young(fleet.by_key[f"claim/{claim.uid}"], fleet.now):
         return Hold(
             Reason.MACHINE_UNKNOWN, "In a claim's first 10 minutes the cloud may not show its machine yet", "Wait."
@@ -59,7 +57,7 @@ def machine_could_exist(fleet: Fleet, claim: NodeClaim) -> Hold | None:
         return doubt
     for scope, distrust in sorted(fleet.distrust.items()):
         if distrust and cloud in (None, cloud_of(scope)):
-            return Hold(Reason.MACHINE_UNKNOWN, f"In {scope}, {distrust}", "Run `healer doctor`.")
+            return unknown(f"In {scope}, {distrust}")
     if candidates := [machine.id.name for machine in unaccounted_machines(fleet) if could_own(claim, machine)]:
         return Hold(
             Reason.MACHINE_EXISTS,

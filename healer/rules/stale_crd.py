@@ -8,7 +8,7 @@ from healer.model.crds import Crd, fingerprint
 from healer.model.findings import Action, Finding, Remedy, Step
 from healer.model.fleet import Fleet
 from healer.model.objects import Object
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unread
 from healer.model.releases import FIELD_ARRIVALS, FIRST_WITH_V1, parse_version, show_version
 from healer.model.snapshot import Snapshot
 from healer.model.text import count, some
@@ -118,7 +118,7 @@ def _migration(fleet: Fleet, crd: Crd) -> tuple[list[Action], Hold | None]:
     actions = [Action.REWRITE_OBJECTS, *([Action.TRIM_STORED_VERSIONS] if crd.stored != (crd.storage,) else [])]
     unconverted = fleet.snapshot.unconverted.get(crd.name)
     if unconverted is None:
-        return actions, Hold(Reason.SOURCE_UNAVAILABLE, "Its objects were not all read", "Run `healer doctor`.")
+        return actions, unread("Its objects were not all read")
     return actions, needs_conversion(unconverted) if unconverted else None
 
 

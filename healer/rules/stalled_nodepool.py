@@ -23,9 +23,10 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
         ready = pool.condition("Ready")
         unready = ready if ready and ready.status != "True" else None
         no_types = _no_types_events(fleet, pool)
-        cause = missing_crd_cause(fleet) or node_class_cause(fleet, pool)
+        cause = node_class_cause(fleet, pool)
         if cause is None and no_types:
             cause = Cause("no instance type meets its requirements", "Loosen the pool's requirements or minValues.")
+        cause = cause or missing_crd_cause(fleet)
         if cause is None and unready:
             cause = Cause(f"it is {shorten(str(unready), 200)}", f"Look at {evidence.describe_command(pool)}.")
         if cause is None:

@@ -10,7 +10,7 @@ from healer.model.hosts import Host
 from healer.model.ledger import HOUR
 from healer.model.machines import State
 from healer.model.objects import NodeClaim
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unread
 from healer.model.snapshot import Kind
 from healer.policy.rules import RulePolicy
 from healer.rules import evidence
@@ -32,15 +32,17 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             # Past an hour it is a stuck deletion, unless healer can end it.
             if finding.steps or fleet.now - claim.deleted < HOUR:
                 yield finding
-        elif host.pool in looping and claim.provider_id and not claim.is_true("Registered"):
-            hold = Hold(
-                Reason.LAUNCH_LOOP,
-                f"Machines of pool {host.pool} keep failing, so deleting this claim would only speed up the loop",
-                "Fix the pool's launch-loop finding first.",
-            )
-            yield replace(finding, hold=hold)
+        elif claim.provider_id and not claim.is_true("Registered"):
+            yield replace(finding, hold=_loop_hold(fleet, host, is_looping=host.pool in looping))
         else:
             yield finding
+
+
+def _loop_hold(fleet: Fleet, host: Host, *, is_looping: bool) -> Hold | None:
+    if is_looping:
+        message = f"Machines of pool {host.pool} keep failing, so deleting this claim would only speed up the loop"
+        return Hold(Reason.LAUNCH_LOOP, message, "Fix the pool's launch-loop finding first.")
+    return None if fleet.snapshot.has(Kind.EVENTS) else unread("Without the Events, its pool could be in a launch loop")
 
 
 def _stranded(fleet: Fleet, host: Host, claim: NodeClaim) -> Finding:

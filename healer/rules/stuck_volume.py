@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from healer.model.findings import Action, Finding, Impact, Remedy, Step
 from healer.model.fleet import Fleet
 from healer.model.objects import VolumeAttachment
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Hold, Reason, unknown, unread
 from healer.model.snapshot import Kind
 from healer.model.text import shorten, some
 from healer.policy.rules import RulePolicy
@@ -43,7 +43,7 @@ def name_in_use(fleet: Fleet, node_name: str) -> Hold | None:
     snapshot = fleet.snapshot
     pods, machines = snapshot.pods.get(node_name), snapshot.namesakes.get(node_name)
     if pods is None or not snapshot.has(Kind.NODES, Kind.CLAIMS):
-        return Hold(Reason.SOURCE_UNAVAILABLE, "Its pods and the claims were not all read", "Run `healer doctor`.")
+        return unread("Its pods and the claims were not all read")
     users = [
         *([f"Node/{node_name}"] if node_name in fleet.nodes else []),
         *(f"Pod/{pod.full_name}" for pod in pods),
@@ -55,5 +55,5 @@ def name_in_use(fleet: Fleet, node_name: str) -> Hold | None:
     distrust = next((text for _, text in sorted(fleet.distrust.items()) if text), None)
     if machines is None or distrust:
         why = distrust or "no cloud could be asked"
-        return Hold(Reason.MACHINE_UNKNOWN, f"A machine named {node_name} may exist: {why}", "Run `healer doctor`.")
+        return unknown(f"A machine named {node_name} may exist: {why}")
     return None

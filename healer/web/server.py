@@ -47,10 +47,14 @@ def serve(host: str, port: int, routes: Mapping[str, Callable[[], Answer]]) -> I
         def log_message(self, format: str, *args: object) -> None:
             pass
 
+    is_everywhere = not host and socket.has_dualstack_ipv6()
+
     class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        address_family = socket.AF_INET6 if ":" in host or is_everywhere else socket.AF_INET
 
         def server_bind(self) -> None:
+            if is_everywhere:  # a pod's address may be of either family
+                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
             TCPServer.server_bind(self)  # HTTPServer's own would also wait for a reverse DNS look-up
 
     try:

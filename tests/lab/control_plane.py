@@ -63,7 +63,7 @@ def kubeconfig(server: str, ca: Path, token: str, name: str = "lab") -> dict:
 class ControlPlane:
     def __init__(self, directory: Path, certs: Certs):
         self.directory, self.certs = directory, certs
-        self.tokens = {user: secrets.token_hex(16) for user in ("admin", "healer", "nobody")}
+        self.tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody")}
         self.audit_log = directory / "audit.log"
         self.admin_kubeconfig = directory / "admin.kubeconfig"
         self._children: dict[str, Child] = {}

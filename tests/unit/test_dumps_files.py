@@ -168,7 +168,7 @@ def test_a_broken_file_in_a_folder_is_not_skipped(tmp_path):
         ("apiVersion: v1\nitems:\n- kind: Node\n  metadata:\n", "line 4: the list is cut off"),
         ("Reservations:\n- Instances: []\n  ReservationId: r-1\n- Instances: []\n", "line 4: the list is cut off"),
         ("kind: Node\n---\nkind: Node\nmetadata: a: b\n", "line 4: not valid YAML"),
-        ("kind: &a [x]\nitems: *a\n", "line 2: YAML aliases"),
+        ("kind: List\nitems: &a [*a]\n", "line 2: its YAML aliases"),
         ("[" * 100_000, "line 1: the JSON is nested too deeply"),
         (b"\x89PNG\x81", "byte 4: it is not text"),
         (b"PK\x03\x04", "byte 0: this is an archive"),
