@@ -1,0 +1,61 @@
+# healer's built-in policy, written out. Your own file needs only what differs from it.
+# Check a file with `healer policy check FILE`; docs/policy.md explains every key.
+version: 1
+
+# true stops all acting. Findings are still reported.
+paused: false
+
+# mode: heal, report or disabled. after: how long the fault must have lasted.
+# Each rule also takes `overrides`, a list of label selectors with settings of their own.
+rules:
+  # Clean-ups. The machine is proven gone, so nothing that runs can be hurt.
+  ghost-node: {mode: heal, after: 30s}
+  orphaned-nodeclaim: {mode: heal, after: 2m}
+
+  # Disruptions. These end a machine that still exists, so they obey the limits and windows below.
+  stranded-nodeclaim: {mode: heal, after: 20m}
+  not-ready-node:
+    mode: heal
+    after: 20m
+    escalateAfter: 10m          # how long the drain may take before the machine is terminated
+    ignorePodProtection: false  # true overrides do-not-disrupt and PodDisruptionBudgets
+    conditions:
+      - {type: Ready, status: ["False", "Unknown"]}
+  unclaimed-node: {mode: report, after: 15m}
+  uninitialized-node: {mode: report, after: 30m}
+  duplicate-nodeclaim: {mode: report, after: 5m}
+  leaked-instance: {mode: report, after: 30m}
+
+  # Leftovers.
+  stuck-deletion: {mode: report, after: 1h}
+  stuck-volume: {mode: report, after: 10m}
+
+  # Karpenter's API and its pools.
+  missing-crd: {mode: heal, after: 5m}
+  unreadable-crd: {mode: report, after: 0s}
+  stale-crd: {mode: report, after: 0s}
+  launch-loop: {mode: report, after: 0s}
+  stalled-nodepool: {mode: report, after: 10m}
+
+limits:
+  # The breaker opens for a pool, a zone or the cluster when its unhealthy machines exceed both of these,
+  # or when it has two or more nodes and none is Ready.
+  unhealthyPercent: 25
+  unhealthyFloor: 3
+  breakerCooldown: 10m
+  concurrentDisruptions: 3
+  concurrentDisruptionsPerPool: 1
+  disruptionsPerHour: 10
+  cleanupsPerPass: 500
+
+# Disruptions start only inside a window. No window means always.
+windows: []
+
+karpenter:
+  # version: 1.7.1              # only where it cannot be seen, as on managed AKS
+  selector: app.kubernetes.io/name=karpenter
+
+crds:
+  # Where a missing CRD comes from, in order. By default nothing is downloaded.
+  sources:
+    - type: backup

@@ -1,0 +1,151 @@
+"""Snapshots built from a few words about each machine, for testing the pure layers."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from healer.model import names
+from healer.model.durations import parse_duration
+from healer.model.machines import CloudView, Machine, State, parse_provider_id
+from healer.model.objects import ClassRef, Condition, Node, NodeClaim, NodePool, Pod
+from healer.model.snapshot import Snapshot, Source
+from healer.plan.planner import make_plan
+from healer.policy.load import parse_policy
+
+NOW = datetime(2026, 6, 3, 12, tzinfo=UTC)  # a Wednesday
+
+
+def ago(age):
+    return NOW - parse_duration(age)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    number: int
+    cloud: str = "aws"
+    pool: str = "default"
+    zone: str = "a"
+    age: str = "3h"
+    node: bool = True
+    claim: bool = True
+    launched: bool = True
+    ready: str = "True"
+    since: str = "2h"
+    heartbeat: str | None = None  # by default fresh if Ready, and else as old as `since`
+    state: State = State.RUNNING  # the direct look-up's answer
+    ending: bool = False
+    listed: bool = True
+    cluster: str = "prod"
+    karpenter: bool = True
+    initialized: bool = True
+    used: bool = True
+    deleted: str | None = None
+    pods: int = 1
+    protected: bool = False
+    ignored: str | None = None  # "node" or "claim"
+    labels: dict = field(default_factory=dict)
+
+    @property
+    def name(self):
+        return f"node-{self.number}"
+
+    @property
+    def id(self):
+        if not self.launched:
+            return None
+        vm = f"azure:///subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/vm-{self.number}"
+        return parse_provider_id(f"aws:///us-east-1{self.zone}/i-{self.number:08x}" if self.cloud == "aws" else vm)
+
+    @property
+    def beat(self):
+        return self.heartbeat or ("5s" if self.ready == "True" else self.since)
+
+    def common(self, kind):
+        pool = {names.POOL_LABEL: self.pool} if self.karpenter else {}
+        return {
+            "name": f"{kind}-{self.number}",
+            "uid": f"{kind}-uid-{self.number}",
+            "created": ago(self.age),
+            "deleted": self.deleted and ago(self.deleted),
+            "finalizers": (names.FINALIZER,) if self.karpenter else (),
+            "labels": pool | {names.ZONE_LABEL: self.zone} | self.labels,
+            "annotations": {names.IGNORE: "true"} if self.ignored == kind else {},
+            "provider_id": self.id.key if self.id else "",
+            "machine": self.id,
+        }
+
+    def as_node(self):
+        return Node(**self.common("node"), conditions=(Condition("Ready", self.ready, ago(self.since)),))
+
+    def as_claim(self):
+        stages = {"Registered": self.launched, "Initialized": self.launched and self.initialized}
+        return NodeClaim(
+            **self.common("claim"),
+            conditions=tuple(
+                Condition(kind, "True" if done else "Unknown", ago(self.age)) for kind, done in stages.items()
+            ),
+            node_name=self.name if self.launched else "",
+            node_class=ClassRef("default", "EC2NodeClass" if self.cloud == "aws" else "AKSNodeClass"),
+            requests={"cpu": "1"},
+            last_pod_event=ago("1h") if self.used else None,
+        )
+
+    def as_machine(self):
+        known = {"karpenter": self.karpenter, "clusters": (self.cluster,), "pool": self.pool, "launched": ago(self.age)}
+        is_known = self.state not in (State.NOT_FOUND, State.UNKNOWN)
+        return Machine(self.id, self.state, str(self.state), self.ending, **known if is_known else {})
+
+    def as_pods(self):
+        marks = {names.DO_NOT_DISRUPT: "true"} if self.protected else {}
+        return tuple(
+            Pod(name=f"{self.name}-{n}", uid=f"{self.name}-{n}", created=NOW, namespace="default", annotations=marks)
+            for n in range(self.pods)
+        )
+
+
+def sketches(*groups):
+    """From pairs of how many, and what they are like."""
+    kinds = [options for number, options in groups for _ in range(number)]
+    return [Sketch(number, **options) for number, options in enumerate(kinds)]
+
+
+def snapshot_of(machines, **fields):
+    launched = [each for each in machines if each.launched]
+    scopes = sorted({each.id.scope for each in launched})
+    with_node = [each for each in launched if each.node]
+    answers = {each.id.key: (each, each.as_machine()) for each in launched}
+    snapshot = Snapshot(
+        now=NOW,
+        sources=tuple(map(Source, scopes)),
+        nodes=tuple(each.as_node() for each in with_node),
+        claims=tuple(each.as_claim() for each in machines if each.claim and each.karpenter),
+        pools=tuple(
+            NodePool(name=pool, uid=pool, created=ago("9d")) for pool in sorted({each.pool for each in machines})
+        ),
+        heartbeats={each.name: ago(each.beat) for each in with_node},
+        pods={each.name: each.as_pods() for each in with_node},
+        views=dict.fromkeys(scopes, CloudView()),
+        listing={key: machine for key, (each, machine) in answers.items() if each.listed and machine.exists},
+        lookups={key: machine for key, (_, machine) in answers.items()},
+    )
+    return replace(snapshot, **fields)
+
+
+def policy_of(data=None):
+    return parse_policy(json.dumps(data or {}).encode(), "policy")
+
+
+def plan_of(snapshot, policy=None):
+    policy = policy_of(policy) if not hasattr(policy, "limits") else policy
+    return make_plan(policy.fleet(snapshot), policy)
+
+
+def second_plan(snapshot, policy=None):
+    """Of the pass after one that saw the same, and only took notes."""
+    return plan_of(replace(snapshot, ledger=plan_of(snapshot, policy).ledger), policy)
+
+
+def verdicts(plan):
+    return {each.finding.object.name: str(each.hold.reason if each.hold else each.outcome) for each in plan.decisions}

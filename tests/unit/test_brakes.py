@@ -1,0 +1,190 @@
+import json
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from healer.kube.state import decode_state, encode_state
+from healer.model.findings import Decision, Outcome
+from healer.model.ledger import Disruption, Installation, Ledger, Standing, Streak
+from healer.model.machines import State
+from healer.model.reasons import Hold, Reason
+from healer.plan import history, windows
+from healer.plan.budget import MOST_PER_HOUR, with_charge
+from tests.unit.clusters import NOW, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
+
+SICK = {"ready": "Unknown"}
+WIDE = {"concurrentDisruptions": 99, "concurrentDisruptionsPerPool": 99}
+
+
+def charge(number, age, **fields):
+    usual = {"key": f"gone-{number}", "name": "gone", "rule": "not-ready-node", "uids": ("gone",), "pool": "default"}
+    return Disruption(at=ago(age), **usual | fields)
+
+
+@pytest.mark.parametrize(
+    ("groups", "is_open"),
+    [
+        ([(1, {}), (3, SICK)], False),  # at the floor
+        ([(12, {}), (4, SICK)], False),  # at the percentage
+        ([(11, {}), (4, SICK)], True),
+        ([(2, SICK)], True),
+        ([(1, SICK)], False),
+        ([(1, {}), (2, SICK), (2, {"node": False})], True),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": State.GONE})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": State.UNKNOWN})], True),
+        ([(1, {}), (1, SICK), (9, {"node": False, "launched": False, "age": "4m"})], False),
+        ([(2, SICK), (9, SICK | {"state": State.GONE})], True),
+    ],
+)
+def test_when_the_breaker_opens(groups, is_open):
+    assert ("pool default" in plan_of(snapshot_of(sketches(*groups))).ledger.breakers) == is_open
+
+
+def test_a_disabled_rule_does_not_hide_its_faults_from_the_breaker():
+    snapshot = snapshot_of(sketches((1, {}), (1, SICK), (4, {"node": False})))
+    assert verdicts(plan_of(snapshot, {"rules": {"stranded-nodeclaim": {"mode": "off"}}})) == {"node-1": "BreakerOpen"}
+
+
+@pytest.mark.parametrize(("age", "verdict"), [("59m", "BreakerOpen"), ("61m", "planned")])
+def test_machines_replaced_in_the_last_hour_count_as_unhealthy(age, verdict):
+    ledger = Ledger(disruptions=tuple(charge(number, age, unhealthy=True) for number in range(3)))
+    assert verdicts(plan_of(snapshot_of(sketches((5, {}), (1, SICK)), ledger=ledger))) == {"node-5": verdict}
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({}, {"planned": 3, "PoolLimit": 2, "ConcurrencyLimit": 1}),
+        ({"concurrentDisruptions": 9}, {"planned": 3, "PoolLimit": 3}),
+        (WIDE | {"disruptionsPerHour": 4}, {"planned": 4, "HourlyLimit": 2}),
+    ],
+)
+def test_a_dry_run_spends_the_budget_as_a_healing_pass_would(limits, expected):
+    groups = [(number, {"pool": pool} | kind) for pool in "abc" for number, kind in ((8, {}), (2, SICK))]
+    assert Counter(verdicts(plan_of(snapshot_of(sketches(*groups)), {"limits": limits})).values()) == expected
+
+
+def test_a_disruption_is_under_way_for_an_hour_at_most_and_its_machine_is_charged_once():
+    machines = sketches((8, {}), (1, SICK | {"deleted": "61m"}), (1, SICK))
+    for age, neighbour in (("59m", "PoolLimit"), ("61m", "planned")):
+        ledger = Ledger(disruptions=(charge(0, age, key=machines[8].id.key, uids=("node-uid-8",)),))
+        assert verdicts(plan_of(snapshot_of(machines, ledger=ledger))) == {"node-8": "planned", "node-9": neighbour}
+
+
+def test_a_charge_that_led_to_nothing_is_no_free_pass_later():
+    machines, no_budget = sketches((8, {}), (1, SICK)), {"limits": {"disruptionsPerHour": 0}}
+    stale = Ledger(disruptions=(charge(0, "2h", key=machines[8].id.key, uids=("node-uid-8",)),))
+    assert verdicts(plan_of(snapshot_of(machines, ledger=stale), no_budget)) == {"node-8": "HourlyLimit"}
+
+    recent = Ledger(disruptions=(replace(stale.disruptions[0], at=ago("5m")),))
+    recovered = plan_of(snapshot_of(sketches((9, {})), ledger=recent)).ledger
+    assert verdicts(plan_of(snapshot_of(machines, ledger=recovered), no_budget)) == {"node-8": "HourlyLimit"}
+
+
+def test_two_passes_must_be_in_a_row():
+    stranded, whole = (snapshot_of(sketches((1, {}), (1, {"node": node}))) for node in (False, True))
+    assert verdicts(second_plan(stranded)) == {"claim-1": "planned"}
+    interrupted = plan_of(replace(whole, ledger=plan_of(stranded).ledger)).ledger
+    assert verdicts(plan_of(replace(stranded, ledger=interrupted))) == {"claim-1": "SeenOnce"}
+
+
+@pytest.mark.parametrize(
+    ("replacements", "verdict"),
+    [([], "ReplacementLoop"), ([(1, {"age": "10m"})], "ReplacementLoop"), ([(1, {"age": "2h"})], "planned")],
+)
+def test_a_replacement_that_stays_healthy_ends_the_loop(replacements, verdict):
+    ledger = Ledger(streaks={"default": Streak(fault="became NotReady", length=3, at=ago("150m"), newest=ago("3h"))})
+    machines = sketches((1, SICK | {"age": "2h", "since": "1h"}), (4, {}), *replacements)
+    assert verdicts(plan_of(snapshot_of(machines, ledger=ledger))) == {"node-0": verdict}
+
+
+def test_many_failures_of_one_generation_are_no_loop():
+    plan = plan_of(snapshot_of(sketches((20, {}), (5, SICK))), {"limits": WIDE})
+    ledger = plan.ledger
+    for decision in plan.decisions:
+        ledger = with_charge(ledger, decision.finding, decision.finding.host, plan.fleet, NOW, None)
+    assert (len(plan.planned), ledger.streaks["default"].length) == (5, 1)
+
+
+def at(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("window", "inside", "outside"),
+    [
+        (
+            {"days": ["Fri"], "from": "22:00", "to": "02:00"},
+            ["06-05T22:00", "06-06T01:59"],
+            ["06-05T01:00", "06-06T02:00", "06-06T22:30"],
+        ),
+        (
+            {"from": "09:00", "to": "17:00", "timezone": "Europe/Berlin"},
+            ["01-05T08:00", "07-06T07:00"],
+            ["01-05T07:59", "07-06T15:00"],
+        ),
+        # The hour that spring skips, and the one that autumn repeats.
+        (
+            {"from": "02:00", "to": "03:00", "timezone": "Europe/Berlin"},
+            ["10-25T00:30", "10-25T01:30"],
+            ["03-29T00:59", "03-29T01:00"],
+        ),
+        ({"days": ["Sun"]}, ["06-07T00:00", "06-07T23:59"], ["06-08T00:00"]),
+    ],
+)
+def test_windows_follow_their_own_wall_clock(window, inside, outside):
+    parsed = policy_of({"windows": [window]}).windows
+    assert [text for text in inside + outside if windows.is_open(parsed, at(f"2026-{text}"))] == inside
+
+
+def test_the_next_opening_skips_an_hour_that_does_not_exist():
+    parsed = policy_of(
+        {"windows": [{"days": ["Sun"], "from": "02:00", "to": "03:00", "timezone": "Europe/Berlin"}]}
+    ).windows
+    assert windows.next_opening(parsed, at("2026-03-28T12:00")) == at("2026-04-05T00:00")
+
+
+def stored(text):
+    return decode_state({"metadata": {"namespace": "healer"}, "data": {"state.json": text}})
+
+
+def test_a_version_1_state_opens_whole():
+    text = (Path(__file__).parents[1] / "fixtures" / "state-v1.json").read_text()
+    state = stored(text)
+    assert state.damage is None and json.loads(encode_state(state.ledger)) == json.loads(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "{", "[]", "{}", '{"version": "1"}', '{"version": 1, "observedAt": "2026-01-01T00:00:00"}']
+)
+def test_damaged_state_is_never_taken_for_a_first_run(text):
+    assert "is damaged" in stored(text).damage
+
+
+def test_a_pause_in_a_newer_format_is_still_obeyed():
+    state = stored('{"version": 2, "pause": {"reason": "r", "by": "b", "at": "2026-01-01T00:00:00Z"}}')
+    assert "newer healer" in state.damage and state.ledger.pause.reason == "r"
+
+
+def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
+    groups = [
+        (12, SICK | {"pool": f"pool-{number:0>50}", "cloud": "azure", "ignored": "claim"}) for number in range(250)
+    ]
+    plan = plan_of(snapshot_of(sketches(*groups)))
+    ledger = replace(
+        plan.ledger, installation=Installation(standing=Standing.POD, healer_version="1", policy="x" * 50_000)
+    )
+    for number, decision in enumerate(plan.decisions[: MOST_PER_HOUR + 100]):
+        moment = NOW - timedelta(hours=number >= MOST_PER_HOUR)
+        ledger = with_charge(ledger, decision.finding, decision.finding.host, plan.fleet, moment, "someone@example.com")
+    failed = [Decision(each.finding, Outcome.FAILED, Hold(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions]
+    ledger = history.with_notices(history.with_history(ledger, plan, failed), plan, failed)
+
+    assert len(encode_state(ledger)) < 500_000
+    assert "cluster" in ledger.breakers

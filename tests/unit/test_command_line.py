@@ -1,0 +1,89 @@
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from healer.cli import options
+from healer.cli.app import app
+from healer.cli.settings import Settings, load_settings
+from healer.model.findings import Action
+from healer.model.reasons import Reason
+from healer.policy.load import parse_policy
+from healer.policy.rules import DEFAULTS
+from healer.telemetry import metrics
+from tests.lab.command import HEALER
+
+ROOT = Path(__file__).parents[2]
+COMMANDS = [
+    "demo",
+    "report",
+    "run",
+    "heal",
+    "explain",
+    "snapshot",
+    "doctor",
+    "status",
+    "pause",
+    "resume",
+    "policy check",
+]
+
+
+def healer(*args, **env):
+    return subprocess.run(
+        [HEALER, *args], env={"PATH": os.environ["PATH"]} | env, capture_output=True, text=True, check=False
+    )
+
+
+@pytest.mark.parametrize("args", [["--help"], ["demo"]])
+def test_help_and_the_demo_import_no_sdk(args):
+    result = healer(*args, PYTHONPROFILEIMPORTTIME="1")
+    assert result.returncode == 0 and "typer" in result.stderr
+    assert not re.search(r"\| +(kubernetes_asyncio|botocore|azure)\b", result.stderr)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_commands_help_has_an_example(command):
+    assert f"Examples:\n    healer {command}" in CliRunner().invoke(app, [*command.split(), "--help"]).stdout
+
+
+def test_the_shell_completes_commands_and_flags():
+    def complete(line):
+        return healer(_HEALER_COMPLETE="complete_bash", COMP_WORDS=line, COMP_CWORD=str(line.count(" "))).stdout.split()
+
+    assert complete("healer re") == ["report", "resume"]
+    assert complete("healer run --on") == ["--once"]
+
+
+def test_every_setting_is_a_flag_that_wins_over_its_variable(monkeypatch):
+    assert {*options.CLUSTER, *options.CLOUDS, *options.NOTIFYING, *options.LOOP} == {
+        *Settings.model_fields,
+        "kubeconfig",
+    }
+    monkeypatch.setenv("HEALER_CLUSTER_NAME", "variable")
+    monkeypatch.setenv("HEALER_AWS_REGIONS", "eu-west-1, us-east-2")
+    settings = load_settings({"cluster_name": "flag"})
+    assert (settings.cluster_name, settings.scopes) == ("flag", {"aws/eu-west-1", "aws/us-east-2"})
+
+
+def test_the_manual_names_every_stable_name():
+    reference, rules = ((ROOT / "docs" / page).read_text() for page in ("reference.md", "rules.md"))
+    variables = [f"HEALER_{name.upper()}" for name in Settings.model_fields]
+    names = [*variables, *Reason, *Action, *metrics.GAUGES, *metrics.COUNTERS, *metrics.HISTOGRAMS]
+    assert [name for name in names if f"`{name}`" not in reference] == []
+    rows = [f"[{rule}](#{rule}) | {mode}, {after} |" for rule, (mode, after, _) in DEFAULTS.items()]
+    assert [row for row in rows if row not in rules] == []
+
+
+def test_the_policies_in_the_manual_are_valid():
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "policy.md").read_text(), re.DOTALL)
+    assert len([parse_policy(example.encode(), "docs/policy.md") for example in examples]) >= 3
+
+
+def test_the_readme_shows_what_the_demo_prints():
+    (shown,) = re.findall(r"\$ healer demo\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    printed = healer("demo").stdout
+    assert [part for part in shown.split("...\n") if part.strip() not in printed] == []

@@ -1,0 +1,204 @@
+"""What holds for every cluster, policy and failure. The oracles read the sketches, not healer's own judgement."""
+
+from collections import Counter
+from dataclasses import replace as resketch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from healer.model.findings import Action, Outcome, Remedy
+from healer.model.machines import CloudView, State
+from healer.model.reasons import Reason
+from healer.model.snapshot import Kind
+from healer.policy.rules import DEFAULTS
+from tests.unit.clusters import Sketch, plan_of, policy_of, second_plan, snapshot_of
+
+pytestmark = pytest.mark.property
+
+FORCING = {Action.TAINT, Action.FORCE_DELETE_PODS, Action.DELETE_NODE, Action.REMOVE_FINALIZER}
+ONLY_A_LIMIT = {Reason.HOURLY_LIMIT, Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT}
+CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
+
+
+def mostly(usual, *others):
+    return st.sampled_from([usual] * (2 * len(others) + 1) + list(others))
+
+
+PLACE = {"cloud": mostly("aws", "azure"), "pool": mostly("one", "two"), "zone": mostly("a", "b")}
+FAULTS = [
+    {"ready": "Unknown"},
+    {"ready": "Unknown", "state": State.GONE},
+    {"ready": "Unknown", "state": State.NOT_FOUND},
+    {"ready": "False", "heartbeat": "5s", "deleted": "2h"},
+    {"ready": "Unknown", "claim": False},
+    {"node": False},
+    {"node": False, "state": State.NOT_FOUND},
+    {"node": False, "claim": False},
+    {"node": False, "launched": False},
+    {"node": False, "launched": False, "deleted": "2h"},
+    {"claim": False},
+    {"initialized": False},
+    {"used": False, "pods": 0},
+]
+TWISTS = [
+    *({"state": state} for state in State),
+    *({"ignored": kind} for kind in ("node", "claim")),
+    {"age": "5m", "since": "1m"},
+    {"heartbeat": "30s"},
+    {"ready": "True"},
+    {"ending": True},
+    {"listed": False},
+    {"cluster": "other"},
+    {"karpenter": False},
+    {"deleted": "2h"},
+    {"pods": 0},
+    {"protected": True},
+    {"labels": CONTROL_PLANE},
+]
+
+
+@st.composite
+def clusters(draw):
+    machines = [Sketch(number, **draw(st.fixed_dictionaries(PLACE))) for number in range(draw(st.integers(0, 8)))]
+    for number in range(100, 100 + draw(st.integers(1, 6))):
+        options = draw(st.fixed_dictionaries(PLACE)) | draw(st.sampled_from(FAULTS))
+        for twist in draw(st.lists(st.sampled_from(TWISTS), max_size=2)):
+            options |= twist
+        machines.append(Sketch(number, **options))
+    return machines
+
+
+@st.composite
+def policies(draw):
+    settings = st.fixed_dictionaries({"mode": mostly("heal", "report", "disabled"), "after": mostly("0s", "30m")})
+    shared, odd_one = draw(settings), draw(st.sampled_from(list(DEFAULTS)))
+    rules = {rule: {"mode": "heal", "after": shared["after"]} for rule in DEFAULTS} | {odd_one: draw(settings)}
+    rules["not-ready-node"] |= {
+        "escalateAfter": draw(mostly("10m", "0s")),
+        "ignorePodProtection": draw(mostly(False, True)),
+    }
+    keys = (
+        "concurrentDisruptions",
+        "concurrentDisruptionsPerPool",
+        "disruptionsPerHour",
+        "cleanupsPerPass",
+        "unhealthyFloor",
+    )
+    return policy_of({"rules": rules, "limits": {key: draw(mostly(9, 0, 1, 2)) for key in keys}})
+
+
+def sketch_behind(decision, machines):
+    host = decision.finding.host
+    return next(each for each in machines if (each.id.key if each.id else f"claim/claim-uid-{each.number}") == host.key)
+
+
+def is_alive(sketch):
+    return sketch.node and sketch.launched and (sketch.ready == "True" or sketch.beat in ("5s", "30s", "1m"))
+
+
+def actions_of(plan):
+    return {(each.finding.host.key, step.action, step.target) for each in plan.planned for step in each.steps}
+
+
+@given(clusters(), policies())
+def test_no_plan_breaks_a_safety_rule(machines, policy):
+    witnesses = [each for each in machines if each.cloud == "aws" and is_alive(each) and not each.labels]
+    is_trustworthy = witnesses and all(each.state not in (State.NOT_FOUND, State.UNKNOWN) for each in witnesses)
+    for decision in second_plan(snapshot_of(machines), policy).planned:
+        sketch, actions = sketch_behind(decision, machines), {step.action for step in decision.steps}
+        settings = policy.by_rule[decision.finding.rule].base
+        has_node = sketch.node and sketch.launched
+        assert sketch.number >= 100 and settings.mode == "heal"
+        assert not (has_node and (sketch.labels or sketch.ignored == "node"))
+        assert not (sketch.claim and sketch.karpenter and sketch.ignored == "claim")
+        if not sketch.launched:
+            assert actions == ({Action.REMOVE_FINALIZER} if sketch.deleted else {Action.DELETE_CLAIM})
+        elif actions & FORCING or decision.finding.remedy is Remedy.CLEANUP:
+            not_found_counts = sketch.age != "5m" and (sketch.cloud == "azure" or is_trustworthy)
+            assert sketch.state is State.GONE or (sketch.state is State.NOT_FOUND and not_found_counts)
+            assert not is_alive(sketch) and decision.steps[0].action is Action.CONFIRM_GONE
+        else:
+            assert sketch.karpenter and sketch.state in (State.RUNNING, State.STOPPED)
+            assert settings.ignore_pod_protection or not (has_node and sketch.protected and sketch.pods)
+        if Action.TERMINATE in actions:
+            assert sketch.cluster == decision_cluster(machines)
+            assert settings.ignore_pod_protection or not (is_alive(sketch) and sketch.pods)
+
+
+def decision_cluster(machines):
+    live = [each for each in machines if is_alive(each) and each.karpenter and not each.labels]
+    (name,) = {each.cluster for each in live if each.state in (State.RUNNING, State.STOPPED)}
+    return name
+
+
+@given(clusters(), policies())
+def test_no_plan_breaks_a_budget(machines, policy):
+    planned, limits = second_plan(snapshot_of(machines), policy).planned, policy.limits
+    pools = Counter(each.finding.host.pool for each in planned if each.finding.remedy is Remedy.DISRUPTION)
+    assert pools.total() <= min(limits.concurrent_disruptions, limits.disruptions_per_hour)
+    assert max(pools.values(), default=0) <= limits.concurrent_disruptions_per_pool
+    assert len(planned) - pools.total() <= limits.cleanups_per_pass
+    assert len({each.finding.host for each in planned}) == len(planned)
+
+
+def losses_of(snapshot):
+    fields = {
+        Kind.NODES: "nodes",
+        Kind.CLAIMS: "claims",
+        Kind.POOLS: "pools",
+        Kind.LEASES: "heartbeats",
+        Kind.PODS: "pods",
+    }
+    for kind in Kind:
+        emptied = {fields[kind]: type(getattr(snapshot, fields[kind]))()} if kind in fields else {}
+        yield replace(snapshot, unread=frozenset([kind]), **emptied)
+    for scope in snapshot.views:
+        rest = {
+            part: {key: m for key, m in getattr(snapshot, part).items() if m.id.scope != scope}
+            for part in ("listing", "lookups")
+        }
+        yield replace(snapshot, views=snapshot.views | {scope: CloudView("down")}, **rest)
+    for key, machine in snapshot.lookups.items():
+        yield replace(snapshot, lookups=snapshot.lookups | {key: type(machine)(machine.id, State.UNKNOWN, "down")})
+
+
+@given(clusters(), policies())
+def test_losing_a_source_never_adds_an_action(machines, policy):
+    snapshot = snapshot_of(machines)
+    snapshot = replace(snapshot, ledger=plan_of(snapshot, policy).ledger)
+    whole = plan_of(snapshot, policy)
+    # A place in a budget that one machine no longer takes may go to the next in line.
+    allowed = {
+        (each.finding.host.key, step.action, step.target)
+        for each in whole.decisions
+        if each.outcome is Outcome.PLANNED or (each.hold and each.hold.reason in ONLY_A_LIMIT)
+        for step in each.finding.steps
+    }
+    for damaged in losses_of(snapshot):
+        assert actions_of(plan_of(damaged, policy)) <= allowed, damaged.unread
+
+
+@given(clusters(), policies(), st.randoms())
+def test_the_order_of_the_input_does_not_matter(machines, policy, random):
+    def decided(order):
+        decisions = second_plan(snapshot_of(order), policy).decisions
+        return [
+            (each.finding.identity, each.finding.evidence, each.outcome, each.hold, each.steps) for each in decisions
+        ]
+
+    assert decided(random.sample(machines, len(machines))) == decided(machines)
+
+
+@given(clusters(), policies())
+def test_a_healed_cluster_plans_nothing(machines, policy):
+    for _ in range(len(machines) + 1):
+        acted_on = [sketch_behind(each, machines) for each in second_plan(snapshot_of(machines), policy).planned]
+        if not acted_on:
+            break
+        machines = [each for each in machines if each not in acted_on]
+    else:
+        raise AssertionError("healing never ends")
+    healthy = [resketch(Sketch(each.number), cloud=each.cloud, pool=each.pool) for each in machines]
+    assert second_plan(snapshot_of(healthy), policy).decisions == ()
