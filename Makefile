@@ -1,0 +1,37 @@
+# Each target makes the virtual environment that it needs. Python 3.11 or newer and make are enough.
+PYTHON ?= python3
+RUN := .venv/bin
+DEV := .venv-dev/bin
+
+.PHONY: demo test test-browser lint soak bench
+
+demo: .venv/installed
+	@$(RUN)/healer demo
+
+test: .venv-dev/installed
+	$(DEV)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+test-browser: .venv-dev/installed
+	$(DEV)/pytest -m browser
+
+lint: .venv-dev/installed
+	$(DEV)/ruff check healer tests
+	$(DEV)/ruff format --check healer tests
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+soak: .venv-dev/installed
+	HEALER_SOAK=1 $(DEV)/pytest -n auto --maxprocesses 4 -m 'soak or property'
+
+bench: .venv-dev/installed
+	$(DEV)/python -m tests.bench $(ARGS)
+
+# The hashed pins come first, so that what is tested is what the image runs.
+.venv/installed: EXTRAS :=
+.venv-dev/installed: EXTRAS := [dev]
+%/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --require-hashes -r requirements.txt
+	$*/bin/pip install --quiet --editable '.$(EXTRAS)'
+	$*/bin/python -m compileall -q healer
+	touch $@
