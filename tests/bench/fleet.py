@@ -78,6 +78,11 @@ class Fleet:
             numbers = range(start, min(start + 10 * _BATCH, count))
             self._put([manifests.pod(members[n % len(members)], n // len(members)) for n in numbers])
 
+    def count_pods(self) -> int:
+        """Through the API server, because etcd's gateway refuses to send so many keys."""
+        page = self.kube.request("GET", self.kube.path("Pod", None, "default") + "?limit=1")
+        return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
     def names(self, kind: str, namespace: str | None = None) -> set[str]:
         prefix = etcd_key({"kind": kind, "metadata": {"name": "", "namespace": namespace}}) + "/"
         return {key.removeprefix(prefix) for key in self.kube.etcd.revisions(prefix)}

@@ -106,7 +106,7 @@ def pods(bench: Bench) -> Iterator[Figure]:
         healthy = sorted(set(fleet.members) - set(ghosts), key=lambda each: each.number)
         fleet.add_pods(bench.sizes.pods - len(ghosts) * PODS_PER_GHOST, healthy)
         after = _repeated(bench, fleet, ghosts)
-        yield Figure(f"with {len(fleet.names('Pod', 'default')):,} pods", after)
+        yield Figure(f"with {fleet.count_pods():,} pods", after)
     yield at_most("time", after.cost.wall / before.cost.wall, 1.2)
     yield at_most("memory", after.cost.peak / before.cost.peak, _NOISE)
 
