@@ -53,10 +53,10 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
 
 def _no_types_events(fleet: Fleet, pool: NodePool) -> list[Event]:
     members = fleet.by_pool.get(pool.name, ())
-    return [
+    events = [
         event
         for event in fleet.snapshot.events
         if event.reason == NO_TYPES_EVENT and (event.about.kind, event.about.name) == ("NodePool", pool.name)
-        if fleet.now - event.last < _EVENT_IS_CURRENT
         if not any(claim.created > event.last for host in members for claim in host.claims)
     ]
+    return events if any(fleet.now - event.last < _EVENT_IS_CURRENT for event in events) else []

@@ -39,7 +39,7 @@ def test_all_is_well_takes_one_line_and_findings_fit_80_columns_with_the_worst_f
     assert (well.code, well.stdout) == (0, "prod: All is well: 2 nodes, 2 claims.\n")
 
     lab.machine(node=False, claim=False)
-    sick(lab, name="n" * 200, conditions={"Ready": ("Unknown", "1h", "Odd", "\x1b[2J[bold]cleared")})
+    sick(lab, name="n" * 200, reason="\x1b[2J[bold]cleared")
     ghost(lab, pods=5)
     table = lab.healer("report", "--fail-on-findings")
     assert table.code == 3 and max(map(len, table.stdout.splitlines())) <= 80

@@ -108,7 +108,8 @@ def test_sigterm_finishes_the_step_in_hand_and_releases_the_leases(lab):
 
     assert loop.process.wait().code == 0
     assert dead.pods() == [] and "deletionTimestamp" not in dead.node()["metadata"]
-    assert not any(lease["spec"].get("holderIdentity") for lease in lab.kube.list("Lease", "kube-system"))
+    leases = lab.kube.list("Lease", "kube-system", labelSelector="app.kubernetes.io/managed-by=healer")
+    assert [lease["spec"].get("holderIdentity") or None for lease in leases] == [None, None]
 
 
 def test_a_dry_run_loop_writes_nothing_and_does_not_keep_a_healing_one_from_working(lab):
