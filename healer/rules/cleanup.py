@@ -9,6 +9,11 @@ from healer.model.objects import Node, NodeClaim
 from healer.rules import evidence
 
 
+def cleared_with_its_node(claim: NodeClaim) -> str:
+    """The sighting by which the next pass knows a claim that a killed clean-up left behind."""
+    return f"ghost/{claim.uid}"
+
+
 def with_cleanup(finding: Finding, host: Host) -> Finding:
     objects: list[Node | NodeClaim] = [*host.nodes[:1], *host.claims]  # Node before claim
     removals = [

@@ -10,9 +10,10 @@ from healer.model.objects import Node
 from healer.model.reasons import Hold, Reason, unread
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
-from healer.policy.rules import RulePolicy
+from healer.policy.rules import RulePolicy, RuleSettings
+from healer.policy.values import Mode
 from healer.rules import evidence
-from healer.rules.cleanup import with_cleanup
+from healer.rules.cleanup import cleared_with_its_node, with_cleanup
 
 
 def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
@@ -21,11 +22,13 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
         if tainted and (host.kubelet_alive or host.exists):
             yield _came_back(fleet, host, tainted)
         elif host.node and host.state is State.GONE:
-            yield _ghost(fleet, host, host.node)
+            yield _ghost(fleet, host, host.node, rule.settings_for(host.labels))
 
 
-def _ghost(fleet: Fleet, host: Host, node: Node) -> Finding:
+def _ghost(fleet: Fleet, host: Host, node: Node, settings: RuleSettings) -> Finding:
     ready = node.condition("Ready")
+    since = ready.since if ready and ready.since else node.created
+    is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and fleet.now - since >= settings.after
     gone = "terminated" if host.machine and host.machine.state is State.GONE else "gone"
     has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in fleet.karpenter.known_faults
     finding = Finding(
@@ -39,11 +42,12 @@ def _ghost(fleet: Fleet, host: Host, node: Node) -> Finding:
             evidence.condition(fleet, node, "Ready"),
             *evidence.deletions(fleet, host),
         ),
-        since=ready.since if ready and ready.since else node.created,
+        since=since,
         advice=f"Look at it with `healer explain {node.name}`.",
         impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
         hold=_veto(fleet, host),
+        sightings={cleared_with_its_node(claim): since for claim in host.claims if is_due},
     )
     return with_cleanup(finding, host)
 

@@ -1,6 +1,7 @@
 """orphaned-nodeclaim: a claim with no Node, whose machine is gone."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from healer.model.findings import Finding
 from healer.model.fleet import Fleet
@@ -9,7 +10,7 @@ from healer.model.objects import NodeClaim
 from healer.model.snapshot import Kind
 from healer.policy.rules import RulePolicy
 from healer.rules import evidence
-from healer.rules.cleanup import with_cleanup
+from healer.rules.cleanup import cleared_with_its_node, with_cleanup
 
 
 def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
@@ -21,12 +22,16 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             continue
         if any(_may_have_a_node(fleet, each) for each in host.claims):
             continue
+        sighting = cleared_with_its_node(claim)
+        ghost_since = fleet.ledger.sightings.get(sighting)
         finding = Finding(
             object=claim.ref,
             host=host,
             summary="Its Node and its machine are both gone",
             evidence=(host.describe_machine(), "No Node has its providerID", *evidence.deletions(fleet, host)),
-            since=claim.deleted or claim.created,
+            since=ghost_since or claim.deleted or claim.created,
+            after=timedelta(0) if ghost_since else None,  # it has done its waiting as a ghost
+            sightings={sighting: ghost_since} if ghost_since else {},
             advice=f"Look at it with `healer explain {claim.name}`.",
         )
         yield with_cleanup(finding, host)

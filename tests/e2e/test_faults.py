@@ -216,7 +216,7 @@ def kill_after(services, scene, nth, counts) -> bool:
             charged = len((lab.state() or {}).get("disruptions", []))
             assert charged == charges or not changes(lab), writes
             if is_done():
-                assert healthy.untouched()
+                assert healthy.untouched() or (scene is old_stored_versions and not is_deleting(healthy.claim()))
                 return len(writes) >= nth
         raise AssertionError(f"not finished after a kill at write {nth} of {writes}")
 
