@@ -1,6 +1,7 @@
 """The commands and their help. Each imports its work only when it runs."""
 
 import contextlib
+import gc
 import io
 import sys
 from pathlib import Path
@@ -261,6 +262,8 @@ def policy_schema() -> int:
 
 
 def main() -> None:
+    # A pass makes millions of short-lived objects and few cycles. By default, looking for them took 40% of its time.
+    gc.set_threshold(100_000, 10, 10)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name from the cluster must not crash an ASCII terminal
             stream.reconfigure(errors="backslashreplace")

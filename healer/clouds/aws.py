@@ -28,9 +28,9 @@ _IDS_PER_CALL = 100
 _NOT_FOUND = "InvalidInstanceID.NotFound"
 _THROTTLED = ("RequestLimitExceeded", "EC2ThrottledException", "Throttling")
 _REFUSALS = ("OperationNotPermitted", "UnauthorizedOperation")
-# A quarter of EC2's burst and rate, which Karpenter shares: (calls, seconds).
-_RATES = {"terminate_instances": (12, 10)}
-_READ_RATE = (25, 5)
+# A fifth of EC2's burst and rate, which Karpenter shares: (calls, seconds).
+_RATES = {"terminate_instances": (10, 10)}
+_READ_RATE = (20, 5)
 
 
 class AwsError(ServiceError):

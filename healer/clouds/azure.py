@@ -27,8 +27,8 @@ T = TypeVar("T")
 _VM_IS_MISSING = ("ResourceNotFound", "NotFound")
 _SCALE_SET_IS_MISSING = "ParentResourceNotFound"
 _DELETE = "microsoft.compute/virtualmachines/delete"
-# A quarter of Resource Manager's and Compute's limits, which Karpenter shares: (calls, seconds).
-_RATES = {"get": (60, 10), "list": (75, 60), "delete": (50, 25)}
+# A fifth of Resource Manager's and Compute's limits, which Karpenter shares: (calls, seconds).
+_RATES = {"get": (40, 10), "list": (10, 10), "delete": (40, 25)}
 
 
 class AzureError(ServiceError):
