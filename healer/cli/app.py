@@ -1,5 +1,6 @@
 """The commands and their help. Each imports its work only when it runs."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -11,7 +12,7 @@ import typer
 
 from healer import __version__
 from healer.cli import options
-from healer.cli.options import CLOUDS, CLUSTER, LOOP, NOTIFYING, Flags, Format, PlainFormat, command
+from healer.cli.options import CLOUDS, CLUSTER, LOOP, NOTIFYING, Flags, Format, command
 
 
 def _examples(*lines: str) -> str:
@@ -153,7 +154,7 @@ def explain(
     more_paths: options.MorePaths = None,
     saved: options.Saved = None,
     context: options.Context = None,
-    output: options.PlainOutput = PlainFormat.TABLE,
+    output: options.Output = Format.TABLE,
 ) -> int:
     """Show everything about one machine, healthy or not."""
     from healer.cli import reporting
@@ -181,7 +182,7 @@ def doctor(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check only what reporting needs.")] = False,
     once: Annotated[bool, typer.Option("--once", help="Leave out what only the loop needs.")] = False,
     context: options.Context = None,
-    output: options.PlainOutput = PlainFormat.TABLE,
+    output: options.Output = Format.TABLE,
 ) -> int:
     """Check access to the cluster and the clouds, and name each missing permission."""
     from healer.cli import doctor as checks
@@ -191,7 +192,7 @@ def doctor(
 
 @app.command(epilog=_examples("healer status"))
 @command(CLUSTER)
-def status(flags: Flags, context: options.Context = None, output: options.PlainOutput = PlainFormat.TABLE) -> int:
+def status(flags: Flags, context: options.Context = None, output: options.Output = Format.TABLE) -> int:
     """Show the installation, its brakes and budget, and what it did lately."""
     from healer.cli import controls
 
@@ -264,6 +265,7 @@ def policy_schema() -> int:
 def main() -> None:
     # A pass makes millions of short-lived objects and few cycles. By default, looking for them took 40% of its time.
     gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)  # nor is there any point in looking on the way out
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name from the cluster must not crash an ASCII terminal
             stream.reconfigure(errors="backslashreplace")

@@ -79,7 +79,7 @@ def _check_name(plan: Plan, name: str) -> None:
 
 
 def _person_agrees(plan: Plan) -> bool:
-    print_finding(Screen(stderr=True), finding_report(plan.planned[0]), verbose=True)
+    print_finding(Screen(sys.stderr), finding_report(plan.planned[0]), verbose=True)
     print(
         f"\nTake these steps in {plan.fleet.snapshot.cluster.context or 'this cluster'}? [y/N] ",
         end="",

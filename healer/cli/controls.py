@@ -5,29 +5,25 @@ import asyncio
 from msgspec.structs import replace
 
 from healer.cli.invocation import Invocation
-from healer.cli.options import Flags, PlainFormat
-from healer.cli.printing import write
+from healer.cli.options import Flags, Format
+from healer.cli.printing import print_as
 from healer.cli.session import open_session
 from healer.errors import InputError
 from healer.kube.state import StateStore
 from healer.model.durations import parse_duration, stamp
 from healer.model.ledger import Ledger, Pause
 from healer.model.text import shorten
-from healer.report.document import as_json
 from healer.report.screen import Screen
 from healer.report.status import Status, print_status, read_status
 
 
-def status(flags: Flags, context: str | None, output: PlainFormat) -> int:
+def status(flags: Flags, context: str | None, output: Format) -> int:
     async def read() -> Status:
         async with open_session(Invocation.of(flags), context) as session:
             return await read_status(session.reader, session.store, session.namespace, session.policy)
 
     found = asyncio.run(read())
-    if output is PlainFormat.JSON:
-        write(as_json(found))
-    else:
-        print_status(Screen(), found)
+    print_as(found, print_status, output)
     return 1 if found.damage else 0
 
 

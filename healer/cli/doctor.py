@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
 from healer.cli.invocation import Invocation
-from healer.cli.options import Flags, PlainFormat
-from healer.cli.printing import progress, write
+from healer.cli.options import Flags, Format
+from healer.cli.printing import print_as, progress
 from healer.cli.session import Session, open_session
 from healer.errors import ServiceError
 from healer.kube import permissions
@@ -18,7 +18,7 @@ from healer.model.permissions import Permission
 from healer.model.text import count, some
 from healer.observe.crd_sources import helm_namespace
 from healer.plan.request import Request
-from healer.report.document import SCHEMA_VERSION, as_json
+from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 from healer.tasks import all_of
 
@@ -42,18 +42,24 @@ class Check:
     fix: str | None = None
 
 
-def doctor(flags: Flags, context: str | None, output: PlainFormat, *, healing: bool, looping: bool) -> int:
+class Diagnosis(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    ok: bool
+    checks: list[Check]
+
+
+def doctor(flags: Flags, context: str | None, output: Format, *, healing: bool, looping: bool) -> int:
     checks = asyncio.run(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
     is_well = all(check.result != "failed" for check in checks)
-    if output is PlainFormat.JSON:
-        write(as_json({"schemaVersion": SCHEMA_VERSION, "ok": is_well, "checks": checks}))
-    else:
-        screen = Screen()
-        for check in checks:
-            screen.line(f"{check.name}: {check.detail}", label=check.result.ljust(9), label_style=_STYLES[check.result])
-            if check.fix:
-                screen.line(check.fix, indent=9, label="Fix: ", label_style="bold")
+    print_as(Diagnosis(ok=is_well, checks=checks), _print_checks, output)
     return 0 if is_well else 1
+
+
+def _print_checks(screen: Screen, diagnosis: Diagnosis) -> None:
+    for check in diagnosis.checks:
+        screen.line(f"{check.name}: {check.detail}", label=check.result.ljust(9), label_style=_STYLES[check.result])
+        if check.fix:
+            screen.line(check.fix, indent=9, label="Fix: ", label_style="bold")
 
 
 async def _run_checks(invocation: Invocation, context: str | None, *, healing: bool, looping: bool) -> list[Check]:

@@ -22,14 +22,7 @@ class Format(StrEnum):
     HTML = "html"
 
 
-class PlainFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
-_OUTPUT = typer.Option("--output", "-o", help="How to print the result.", case_sensitive=False)
-Output = Annotated[Format, _OUTPUT]
-PlainOutput = Annotated[PlainFormat, _OUTPUT]
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.", case_sensitive=False)]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding, fact and step.")]
 FailOnFindings = Annotated[
     bool, typer.Option("--fail-on-findings", help="Exit 3 if something is wrong in the cluster.")

@@ -1,17 +1,22 @@
 """Results go to standard output; progress goes to standard error, and only on a terminal."""
 
 import contextlib
-import os
+import html
+import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from healer.cli.options import Format
 from healer.plan.result import PassResult
 from healer.report.build import build_report
 from healer.report.document import as_json, fleet_json
-from healer.report.screen import Screen
+from healer.report.screen import Screen, console_on
 from healer.report.table import print_fleet, print_report
+
+T = TypeVar("T")
 
 
 def write(text: str) -> None:
@@ -20,14 +25,26 @@ def write(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def print_as(value: T, draw: Callable[[Screen, T], None], output: Format) -> None:
+    """For results other than reports. In Markdown and HTML they keep their terminal layout."""
+    if output is Format.TABLE:
+        draw(Screen(), value)
+    elif output is Format.JSON:
+        write(as_json(value))
+    else:
+        draw(Screen(drawn := io.StringIO()), value)
+        text = drawn.getvalue()
+        fence = "``" + max(re.findall("`+", text), default="`")
+        page = f'<!doctype html>\n<meta charset="utf-8">\n<title>healer</title>\n<pre>{html.escape(text)}</pre>\n'
+        write(page if output is Format.HTML else f"{fence}\n{text}{fence}\n")
+
+
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich.console import Console
-
-    with Console(stderr=True, color_system=None if os.environ.get("NO_COLOR") else "auto").status("Starting") as status:
+    with console_on(sys.stderr).status("Starting") as status:
         yield status.update
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from healer.cli.invocation import Invocation, chosen_rules
-from healer.cli.options import Flags, PlainFormat
-from healer.cli.printing import Printer, progress, write
+from healer.cli.options import Flags, Format
+from healer.cli.printing import Printer, print_as, progress
 from healer.errors import HealerError, InputError
 from healer.model.snapshot import Cluster
 from healer.model.text import count
@@ -16,7 +16,6 @@ from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
-from healer.report.document import as_json
 from healer.report.screen import Screen
 from healer.report.table import print_trouble
 from healer.tasks import all_of
@@ -59,7 +58,7 @@ def report(
     return printer.show([PassResult.of_dry_run(plan) for plan in plans], fleet=is_fleet)
 
 
-def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: PlainFormat) -> int:
+def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
     from healer.report.explanation import explain as build_explanation
     from healer.report.explanation_table import print_explanation
 
@@ -71,10 +70,7 @@ def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], 
             else asyncio.run(_observe(invocation, context, Request(), show, focus=name))
         )
     explanation = build_explanation(plan, name)
-    if output is PlainFormat.JSON:
-        write(as_json(explanation))
-    else:
-        print_explanation(Screen(), explanation)
+    print_as(explanation, print_explanation, output)
     return 0 if explanation.complete else 1
 
 

@@ -61,18 +61,18 @@ class Azure:
 
     async def machines(self, scope: str) -> list[Machine]:
         client = self._client(scope)
-        return _as_machines(await self._list(lambda: client.virtual_machines.list(_group(scope))))
+        return await self._list(lambda: client.virtual_machines.list(_group(scope)), _as_machine)
 
     async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
         client, group = self._client(scope), _group(scope)
         found = await self.machines(scope)
-        for scale_set in await self._list(lambda: client.virtual_machine_scale_sets.list(group)):
-            found += await self._members(scope, str(scale_set.get("name")))
+        for name in await self._list(lambda: client.virtual_machine_scale_sets.list(group), lambda each: each["name"]):
+            found += await self._members(scope, name)
         return found
 
     async def _members(self, scope: str, scale_set: str) -> list[Machine]:
         members = self._client(scope).virtual_machine_scale_set_vms
-        return _as_machines(await self._list(lambda: members.list(_group(scope), scale_set)))
+        return await self._list(lambda: members.list(_group(scope), scale_set), _as_machine)
 
     async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
         return await all_of(map(self._look_up, ids))
@@ -87,7 +87,7 @@ class Azure:
             return client.virtual_machines.get(group, machine.name, expand="instanceView")
 
         try:
-            (found,) = _as_machines([await self._call("get", get)])
+            found = _as_machine(await self._call("get", get))
         except ServiceError as error:
             code = error.code if isinstance(error, AzureError) and error.status == 404 else ""
             if code in _VM_IS_MISSING or (scale_set and code == _SCALE_SET_IS_MISSING):
@@ -127,12 +127,12 @@ class Azure:
         granted = await self._call("get", roles)
         return any(covers(role.get("actions")) and not covers(role.get("notActions")) for role in granted)
 
-    async def _list(self, pager: Callable[[], Any]) -> list[Mapping[str, Any]]:
-        found: list[Mapping[str, Any]] = []
+    async def _list(self, pager: Callable[[], Any], keep: Callable[[Mapping[str, Any]], T]) -> list[T]:
+        found: list[T] = []
 
         async def fetch(token: str | None) -> str | None:
             pages = pager().by_page(continuation_token=token)
-            found.extend([item async for item in await anext(pages)])
+            found.extend([keep(item) async for item in await anext(pages)])
             return str(pages.continuation_token or "")
 
         await read_pages(lambda token: self._call("list", lambda: fetch(token)))
@@ -174,9 +174,9 @@ def _group(scope: str) -> str:
     return scope.split("/")[2]
 
 
-def _as_machines(vms: Sequence[Mapping[str, Any]]) -> list[Machine]:
+def _as_machine(vm: Mapping[str, Any]) -> Machine:
     try:
-        return [azure_machine(vm) for vm in vms]
+        return azure_machine(vm)
     except (ValueError, AttributeError, TypeError) as error:
         raise ServiceError(f"Azure's answer does not describe a VM: {shorten(str(error), 160)}") from None
 

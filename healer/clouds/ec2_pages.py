@@ -16,7 +16,7 @@ class Page:
 
 def parse_page(body: bytes, scope: str) -> Page:
     try:
-        root = ElementTree.fromstring(body)
+        root = ElementTree.fromstring(_without(body, b"networkInterfaceSet"))
     except ElementTree.ParseError as error:
         raise ServiceError(f"EC2's answer is not XML ({error})", transient=True) from None
     ns = root.tag[: root.tag.find("}") + 1]
@@ -26,6 +26,12 @@ def parse_page(body: bytes, scope: str) -> Page:
         raise ServiceError("EC2's answer is not a list of instances", transient=True)
     machines = [_machine(item, ns, scope) for each in reservations for item in each.iterfind(f"{ns}instancesSet/*")]
     return Page(machines, root.findtext(f"{ns}nextToken"))
+
+
+def _without(body: bytes, element: bytes) -> bytes:
+    """The network interfaces are most of a page. Text cannot imitate their tags, because XML escapes `<`."""
+    first, *rest = body.split(b"<%s>" % element)
+    return b"".join([first, *(part.split(b"</%s>" % element, 1)[-1] for part in rest)])
 
 
 def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:

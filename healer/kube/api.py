@@ -17,22 +17,10 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Decode = Callable[[bytes | msgspec.Raw], T]
 
-PAGE_SIZE = 500
+_PAGE_SIZE = 500
+_MANAGER = {"fieldManager": "healer"}
 _CALLS_AT_ONCE = 12
 _LIST_RESTARTS = 2
-
-
-@dataclass
-class Listing(Generic[T]):
-    items: list[T] = field(default_factory=list)
-    malformed: list[str] = field(default_factory=list)
-    revision: str = ""
-
-    def whole(self) -> list[T]:
-        """For a caller that would take a skipped object for an absent one."""
-        if self.malformed:
-            raise ServiceError(f"A malformed object was skipped: {self.malformed[0]}")
-        return self.items
 
 
 class _PageMeta(msgspec.Struct):
@@ -43,6 +31,32 @@ class _PageMeta(msgspec.Struct):
 class _Page(msgspec.Struct):
     metadata: _PageMeta
     items: list[msgspec.Raw]
+
+
+@dataclass
+class Listing(Generic[T]):
+    items: list[T] = field(default_factory=list)
+    malformed: list[str] = field(default_factory=list)
+    revision: str = ""
+
+    async def add(self, page: _Page, decode: Decode[T], keep: Callable[[T], bool] | None) -> None:
+        self.revision = page.metadata.revision
+        for number, raw in enumerate(page.items):
+            if number % 25 == 0:
+                await asyncio.sleep(0)  # lets requests go out meanwhile
+            try:
+                item = decode(raw)
+            except msgspec.DecodeError as error:
+                self.malformed.append(f"{name_of(raw)}: {shorten(str(error), 160)}")
+                continue
+            if keep is None or keep(item):
+                self.items.append(item)
+
+    def whole(self) -> list[T]:
+        """For a caller that would take a skipped object for an absent one."""
+        if self.malformed:
+            raise ServiceError(f"A malformed object was skipped: {self.malformed[0]}")
+        return self.items
 
 
 def as_json(data: bytes | msgspec.Raw) -> Json:
@@ -128,46 +142,32 @@ class Api:
 
     async def sample(self, path: str, decode: Decode[T], size: int) -> Listing[T]:
         listing = Listing[T]()
-        await self._page(path, decode, None, {"limit": str(size)}, listing)
+        await listing.add(await self._page(path, {"limit": str(size)}), decode, None)
         return listing
 
     async def _list(
         self, path: str, decode: Decode[T], keep: Callable[[T], bool] | None, params: Mapping[str, str]
     ) -> Listing[T]:
-        listing = Listing[T]()
-        first = {"limit": str(PAGE_SIZE), **params}
+        listing, page = Listing[T](), _Page(_PageMeta(), [])
+        first = {"limit": str(_PAGE_SIZE), **params}
         rest = {key: value for key, value in first.items() if key != "resourceVersion"}
-        await read_pages(
-            lambda token: self._page(path, decode, keep, {**rest, "continue": token} if token else first, listing)
-        )
+
+        async def turn(token: str | None) -> str | None:
+            """One page is decoded while the API server prepares the next."""
+            nonlocal page
+            fetching = self._page(path, {**rest, "continue": token} if token else first)
+            page, _ = await asyncio.gather(fetching, listing.add(page, decode, keep))
+            return page.metadata.token
+
+        await read_pages(turn)
+        await listing.add(page, decode, keep)
         return listing
 
-    async def _page(
-        self,
-        path: str,
-        decode: Decode[T],
-        keep: Callable[[T], bool] | None,
-        params: Mapping[str, str],
-        listing: Listing[T],
-    ) -> str | None:
-        data = await self.request("GET", path, params=params)
+    async def _page(self, path: str, params: Mapping[str, str]) -> _Page:
         try:
-            page = msgspec.json.decode(data, type=_Page)
+            return msgspec.json.decode(await self.request("GET", path, params=params), type=_Page)
         except msgspec.DecodeError as error:
             raise ServiceError(f"The answer for {path} is not a list: {error}") from None
-        for raw in page.items:
-            try:
-                item = decode(raw)
-            except msgspec.DecodeError as error:
-                listing.malformed.append(f"{name_of(raw)}: {shorten(str(error), 160)}")
-                continue
-            if keep is None or keep(item):
-                listing.items.append(item)
-        listing.revision = page.metadata.revision
-        return page.metadata.token
-
-
-_MANAGER = {"fieldManager": "healer"}
 
 
 def name_of(raw: bytes | msgspec.Raw) -> str:

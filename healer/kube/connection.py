@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from datetime import datetime
@@ -20,7 +21,7 @@ from healer.model.text import shorten
 from healer.retries import retry_after_seconds
 
 _RELOAD_EVERY = 60.0
-LASTING_FAULTS = ("invalid group/version", "conversion webhook", "disruption budget", "PodDisruptionBudget")
+_LASTING_FAULTS = ("invalid group/version", "conversion webhook", "disruption budget", "PodDisruptionBudget")
 
 
 class Connection:
@@ -103,8 +104,9 @@ class Connection:
             message = f"The API server at {self.host} did not answer within {self.timeout:g} s"
             raise ServiceError(message, transient=True) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
+            cause = re.sub(r"//[^/@\s]+@", "//", str(error))  # a proxy's URL may hold a password
             raise ServiceError(
-                f"Cannot reach the API server at {self.host}: {shorten(str(error), 160) or type(error).__name__}. "
+                f"Cannot reach the API server at {self.host}: {shorten(cause, 160) or type(error).__name__}. "
                 "Check the network, and that `kubectl get nodes` works.",
                 transient=True,
             ) from None
@@ -162,5 +164,5 @@ def _error(response: aiohttp.ClientResponse, data: bytes) -> ServiceError:
         f"The API server answered {code}: {message}",
         status=code,
         retry_after=retry_after_seconds(response.headers.get("Retry-After")),
-        transient=(code == 429 or code >= 500) and not any(fault in message for fault in LASTING_FAULTS),
+        transient=(code == 429 or code >= 500) and not any(fault in message for fault in _LASTING_FAULTS),
     )

@@ -120,6 +120,8 @@ class Credentials:
 
     async def load(self, *, rejected: bool = False) -> Configuration:
         configuration = Configuration()
+        # As kubectl. Python 3.13's strict mode rejects the certificate authorities of older EKS and AKS clusters.
+        configuration.disable_strict_ssl_verification = True
         try:
             if self._login.kubeconfig is None:
                 folder = self._login.service_account

@@ -18,6 +18,7 @@ from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
 from healer.model import names
 from healer.model.crds import Offer, digest_of, fingerprint
 from healer.model.fleet import Fleet
+from healer.model.karpenter import Karpenter
 from healer.model.text import shorten
 from healer.policy.schema import CrdSource
 from healer.tasks import SharedRead
@@ -61,6 +62,15 @@ def _from_directory(folder: Path, name: str) -> Offer:
         except ValueError as error:
             broken.append(f"{file.name}: {error}")
     raise ValueError(f"no file in {folder} holds it" + (f" ({broken[0]})" if broken else ""))
+
+
+def url_of(source: CrdSource, name: str, karpenter: Karpenter) -> str:
+    template = source.template or _UPSTREAM.get(karpenter.provider or "", "{provider}")
+    known = {"provider": karpenter.provider, "version": karpenter.version_text, "file": names.crd_file(name)}
+    for key, value in known.items():
+        if value is None and f"{{{key}}}" in template:
+            raise ValueError(f"Karpenter's {key} is not known; set karpenter.{key} in the policy")
+    return template.format(**known)
 
 
 def helm_namespace(fleet: Fleet) -> str:
@@ -133,13 +143,7 @@ class CrdSources:
         return _offer("healer's backup", manifest, names_version=True)
 
     async def _from_url(self, source: CrdSource, name: str) -> Offer:
-        karpenter = self._fleet.karpenter
-        url = source.template or _UPSTREAM.get(karpenter.provider or "", "{provider}")
-        for key, value in (("provider", karpenter.provider), ("version", karpenter.version_text)):
-            if value is None and f"{{{key}}}" in url:
-                raise ValueError(f"Karpenter's {key} is not known; set karpenter.{key} in the policy")
-        names_version = "{version}" in url
-        url = url.format(provider=karpenter.provider, version=karpenter.version_text, file=names.crd_file(name))
+        url = url_of(source, name, self._fleet.karpenter)
         expected = source.sha256.get(name) if isinstance(source.sha256, dict) else source.sha256
         if source.sha256 is not None and expected is None:
             raise ValueError("sha256 has no entry for it")
@@ -149,4 +153,5 @@ class CrdSources:
         manifest = find_crd(data, name)
         if manifest is None:
             raise ValueError("the download holds no CRD of that name")
+        names_version = source.template is None or "{version}" in source.template
         return _offer(f"a download from {urlsplit(url).hostname}", manifest, names_version=names_version)

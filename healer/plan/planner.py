@@ -112,6 +112,8 @@ class _Planner:
             return Decision(finding, Outcome.WAITING, Hold(Reason.TOO_RECENT, message), due=due)
         if not heals:
             return Decision(finding, Outcome.REPORTED)
+        if hold := guards.general_hold(self.fleet, finding, self.policy):
+            return Decision(finding, Outcome.BLOCKED, hold)
         if not finding.steps:
             return Decision(finding, Outcome.STARTED, note=finding.progress)
         if hold := self._hold(finding, settings):
@@ -123,8 +125,7 @@ class _Planner:
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
 
     def _hold(self, finding: Finding, settings: RuleSettings) -> Hold | None:
-        if hold := guards.general_hold(self.fleet, finding, self.policy):
-            return hold
+        hold = None
         if finding.remedy is Remedy.DISRUPTION and finding.host:
             hold = guards.disruption_hold(self.fleet, finding, finding.host, settings)
             hold = hold or self._disruption_brake(finding, finding.host)

@@ -5,6 +5,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -22,6 +23,11 @@ OUTCOME_STYLES = {
 }
 
 
+def console_on(file: TextIO) -> Console:
+    is_plain = bool(os.environ.get("NO_COLOR")) or not file.isatty()
+    return Console(file=file, highlight=False, color_system=None if is_plain else "auto")
+
+
 def _wrap(text: str, width: int) -> list[str]:
     """A command in backticks stays on one line where it fits, so that it can be copied."""
     glued = re.sub(r"`[^`]+`\S*", lambda found: found[0].replace(" ", "\0" if len(found[0]) <= width else " "), text)
@@ -29,9 +35,8 @@ def _wrap(text: str, width: int) -> list[str]:
 
 
 class Screen:
-    def __init__(self, *, stderr: bool = False) -> None:
-        plain = {"color_system": None} if os.environ.get("NO_COLOR") else {}
-        self._console = Console(file=sys.stderr if stderr else sys.stdout, highlight=False, **plain)  # type: ignore[arg-type]
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._console = console_on(file or sys.stdout)
         self.width = max(40, min(self._console.width, 100)) if self._console.is_terminal else 80
 
     def blank(self) -> None:

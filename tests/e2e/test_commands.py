@@ -168,6 +168,13 @@ def test_explain_tells_what_became_of_a_node_that_healer_removed(lab):
     assert "ghost-node healed" in words(lab.healer("explain", dead.name))
 
 
+def test_text_from_the_cluster_stays_text_in_an_explanation(lab):
+    node = sick(lab, reason="<script>```")
+    page, ticket = (lab.healer("explain", node.name, "-o", form).stdout for form in ("html", "markdown"))
+    assert "&lt;script&gt;" in page and "<script>" not in page
+    assert ticket.splitlines()[0] == ticket.splitlines()[-1] == "`" * 5
+
+
 def test_a_fleet_is_read_with_each_clusters_credentials_and_one_that_is_down_spoils_nothing(lab):
     lab.karpenter("1.13.0", gates="NodeOverlay=true")
     lab.machine(account=ec2.OTHER_ACCOUNT)
