@@ -74,7 +74,7 @@ class Aws:
         hosts = sorted({name.split(".")[0] for name in node_names})
         wanted = {
             "instance-id": [host for host in hosts if parse_provider_id(host)],  # nodes named after their instances
-            "private-dns-name": [pattern for host in hosts for pattern in (host, f"{host}.*")],
+            "private-dns-name": [*node_names, *(f"{host}.*" for host in hosts)],
         }
         return [
             machine

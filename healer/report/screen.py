@@ -53,7 +53,7 @@ class Screen:
     def grid(self, rows: Sequence[Sequence[str]], widths: Sequence[int]) -> None:
         """The first row is the heading. Cells wrap inside their columns."""
         for number, row in enumerate(rows):
-            cells = [textwrap.wrap(printable(cell), width - 2) for cell, width in zip(row, widths, strict=True)]
+            cells = [_wrap(printable(cell), width - 2) for cell, width in zip(row, widths, strict=True)]
             for depth in range(max(map(len, cells))):
                 parts = (
                     "".join(cell[depth : depth + 1]).ljust(width) for cell, width in zip(cells, widths, strict=True)

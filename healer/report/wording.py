@@ -59,7 +59,7 @@ def budget_left(left: BudgetReport) -> str:
 def karpenter(report: Report) -> str:
     found = report.karpenter
     if not found.installed:
-        return "not seen"
+        return "not seen" if report.complete else "unknown"
     name = "managed AKS" if found.managed else PROVIDER_NAMES.get(found.provider or "", "Karpenter")
     return f"{name} {found.version}" if found.version else name
 
