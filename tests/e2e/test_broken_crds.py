@@ -162,15 +162,17 @@ def stored_as_v1beta1(lab, machine, *, converted):
     return lab.put(claim | {"apiVersion": "karpenter.sh/v1beta1"})
 
 
-@pytest.fixture
-def upgraded(lab):
-    lab.install_crds("aws-v1.0.8")
+def upgrade_to_1_0(lab):
+    """No webhook runs here, so v1beta1 gets v1's schema: what is stored then reads as if it had been converted."""
+    release = crds.release("aws-v1.0.8")
+    versions = {version["name"]: version for version in release[CLAIMS]["spec"]["versions"]}
+    versions["v1beta1"]["schema"] = versions["v1"]["schema"]
+    lab.services.crds.install(release)
     lab.kube.patch(CRD, CLAIMS, {"status": {"storedVersions": ["v1beta1", "v1"]}}, subresource="status")
-    return lab
 
 
-def test_every_object_is_rewritten_before_stored_versions_is_trimmed(upgraded):
-    lab = upgraded
+def test_every_object_is_rewritten_before_stored_versions_is_trimmed(lab):
+    upgrade_to_1_0(lab)
     claims = [stored_as_v1beta1(lab, machine, converted=True) for machine in lab.healthy(3)]
     assert lab.report().outcomes == {CLAIMS: ("stale-crd", "reported", None)}
 
@@ -184,11 +186,12 @@ def test_every_object_is_rewritten_before_stored_versions_is_trimmed(upgraded):
     assert (report.code, report.findings, report.json["counts"]["nodeClaims"]) == (0, [], 3)
 
 
-def test_objects_that_need_real_conversion_are_not_rewritten(upgraded):
-    claim = stored_as_v1beta1(upgraded, upgraded.machine(), converted=False)
-    revision = upgraded.kube.etcd.revision(etcd_key(claim))
-    assert upgraded.run(policy=healing("stale-crd")).finding(CLAIMS)["reason"] == "NeedsPerson"
-    assert upgraded.kube.etcd.revision(etcd_key(claim)) == revision and changes(upgraded) == []
+def test_objects_that_need_real_conversion_are_not_rewritten(lab):
+    upgrade_to_1_0(lab)
+    claim = stored_as_v1beta1(lab, lab.machine(), converted=False)
+    revision = lab.kube.etcd.revision(etcd_key(claim))
+    assert lab.run(policy=healing("stale-crd")).finding(CLAIMS)["reason"] == "NeedsPerson"
+    assert lab.kube.etcd.revision(etcd_key(claim)) == revision and changes(lab) == []
 
 
 def test_managed_fields_that_name_a_dropped_version_are_mended_and_keep_their_owner(lab):

@@ -169,7 +169,11 @@ def test_by_default_healer_can_create_a_missing_crd_but_change_none(lab):
         path = f"{CRDS}/{name}?fieldManager=helm&force=true&dryRun=All"
         return lab.kube.send("PATCH", path, crd(name, kind), "application/apply-patch+yaml", token)
 
-    lab.wait_until(lambda: b"but not change one" in apply(names.POOL_CRD, "NodePool").data)
+    def annotate():
+        path, patch = f"{CRDS}/{names.POOL_CRD}?dryRun=All", {"metadata": {"annotations": {"a": "b"}}}
+        return lab.kube.send("PATCH", path, patch, "application/merge-patch+json", token)
+
+    lab.wait_until(lambda: b"but not change one" in annotate().data)
     lab.remove_crd(names.OVERLAY_CRD)
     assert apply(names.OVERLAY_CRD, "NodeOverlay").status == 201
 

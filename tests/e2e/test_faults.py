@@ -19,7 +19,7 @@ from tests.e2e.scenes import (
     on_cloud,
     sick,
 )
-from tests.e2e.test_broken_crds import stored_as_v1beta1
+from tests.e2e.test_broken_crds import stored_as_v1beta1, upgrade_to_1_0
 from tests.e2e.test_missing_crd import folder_of, sources
 from tests.lab import crds, objects
 from tests.lab.world import Lab
@@ -177,8 +177,7 @@ def a_missing_crd(lab):
 
 
 def old_stored_versions(lab):
-    lab.install_crds("aws-v1.0.8")
-    lab.kube.patch(CRD, CLAIMS, {"status": {"storedVersions": ["v1beta1", "v1"]}}, subresource="status")
+    upgrade_to_1_0(lab)
     stored_as_v1beta1(lab, lab.machine(), converted=True)
     return healing("stale-crd"), lambda: lab.kube.get(CRD, CLAIMS)["status"]["storedVersions"] == ["v1"], 0
 

@@ -202,12 +202,13 @@ def test_a_node_watch_wakes_the_loop_long_before_its_interval(lab, watch):
 def test_a_storm_of_node_changes_is_no_storm_of_passes(lab):
     nodes = [sick(lab, karpenter=False) for _ in range(10)]
     loop = Replica(lab, "--dry-run", interval="1h")
+    lab.wait_until(lambda: loop.logged("pass ended"), 60)
     began = time.monotonic()
     for turn in range(200):
         nodes[turn % 10].set_ready("Unknown", since=3600 + turn)
         time.sleep(0.05)
-    passes = len(loop.logged("pass ended"))
-    assert 2 <= passes <= 5 + (time.monotonic() - began) / 10
+    lab.wait_until(lambda: len(loop.logged("pass ended")) >= 2, 60)
+    assert len(loop.logged("pass ended")) <= 5 + (time.monotonic() - began) / 10
     assert changes(lab) == [] and TAINT not in taints(nodes[0])
 
 

@@ -108,7 +108,8 @@ def test_only_pods_of_the_whole_cluster_show_a_node_to_be_empty(snapshot):
 
 
 def test_a_crd_is_missing_only_from_a_whole_list_of_them(report):
-    controller, (pools, *others) = karpenter.deployment("1.1.1"), installed("aws-v1.1.1")
+    controller = karpenter.deployment("1.1.1")
+    pools, *others = sorted(installed("aws-v1.1.1"), key=lambda crd: crd["spec"]["names"]["kind"] != "NodePool")
     assert report(*WELL, controller).karpenter.missing_crds == ()
     assert report(*WELL, controller, others[0]).karpenter.missing_crds == ()
     assert report(*WELL, controller, karpenter.pool(), *others).karpenter.missing_crds == ()
