@@ -1,4 +1,6 @@
 import hashlib
+import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -89,6 +91,14 @@ def test_a_backup_is_restored_only_under_the_version_that_it_was_seen_under(lab)
     lab.karpenter("1.12.1", gates="NodeOverlay=true")
     assert lab.run(policy=NOW).finding(OVERLAYS)["outcome"] == "healed"
     assert lab.kube.get(CRD, OVERLAYS)["spec"] == original["spec"]
+
+
+def test_a_version_1_backup_is_restored(lab):
+    lab.install_crds("aws-v1.12.1")
+    lab.karpenter("1.12.1", gates="NodeOverlay=true")
+    lab.remove_crd(OVERLAYS)
+    lab.kube.create(json.loads((Path(__file__).parents[1] / "fixtures" / "crd-backup-v1.json").read_text()))
+    assert lab.run(policy=NOW).outcomes == {OVERLAYS: ("missing-crd", "healed", None)}
 
 
 def test_a_download_must_be_https_small_the_right_crd_and_match_its_digest(aks):

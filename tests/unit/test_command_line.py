@@ -13,6 +13,7 @@ from healer.model.findings import Action
 from healer.model.reasons import Reason
 from healer.policy.load import parse_policy
 from healer.policy.rules import DEFAULTS
+from healer.report.reviewed import load_review
 from healer.telemetry import metrics
 from tests.lab.command import HEALER
 
@@ -67,6 +68,12 @@ def test_every_setting_is_a_flag_that_wins_over_its_variable(monkeypatch):
     monkeypatch.setenv("HEALER_AWS_REGIONS", "eu-west-1, us-east-2")
     settings = load_settings({"cluster_name": "flag"})
     assert (settings.cluster_name, settings.scopes) == ("flag", {"aws/eu-west-1", "aws/us-east-2"})
+
+
+def test_a_version_1_plan_opens():
+    review = load_review(ROOT / "tests" / "fixtures" / "plan-v1.json")
+    assert review.cluster_uid == "0f0f"
+    assert review.steps == {("ghost-node", "5c1f"): {("taint-out-of-service", "Node/a")}}
 
 
 def test_the_manual_names_every_stable_name():
