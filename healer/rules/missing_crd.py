@@ -8,8 +8,7 @@ from healer.model.findings import Action, Finding, Impact, Remedy, Step
 from healer.model.fleet import Fleet
 from healer.model.machines import State
 from healer.model.objects import Ref
-from healer.model.reasons import Hold, Reason, unread
-from healer.model.snapshot import Kind
+from healer.model.reasons import Hold, Reason
 from healer.model.text import some
 from healer.policy.rules import RulePolicy
 from healer.rules.crd_holds import no_source, standing_back
@@ -62,6 +61,4 @@ def _machines_would_die(fleet: Fleet) -> Hold | None:
             "Scale Karpenter to zero, restore the CRD and its claims from a backup, then start it. "
             "Or move the workloads and end those machines first.",
         )
-    if not fleet.snapshot.has(Kind.NODES):
-        return unread("The Nodes were not all read")
     return listing_doubt(fleet, fleet.karpenter.provider)

@@ -23,6 +23,8 @@ def could_own(claim: NodeClaim, machine: Machine) -> bool:
 
 def listing_doubt(fleet: Fleet, cloud: str | None) -> Hold | None:
     """Why the listings may not show every machine that Karpenter launched."""
+    if not fleet.snapshot.has(Kind.NODES, Kind.LEASES):
+        return unread("The Nodes and their Leases, which vouch for the cloud's listing, were not all read")
     scopes = sorted(scope for scope in fleet.snapshot.views if cloud in (None, cloud_of(scope)))
     if not scopes:
         return Hold(Reason.MACHINE_UNKNOWN, "No region or resource group is known to look in", _NAME_THE_PLACES)

@@ -11,6 +11,7 @@ from healer.model.findings import Decision, Outcome
 from healer.model.ledger import Disruption, Installation, Ledger, Standing, Streak
 from healer.model.machines import State
 from healer.model.reasons import Hold, Reason
+from healer.model.snapshot import Kind
 from healer.plan import history, windows
 from healer.plan.budget import MOST_PER_HOUR, with_charge
 from tests.unit.clusters import NOW, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
@@ -85,6 +86,15 @@ def test_a_charge_that_led_to_nothing_is_no_free_pass_later():
     recent = Ledger(disruptions=(replace(stale.disruptions[0], at=ago("5m")),))
     recovered = plan_of(snapshot_of(sketches((9, {})), ledger=recent)).ledger
     assert verdicts(plan_of(snapshot_of(machines, ledger=recovered), no_budget)) == {"node-8": "HourlyLimit"}
+
+
+def test_without_the_leases_nothing_vouches_for_a_listing():
+    unlisted = SICK | {"cloud": "azure", "heartbeat": "5s", "listed": False}
+    unlaunched = {"cloud": "azure", "node": False, "launched": False, "deleted": "5m"}
+    snapshot = snapshot_of(sketches((1, unlisted), (1, unlaunched)))
+    assert verdicts(plan_of(snapshot))["claim-1"] == "MachineUnknown"
+    blind = replace(snapshot, heartbeats={}, unread=frozenset([Kind.LEASES]))
+    assert verdicts(plan_of(blind))["claim-1"] == "SourceUnavailable"
 
 
 def test_two_passes_must_be_in_a_row():
