@@ -2,7 +2,7 @@
 
 from healer.model import proof
 from healer.model.fleet import Fleet
-from healer.model.machines import Machine, cloud_of
+from healer.model.machines import Machine, State, cloud_of
 from healer.model.objects import NodeClaim
 from healer.model.reasons import Hold, Reason, unknown, unread
 from healer.model.snapshot import Kind
@@ -30,6 +30,9 @@ def listing_doubt(fleet: Fleet, cloud: str | None) -> Hold | None:
         return Hold(Reason.MACHINE_UNKNOWN, "No region or resource group is known to look in", _NAME_THE_PLACES)
     if failed := [scope for scope in scopes if fleet.snapshot.views[scope].error]:
         return unknown(f"{some(failed)} could not be listed")
+    for answer in sorted(fleet.snapshot.lookups.values(), key=lambda answer: answer.id.key):
+        if answer.state is State.UNKNOWN and answer.id.scope in scopes:
+            return unknown(answer.describe())
     if unlisted := [host.ref.name for host in proof.witnesses(fleet.managed) if host.key not in fleet.snapshot.listing]:
         return unknown(f"The cloud's listing omits the live {some(unlisted)}")
     return None
@@ -38,11 +41,15 @@ def listing_doubt(fleet: Fleet, cloud: str | None) -> Hold | None:
 def unaccounted_machines(fleet: Fleet) -> list[Machine]:
     """Karpenter machines that no claim names, but for those that are plainly another cluster's."""
     cluster = fleet.cluster_name
-    return [
-        host.machine
+    records = (
+        fleet.snapshot.listing.get(host.key) or host.machine
         for host in fleet.hosts
-        if not host.claims and host.machine and host.machine.exists and host.machine.karpenter
-        if not cluster or not host.machine.clusters or cluster in host.machine.clusters
+        if not host.claims and host.state is not State.GONE
+    )
+    return [
+        machine
+        for machine in records
+        if machine and machine.karpenter and (not cluster or not machine.clusters or cluster in machine.clusters)
     ]
 
 

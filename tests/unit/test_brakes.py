@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from healer.kube.state import decode_state, encode_state
 from healer.model.findings import Decision, Outcome
 from healer.model.ledger import Disruption, Installation, Ledger, Standing, Streak
-from healer.model.machines import State
+from healer.model.machines import Machine, State
 from healer.model.reasons import Hold, Reason
 from healer.model.snapshot import Kind
 from healer.plan import history, windows
@@ -95,6 +95,14 @@ def test_without_the_leases_nothing_vouches_for_a_listing():
     assert verdicts(plan_of(snapshot))["claim-1"] == "MachineUnknown"
     blind = replace(snapshot, heartbeats={}, unread=frozenset([Kind.LEASES]))
     assert verdicts(plan_of(blind))["claim-1"] == "SourceUnavailable"
+
+
+@pytest.mark.parametrize(("answer", "verdict"), [(State.UNKNOWN, "MachineUnknown"), (State.NOT_FOUND, "MachineExists")])
+def test_a_listed_machine_could_be_a_claims_own_until_it_is_proven_gone(answer, verdict):
+    unlaunched = {"cloud": "azure", "node": False, "launched": False, "deleted": "5m"}
+    machines = sketches((1, {"cloud": "azure", "node": False, "claim": False}), (1, unlaunched))
+    lookups = {machines[0].id.key: Machine(machines[0].id, answer, "no answer")}
+    assert verdicts(plan_of(snapshot_of(machines, lookups=lookups))) == {"claim-1": verdict}
 
 
 def test_two_passes_must_be_in_a_row():
