@@ -18,6 +18,8 @@ def names_claim(machine: Machine, claim: NodeClaim) -> bool:
 
 def could_own(claim: NodeClaim, machine: Machine) -> bool:
     """An instance that never registered has no claim tag, so its pool is all there is to go by."""
+    if _CLOUDS.get(claim.node_class.kind, machine.id.cloud) != machine.id.cloud:
+        return False
     return names_claim(machine, claim) or (machine.claim is None and machine.pool == claim.pool)
 
 
