@@ -172,9 +172,9 @@ def test_a_broken_file_in_a_folder_is_not_skipped(tmp_path):
         ("[" * 100_000, "line 1: the JSON is nested too deeply"),
         (b"\x89PNG\x81", "byte 4: it is not text"),
         (b"PK\x03\x04", "byte 0: this is an archive"),
-        (gzip.compress(as_json(LIST).encode())[:100], "byte 100: the compressed data is cut off"),
+        (gzip.compress(as_json(LIST).encode(), mtime=0)[:100], "byte 100: the compressed data is cut off"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: repr(value)[:30],  # the same in every worker, so no value may hold the time
 )
 def test_a_truncated_or_foreign_file_is_refused_by_name_and_place(tmp_path, content, error):
     with pytest.raises(InputError, match=rf"^{tmp_path}/0\.json: {error}"):
