@@ -37,5 +37,9 @@ class RefusedError(ServiceError):
     """A cloud will not end a machine, and asking again soon will not change its mind."""
 
 
+class StaleError(HealerError):
+    """A write was held up for so long that it must be decided again, from new reads."""
+
+
 class StateError(HealerError):
     """The state ConfigMap is damaged or newer than this healer, so it must not be written."""

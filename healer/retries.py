@@ -1,37 +1,59 @@
 """The one retry policy of all adapters. The SDKs' own retries are off, so that they do not multiply."""
 
 import random
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
-from healer.errors import ServiceError
+from healer.errors import ServiceError, StaleError
 
 T = TypeVar("T")
 
 _ATTEMPTS = 3
 _LONGEST_WAIT = 30.0  # a service that asks for more is left alone until the next pass
 _MOST_PAGES = 2000
+_READS_STAY_FRESH = 2.0  # seconds
+
+
+class Freshness:
+    """Made when a write is decided. No precondition on a pod, a claim or a machine notices that its node recovered."""
+
+    def __init__(self) -> None:
+        self._decided = time.monotonic()
+
+    def check(self, delay: object) -> None:
+        if time.monotonic() - self._decided > _READS_STAY_FRESH:
+            raise StaleError(f"The write was held up until healer's reads were too old to act on. {delay}")
 
 
 def _is_worth_retrying(error: BaseException) -> bool:
     return isinstance(error, ServiceError) and error.transient and (error.retry_after or 0) <= _LONGEST_WAIT
 
 
+def _failure(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
 def _wait(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
+    error = _failure(state)
     asked = error.retry_after if isinstance(error, ServiceError) else None
     return (asked or 0) + random.uniform(0.1, 0.5) * state.attempt_number
 
 
-async def retrying(attempt: Callable[[], Awaitable[T]]) -> T:
+async def retrying(attempt: Callable[[], Awaitable[T]], freshness: Freshness | None = None) -> T:
+    """With `freshness`, a retry that would come late raises StaleError, once the service's wait is over."""
     policy = AsyncRetrying(
         retry=retry_if_exception(_is_worth_retrying), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
     )
+    failure = None
     async for each in policy:
+        if freshness and failure:
+            freshness.check(failure)
         with each:
             return await attempt()
+        failure = _failure(each.retry_state)
     raise AssertionError("tenacity re-raises the last error")
 
 

@@ -11,7 +11,7 @@ import msgspec
 from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
 from healer.model.text import shorten
-from healer.retries import read_pages, retrying
+from healer.retries import Freshness, read_pages, retrying
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -72,10 +72,15 @@ class Api:
     connection: Connection
     before_write: Callable[[], None] = _refuse_writes
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
+    goes_stale: bool = False
 
     def writing(self, check: Callable[[], None] = lambda: None) -> "Api":
         """`check` runs just before each attempt at a write, and stops it by raising."""
         return replace(self, before_write=check)
+
+    def while_fresh(self) -> "Api":
+        """For writes that rest on reads of other objects: a late retry raises StaleError."""
+        return replace(self, goes_stale=True)
 
     def urgent(self) -> "Api":
         """With a queue of its own, so that renewing a Lease never waits behind a mass clean-up."""
@@ -106,7 +111,7 @@ class Api:
                     self.before_write()
                 return await self.connection.send(method, path, params or {}, data, headers)
 
-        return await retrying(attempt)
+        return await retrying(attempt, Freshness() if self.goes_stale else None)
 
     async def find(self, path: str, decode: Decode[T]) -> T | None:
         try:

@@ -14,7 +14,8 @@ from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 
 class Writer:
     def __init__(self, api: Api, reader: Reader) -> None:
-        self._api = api
+        self._api = api.while_fresh()
+        self._patient = api  # for writes that are right however late they land
         self._reader = reader
 
     async def change_node(
@@ -84,14 +85,15 @@ class Writer:
             metadata = {**manifest["metadata"], "resourceVersion": revision}
             await self._api.put(f"{paths.CRDS}/{metadata['name']}", {**manifest, "metadata": metadata})
 
-    async def patch_crd(self, manifest: Json, patch: Json, subresource: str = "") -> None:
-        await self._api.merge(f"{paths.CRDS}/{manifest['metadata']['name']}{subresource}", _pinned(manifest, patch))
+    async def patch_crd(self, manifest: Json, patch: Json, subresource: str = "", *, patient: bool = False) -> None:
+        api = self._patient if patient else self._api
+        await api.merge(f"{paths.CRDS}/{manifest['metadata']['name']}{subresource}", _pinned(manifest, patch))
 
     async def patch_custom(self, crd: str, version: str, manifest: Json, patch: Json) -> None:
         metadata = manifest["metadata"]
         path = f"{paths.custom(crd, version, metadata.get('namespace'))}/{metadata['name']}"
         with contextlib.suppress(NotFoundError):
-            await self._api.merge(path, _pinned(manifest, patch))
+            await self._patient.merge(path, _pinned(manifest, patch))
 
     async def _apply_as_helm(self, manifest: Json, revision: str) -> None:
         metadata = {**manifest["metadata"], "resourceVersion": revision}

@@ -97,7 +97,7 @@ async def withdraw_old_version(tools: Tools) -> bool:
     versions = [version for version in manifest["spec"]["versions"] if version["name"] != OLD_CLAIM_VERSION]
     if versions == manifest["spec"]["versions"]:
         return False
-    await tools.writer.patch_crd(manifest, {"spec": {"versions": versions}})
+    await tools.writer.patch_crd(manifest, {"spec": {"versions": versions}}, patient=True)
     return True
 
 

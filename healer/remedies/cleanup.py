@@ -111,9 +111,10 @@ async def force_delete_pods(tools: Tools, job: Job, step: Step) -> str | None:
     # One that the cache misses is left to the pod garbage collector, which the taint has set going.
     pods = await tools.reader.pods_on(job.node.name, exact=False)
     await _dead_node(tools, job)
+    job.pods_seen |= {pod.uid: pod for pod in pods}
     await all_of(map(tools.writer.force_delete, pods))
-    job.pods_released = sum(pod.is_workload for pod in pods)
-    return f"force-deleted {count(len(pods), 'pod')}" if pods else None
+    job.pods_released = sum(pod.is_workload for pod in job.pods_seen.values())
+    return f"force-deleted {count(len(job.pods_seen), 'pod')}" if job.pods_seen else None
 
 
 async def wait_for_volumes(tools: Tools, job: Job, step: Step) -> str | None:

@@ -1,8 +1,5 @@
 """The ordinary steps: cordon, evict, delete, terminate. The gate has just read their objects afresh."""
 
-import time
-
-from healer.errors import ConflictError
 from healer.model import names
 from healer.model.durations import stamp
 from healer.model.findings import Outcome, Step
@@ -10,9 +7,8 @@ from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Hold, Reason
 from healer.model.text import count, shorten, some
 from healer.remedies.job import Halt, Job, Tools, wait_for
+from healer.retries import Freshness
 from healer.tasks import all_of
-
-_READS_STAY_FRESH = 2.0  # seconds
 
 
 async def cordon(tools: Tools, job: Job, step: Step) -> str:
@@ -51,13 +47,11 @@ async def delete_claim(tools: Tools, job: Job, step: Step) -> str:
 async def terminate(tools: Tools, job: Job, step: Step) -> str:
     machine = job.host.id
     assert machine is not None
-    admitted = time.monotonic()
+    freshness = Freshness()
 
     def check_still_admitted() -> None:
-        """A cloud's delete takes no precondition, so after a long wait for a retry it passes the gate again."""
         tools.check_lease()
-        if time.monotonic() - admitted > _READS_STAY_FRESH:
-            raise ConflictError(f"The cloud keeps delaying the termination of {machine.name}")
+        freshness.check(f"The cloud keeps delaying the termination of {machine.name}")
 
     await tools.clouds[machine.scope].terminate(machine, check_still_admitted)
     return "the cloud is terminating it"

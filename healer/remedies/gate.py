@@ -15,6 +15,7 @@ from healer.plan import budget
 from healer.plan.guards import pause_hold
 from healer.plan.planner import Plan, reconsider
 from healer.remedies.job import Halt, Job, Tools
+from healer.retries import Freshness
 from healer.rules.crd_holds import state_damaged
 
 Refresh = Callable[[Finding], Awaitable[Snapshot]]
@@ -47,7 +48,9 @@ class Gate:
         if step not in job.finding.steps:
             return None
         if job.finding.remedy is Remedy.DISRUPTION:
+            freshness = Freshness()
             await self._charge(job)
+            freshness.check("The API server is slow to read or save healer's state")
         return self._tools
 
     def _obey_pause(self, ledger: Ledger) -> None:

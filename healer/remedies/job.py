@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
@@ -13,7 +13,7 @@ from healer.kube.writer import Writer
 from healer.model.findings import Finding, Outcome, Step
 from healer.model.fleet import Fleet
 from healer.model.hosts import Host
-from healer.model.objects import Node, VolumeAttachment
+from healer.model.objects import Node, Pod, VolumeAttachment
 from healer.model.reasons import Hold, Reason
 from healer.policy.schema import Policy
 from healer.tasks import SharedRead
@@ -55,6 +55,7 @@ class Job:
     note: str | None = None
     pods_released: int = 0
     volumes_released: int = 0
+    pods_seen: dict[str, Pod] = field(default_factory=dict)  # by uid, over every attempt at the step
     volumes_seen: frozenset[str] = frozenset()
     grace_ends: float | None = None  # Karpenter's time to finish by itself
     undone: Step | None = None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import structlog
 
-from healer.errors import ConflictError, HealerError, RefusedError
+from healer.errors import ConflictError, HealerError, RefusedError, StaleError
 from healer.kube.lease import LeaseLostError
 from healer.model.findings import Action, Decision, Outcome, Remedy, Step, StepResult
 from healer.model.reasons import Hold, Reason
@@ -42,7 +42,7 @@ _HANDLERS: dict[Action, Handler] = {
     Action.CONVERT_CLAIMS: claim_repair.convert_claims,
     Action.DROP_OLD_VERSION: claim_repair.drop_old_version,
 }
-_CONFLICTS_TO_RIDE_OUT = 4
+_FRESH_STARTS = 4
 
 
 class Runner:
@@ -93,9 +93,9 @@ class Runner:
         return Halt(Outcome.STARTED if remedy is Remedy.DISRUPTION else Outcome.HEALED, note=job.note)
 
     async def _take(self, step: Step) -> str | None:
-        """A conflict means that the object changed under the step, which then passes the gate again."""
-        for _ in range(_CONFLICTS_TO_RIDE_OUT):
-            with contextlib.suppress(ConflictError):
+        """A step whose object changed under it, or whose write was held up, passes the gate again."""
+        for _ in range(_FRESH_STARTS):
+            with contextlib.suppress(ConflictError, StaleError):
                 return await self._attempt(step)
         return await self._attempt(step)
 

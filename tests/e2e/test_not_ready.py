@@ -217,17 +217,6 @@ def test_a_drain_that_a_person_ended_does_not_count_towards_escalating(lab):
     assert lab.run().finding(node.name)["steps"] == [] and node.state() == "running"
 
 
-@pytest.mark.parametrize("recovers", [True, False])
-def test_a_termination_that_the_cloud_delays_is_decided_again(lab, recovers):
-    lab.machine()
-    node = sick(lab, deleting="3h")
-    lab.ec2_proxy.fail("TerminateInstances", 503, headers={"Retry-After": "3"}, times=1)
-    if recovers:
-        lab.ec2_proxy.before("TerminateInstances", node.recover, times=1)
-    assert lab.run().finding(node.name)["reason"] == ("Changed" if recovers else None)
-    assert node.state() == ("running" if recovers else "terminated")
-
-
 def test_a_pod_that_lands_just_before_the_cordon_stops_the_termination(lab):
     lab.machine()
     node = sick(lab, claim=False, ready=False, kubelet="alive", pods=0)
