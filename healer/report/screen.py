@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -21,6 +21,8 @@ OUTCOME_STYLES = {
     "reported": "bold magenta",
     "failed": "bold red",
 }
+_COMMAND = re.compile(r"`[^`]+`\S*")
+_COMMAND_INDENT = 4
 
 
 def console_on(file: TextIO) -> Console:
@@ -30,8 +32,29 @@ def console_on(file: TextIO) -> Console:
 
 def _wrap(text: str, width: int) -> list[str]:
     """A command in backticks stays on one line where it fits, so that it can be copied."""
-    glued = re.sub(r"`[^`]+`\S*", lambda found: found[0].replace(" ", "\0" if len(found[0]) <= width else " "), text)
+    glued = _COMMAND.sub(lambda found: found[0].replace(" ", "\0" if len(found[0]) <= width else " "), text)
     return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
+
+
+def _continued(command: str, width: int) -> Iterator[tuple[int, str]]:
+    """Broken with backslashes, as a shell reads it. An indent inside a word would make two of it."""
+    *parts, last = textwrap.wrap(command, width - _COMMAND_INDENT - 1, break_on_hyphens=False, drop_whitespace=False)
+    indent = _COMMAND_INDENT
+    for part in parts:
+        yield indent, f"{part}\\"
+        indent = _COMMAND_INDENT if part.endswith(" ") else 0
+    yield indent, last
+
+
+def _lay_out(text: str, margin: int, width: int) -> Iterator[tuple[int, str]]:
+    """Lines with their indents. A command too long to fit beside the margin gets lines of its own."""
+    room, position = max(20, width - margin), 0
+    for command in _COMMAND.finditer(text):
+        if len(command[0]) > room:
+            yield from ((margin, line) for line in _wrap(text[position : command.start()].strip(), room))
+            yield from _continued(command[0], width)
+            position = command.end()
+    yield from ((margin, line) for line in _wrap(text[position:].lstrip(" " if position else ""), room))
 
 
 class Screen:
@@ -45,9 +68,11 @@ class Screen:
     def line(self, text: str, style: str = "", *, indent: int = 0, label: str = "", label_style: str = "") -> None:
         """The label hangs to the left of the wrapped text."""
         margin = indent + len(label)
-        lines = _wrap(printable(text), max(20, self.width - margin)) or [""]
-        for number, part in enumerate(lines):
-            lead = (" " * margin, "") if number else (" " * indent + printable(label), label_style or style)
+        lines = list(_lay_out(printable(text), margin, self.width))
+        if not lines or lines[0][0] != margin:
+            lines.insert(0, (margin, ""))
+        for number, (start, part) in enumerate(lines):
+            lead = (" " * start, "") if number else (" " * indent + printable(label), label_style or style)
             self._print(Text.assemble(lead, (part, style)))
 
     def grid(self, rows: Sequence[Sequence[str]], widths: Sequence[int]) -> None:

@@ -100,4 +100,4 @@ def _stop_karpenter(controllers: tuple[Controller, ...]) -> str:
         f"`kubectl -n {found.namespace} wait --for=delete pod -l '{found.selector}'`"
         for found in sorted(controllers, key=lambda found: found.full_name)
     )
-    return f"Stop it with {', '.join(commands)}."
+    return f"Stop Karpenter with {', '.join(commands)}."
