@@ -100,6 +100,11 @@ class Finding:
     def identity(self) -> tuple[str, str]:
         return self.rule, self.object.uid or self.object.name
 
+    @property
+    def proves_itself(self) -> bool:
+        """A clean-up after a dead machine makes its own few reads, so that hundreds can run at once."""
+        return bool(self.steps) and self.steps[0].action is Action.CONFIRM_GONE
+
 
 class Outcome(StrEnum):
     PLANNED = "planned"

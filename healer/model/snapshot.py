@@ -52,7 +52,8 @@ class Cluster(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    now: datetime
+    now: datetime  # when the reading began
+    read_until: datetime | None = None  # and ended, where that is known
     cluster: Cluster = Cluster()
     sources: tuple[Source, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -86,6 +87,11 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     state_damage: str | None = None
     own_node: str | None = None
     own_pod: str | None = None  # namespace/name
+
+    @property
+    def latest(self) -> datetime:
+        """Nothing acts on this snapshot any earlier. Heartbeats are judged by `now`, never by this."""
+        return max(self.now, self.read_until or self.now)
 
     def has(self, *kinds: Kind) -> bool:
         return self.unread.isdisjoint(kinds)

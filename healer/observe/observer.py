@@ -80,6 +80,7 @@ class Observer:
         draft.errors["kubernetes"] = denied
         await self._list_everything(draft, policy)
         await self._look_closer(draft, policy, interest or Interest())
+        draft.set(read_until=self.reader.api.now)
         return draft.finish()
 
     async def _list_everything(self, draft: Draft, policy: Policy) -> None:

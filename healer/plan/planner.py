@@ -99,7 +99,9 @@ class _Planner:
 
     def _due(self, finding: Finding, settings: RuleSettings) -> datetime | None:
         after = settings.after if finding.after is None else finding.after
-        return finding.since + after if after and self.now < finding.since + after else None
+        # A large fleet takes long to read. Only a machine that is gone cannot have recovered meanwhile.
+        now = self.fleet.snapshot.latest if finding.proves_itself else self.now
+        return finding.since + after if after and now < finding.since + after else None
 
     def decide(self, finding: Finding) -> Decision:
         settings = self._settings(finding)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from healer.errors import StateError
 from healer.kube.state import StateStore, Stored
-from healer.model.findings import Action, Finding, Outcome, Remedy, Step
+from healer.model.findings import Finding, Outcome, Remedy, Step
 from healer.model.ledger import Ledger
 from healer.model.reasons import Hold, Reason
 from healer.model.snapshot import Snapshot
@@ -24,11 +24,6 @@ INTERRUPTED = Hold(
 )
 
 
-def proves_itself(finding: Finding) -> bool:
-    """A clean-up after a dead machine makes its own few reads, so that hundreds can run at once."""
-    return bool(finding.steps) and finding.steps[0].action is Action.CONFIRM_GONE
-
-
 class Gate:
     def __init__(self, plan: Plan, tools: Tools, store: StateStore, refresh: Refresh) -> None:
         self._plan, self._tools, self._store, self._refresh = plan, tools, store, refresh
@@ -42,7 +37,7 @@ class Gate:
             raise Halt.blocked(INTERRUPTED)
         stored = await self._store.load()
         self._obey_pause(stored.ledger)
-        if proves_itself(job.finding):
+        if job.finding.proves_itself:
             return self._tools
         await self._decide_again(job, stored)
         if step not in job.finding.steps:

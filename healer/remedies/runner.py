@@ -12,7 +12,7 @@ from healer.model.reasons import Hold, Reason
 from healer.model.text import shorten
 from healer.plan.planner import Plan
 from healer.remedies import claim_repair, cleanup, crds, disruption
-from healer.remedies.gate import Gate, proves_itself
+from healer.remedies.gate import Gate
 from healer.remedies.job import Halt, Handler, Job, Tools
 from healer.remedies.journal import Journal
 from healer.telemetry.tracing import span
@@ -112,7 +112,7 @@ class Runner:
         if tools is None:
             return None
         self._tools = tools
-        is_cleanup = step.action is Action.DELETE_CLAIM and proves_itself(job.finding)
+        is_cleanup = step.action is Action.DELETE_CLAIM and job.finding.proves_itself
         return await (cleanup.delete if is_cleanup else _HANDLERS[step.action])(tools, job, step)
 
     async def _record(self, result: StepResult, detail: str | None) -> None:

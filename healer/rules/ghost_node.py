@@ -28,7 +28,8 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
 def _ghost(fleet: Fleet, host: Host, node: Node, settings: RuleSettings) -> Finding:
     ready = node.condition("Ready")
     since = ready.since if ready and ready.since else node.created
-    is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and fleet.now - since >= settings.after
+    has_waited = fleet.snapshot.latest - since >= settings.after
+    is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and has_waited
     gone = "terminated" if host.machine and host.machine.state is State.GONE else "gone"
     has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in fleet.karpenter.known_faults
     finding = Finding(

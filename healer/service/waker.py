@@ -16,6 +16,7 @@ from healer.policy.schema import Policy
 _EARLY_BURST = 3.0
 _EARLY_EVERY = 10.0
 _GATHERING = 1.0  # nodes tend to fail together
+_LONGEST_HEAD_START = timedelta(seconds=10)
 _ANY_NODE = "*"
 
 
@@ -24,6 +25,7 @@ class Waker:
         self._when, self._policy = when, policy
         self._alarms: dict[str, float] = {}
         self._not_ready: dict[str, datetime] = {}
+        self._head_start = timedelta(0)
         self._changed = asyncio.Event()
         self._allowance, self._allowance_at = _EARLY_BURST, time.monotonic()
 
@@ -38,7 +40,7 @@ class Waker:
         if not is_booting and self._not_ready.get(node.uid) != since:
             self._not_ready[node.uid] = since
             after = self._policy().by_rule["ghost-node"].settings_for(node.labels).after
-            self._set(node.uid, self._when(since + after))
+            self._set(node.uid, self._when(since + after - self._head_start))
 
     def wake(self) -> None:
         self._not_ready.clear()  # their removal may have gone unseen
@@ -50,16 +52,19 @@ class Waker:
 
     def pass_ended(self, result: PassResult) -> None:
         snapshot = result.plan.fleet.snapshot
+        # A ghost's `after` may pass while the fleet is read. Half, so that a quicker read does not end too soon.
+        self._head_start = min((snapshot.latest - snapshot.now) / 2, _LONGEST_HEAD_START)
         for decision in result.decisions:
-            node, due = decision.finding.object, decision.due
+            node = decision.finding.object
             if decision.finding.rule != "ghost-node":
                 continue
             heartbeat = snapshot.heartbeats.get(node.name)
             is_vetoed = decision.hold is not None and decision.hold.reason is Reason.KUBELET_ALIVE
             if is_vetoed and heartbeat and node.uid in self._not_ready:
-                due = heartbeat + HEARTBEAT_LASTS + timedelta(seconds=1)
-            if due and due > snapshot.now:
-                self._set(node.uid or node.name, self._when(due))
+                if (lapse := heartbeat + HEARTBEAT_LASTS + timedelta(seconds=1)) > snapshot.now:
+                    self._set(node.uid, self._when(lapse))
+            elif decision.due:
+                self._set(node.uid or node.name, self._when(decision.due - self._head_start))
 
     async def sleep(self, seconds: float, rest: float) -> None:
         """`rest` is the least that an early pass waits, so that a large fleet's passes do not run back to back."""

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.e2e.scenes import (
@@ -6,6 +8,7 @@ from tests.e2e.scenes import (
     TAKING_THE_LEASE,
     changes,
     ghost,
+    healing,
     is_cleared,
     is_deleting,
     let_karpenter_finish,
@@ -135,6 +138,17 @@ def test_what_vetoes_a_clean_up_leaves_everything_in_place(lab):
     assert run.outcomes == {machine.name: ("ghost-node", *outcome) for machine, outcome in expected.items()}
     assert changes(lab) == []
     assert all(each.untouched() for each in [*expected, *foreign])
+
+
+def test_a_ghost_whose_wait_ends_while_the_fleet_is_read_needs_no_second_pass(lab):
+    dead = ghost(lab)
+
+    def fail_as_the_pass_begins():
+        dead.set_ready("Unknown")
+        time.sleep(4)
+
+    lab.kube_proxy.after("GET /api/v1/namespaces/kube-system$", fail_as_the_pass_begins, times=1)
+    assert lab.run(policy=healing("ghost-node", after="3s")).outcomes == {dead.name: ("ghost-node", "healed", None)}
 
 
 def test_only_karpenters_finalizer_is_removed_and_the_other_is_named(lab):

@@ -206,3 +206,17 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
 
     assert len(encode_state(ledger)) < 500_000
     assert "cluster" in ledger.breakers
+
+
+@pytest.mark.parametrize(
+    ("machine", "verdict"),
+    [
+        ({"state": State.GONE, "since": "25s"}, "planned"),
+        ({"state": State.GONE, "since": "15s"}, "TooRecent"),
+        ({"state": State.GONE, "since": "25s", "heartbeat": "55s"}, "KubeletAlive"),
+        ({"since": "19m55s"}, "TooRecent"),
+    ],
+)
+def test_the_time_that_reading_took_counts_towards_a_dead_machines_wait_and_nothing_else(machine, verdict):
+    machines = sketches((1, SICK | {"heartbeat": "2m"} | machine), (3, {}))
+    assert verdicts(plan_of(snapshot_of(machines, read_until=NOW + timedelta(seconds=10)))) == {"node-0": verdict}
