@@ -18,13 +18,13 @@ _READS_STAY_FRESH = 2.0  # seconds
 
 
 class Freshness:
-    """Made when a write is decided. No precondition on a pod, a claim or a machine notices that its node recovered."""
+    """How long reads may be acted on. No precondition on a pod, claim or machine notices that its node recovered."""
 
-    def __init__(self) -> None:
-        self._decided = time.monotonic()
+    def __init__(self, lasts: float = _READS_STAY_FRESH) -> None:
+        self._ends = time.monotonic() + lasts
 
     def check(self, delay: object) -> None:
-        if time.monotonic() - self._decided > _READS_STAY_FRESH:
+        if time.monotonic() > self._ends:
             raise StaleError(f"The write was held up until healer's reads were too old to act on. {delay}")
 
 

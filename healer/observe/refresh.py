@@ -1,5 +1,9 @@
 """Reading again, just before a step, everything that the decision on one finding rests on."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
 from healer.errors import ServiceError
 from healer.model import names
 from healer.model.findings import Finding, Remedy
@@ -10,33 +14,44 @@ from healer.observe.draft import Draft
 from healer.observe.machines import CloudReads
 from healer.observe.observer import Observer
 from healer.policy.schema import Policy
+from healer.retries import Freshness
 from healer.tasks import SharedRead, all_of
 
 _LISTS_LAST = 2.0  # seconds; the finding's own objects are read after them, each time
+_LISTS_HOLD_FOR = 20.0  # while it waits for those reads, and for its turn
 
 
 class Refresher:
     def __init__(self, observer: Observer, snapshot: Snapshot, policy: Policy) -> None:
         self._observer, self._snapshot, self._policy = observer, snapshot, policy
         self._lists = SharedRead(self._read_lists, _LISTS_LAST)
+        self._turn = asyncio.Lock()
 
-    async def __call__(self, finding: Finding) -> Snapshot:
-        """Raises ServiceError where a source that worked a moment ago has failed."""
+    @contextlib.asynccontextmanager
+    async def __call__(self, finding: Finding) -> AsyncIterator[Snapshot]:
+        """Raises ServiceError where a source that worked a moment ago has failed.
+
+        Findings take turns. Deciding on a large fleet is slow, and many decisions in a row would age each other's
+        reads and keep the Lease from being renewed.
+        """
         host = finding.host
         is_about_absence = finding.object.name == names.CLAIM_CRD or (host is not None and host.id is None)
         if finding.remedy is Remedy.CRD or is_about_absence:
             draft = self._draft(await self._read_lists(with_clouds=is_about_absence))
         else:
             draft = self._draft(await self._lists.get())
+        lists = Freshness(_LISTS_HOLD_FOR)
         cluster, cloud = ClusterReads(draft, self._observer.reader), CloudReads(draft, self._observer.clouds)
-        if host:
-            await cloud.look_up([host.id] if host.id else [])
-            await cluster.pods((node.name for node in host.nodes), exact=True)
-            await self._read_own_objects(draft, host)
-        for attachment in self._snapshot.attachments:
-            if attachment.ref == finding.object:
-                await all_of([cluster.pods([attachment.node], exact=True), cloud.namesakes([attachment.node])])
-        return self._finish(draft)
+        vanished = [each.node for each in self._snapshot.attachments if each.ref == finding.object]
+        # Before its turn, so that one slow cloud does not hold up every other finding.
+        await all_of([cloud.look_up([host.id] if host and host.id else []), cloud.namesakes(vanished)])
+        async with self._turn:
+            await cluster.pods([node.name for node in host.nodes] if host else vanished, exact=True)
+            if host:
+                await self._read_own_objects(draft, host)
+            snapshot = self._finish(draft)
+            lists.check("The API server or the cloud is slow to answer")
+            yield snapshot
 
     def _draft(self, snapshot: Snapshot) -> Draft:
         return Draft(snapshot, self._observer.vantage.patience)

@@ -49,8 +49,8 @@ class Tools:
 
 @dataclass
 class Job:
-    finding: Finding  # the gate keeps these two fresh
-    fleet: Fleet
+    finding: Finding  # the gate keeps it fresh
+    fleet: Fleet  # and this too, for a CRD
     policy: Policy
     note: str | None = None
     pods_released: int = 0

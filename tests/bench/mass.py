@@ -8,7 +8,7 @@ from .checks import expect_ghosts
 from .figures import Figure, at_most, expect
 from .fleet import PODS_PER_GHOST
 
-_DEADLINE = 600  # the CronJob's
+DEADLINE = 600  # the CronJob's
 _EC2_BURST, _EC2_RATE = 100, 20  # DescribeInstances' token bucket
 _SHARE = 0.25
 
@@ -27,7 +27,7 @@ def mass(bench: Bench) -> Iterator[Figure]:
     with fleet.ghosts(bench.sizes.ghosts) as ghosts:
         fleet.lab.clear_audit()
         began = time.monotonic()
-        ended = fleet.pod.healer("run", "--once", timeout=_DEADLINE + 60)
+        ended = fleet.pod.healer("run", "--once", timeout=DEADLINE + 60)
         calls, audit = fleet.cloud.calls(began), fleet.lab.audit()
         expect_ghosts(ended, [each.name for each in ghosts], "healed", nodes=len(fleet.members), pods=PODS_PER_GHOST)
         ended.expect_code(0)
@@ -37,5 +37,5 @@ def mass(bench: Bench) -> Iterator[Figure]:
         expect(not any(name.startswith("stuck-") for name in fleet.names("Pod", "default")), "a ghost's pod is left")
     yield Figure(f"{len(ghosts)} ghosts of {len(fleet.members):,} nodes, healed", ended.cost)
     yield Figure("calls", f"{len(audit):,} API ({sum(each.write for each in audit):,} writes) and {len(calls)} EC2")
-    yield at_most("time against the deadline", ended.cost.wall, _DEADLINE, " s")
+    yield at_most("time against the deadline", ended.cost.wall, DEADLINE, " s")
     yield at_most("EC2's bucket, in the worst window", 100 * share_of_bucket(calls), 100 * _SHARE, "%")
