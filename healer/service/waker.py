@@ -16,6 +16,8 @@ from healer.policy.schema import Policy
 _EARLY_BURST = 3.0
 _EARLY_EVERY = 10.0
 _GATHERING = 1.0  # nodes tend to fail together
+# A ghost's `after` may pass while the fleet is read. Only a share of the last read, in case the next is quicker.
+_HEAD_START = 0.75
 _LONGEST_HEAD_START = timedelta(seconds=10)
 _ANY_NODE = "*"
 
@@ -52,8 +54,7 @@ class Waker:
 
     def pass_ended(self, result: PassResult) -> None:
         snapshot = result.plan.fleet.snapshot
-        # A ghost's `after` may pass while the fleet is read. Half, so that a quicker read does not end too soon.
-        self._head_start = min((snapshot.latest - snapshot.now) / 2, _LONGEST_HEAD_START)
+        self._head_start = min((snapshot.latest - snapshot.now) * _HEAD_START, _LONGEST_HEAD_START)
         for decision in result.decisions:
             node = decision.finding.object
             if decision.finding.rule != "ghost-node":

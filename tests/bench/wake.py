@@ -16,7 +16,6 @@ from .loop import Loop, running_loop
 from .member import Member
 
 _AFTER = Policy().by_rule["ghost-node"].base.after.total_seconds()
-_LEAD = 8  # a node is back-dated to this long before `after` passes, to save waiting
 _SILENCE = 50  # how long a kubelet has been silent when its Node turns Unknown
 _FLAPPING, _CHANGES_A_SECOND = 100, 20
 _BURST, _ONE_PASS_IN = 3, 10
@@ -25,8 +24,8 @@ _BURST, _ONE_PASS_IN = 3, 10
 def _reaction(fleet: Fleet, loop: Loop, victim: Member) -> float:
     passes = loop.passes()
     fleet.cloud.set([victim], "terminated")
-    post_heartbeat(fleet, victim, _AFTER - _LEAD + _SILENCE)
-    due = post_ready(fleet, victim, "Unknown", _AFTER - _LEAD).timestamp() + _AFTER
+    post_heartbeat(fleet, victim, _SILENCE)
+    due = post_ready(fleet, victim, "Unknown", 0).timestamp() + _AFTER
 
     def is_tainted() -> bool:
         node = fleet.kube.get("Node", victim.name)
