@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from healer.execute.executor import PlanExecutor
 from healer.kube.state import StateStore
-from healer.model.ledger import Installation, Ledger
 from healer.model.snapshot import Snapshot
-from healer.observe.observer import Interest, Observer
+from healer.model.state import Installation, State
+from healer.observe.observer import ExtraReads, Observer
 from healer.observe.refresh import Refresher
-from healer.plan.memory import with_unsaved
 from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
-from healer.remedies.actor import Actor
 from healer.report.notify import send_outbox
+from healer.state.memory import with_unsaved
 from healer.tasks import unless_stopped
 from healer.telemetry.tracing import span
 
@@ -26,13 +26,13 @@ _LARGEST_STORED_POLICY = 50_000
 @dataclass(frozen=True)
 class Reconciler:
     observer: Observer
-    actor: Actor | None
+    executor: PlanExecutor | None
     installation: Installation | None = None  # what a healing pass records of itself
     webhook: str | None = None
     time_limit: float = 480.0
 
     async def run_pass(
-        self, policy: Policy, request: Request, stop: asyncio.Event, unsaved: Ledger | None = None
+        self, policy: Policy, request: Request, stop: asyncio.Event, unsaved: State | None = None
     ) -> PassResult:
         """`stop` ends the pass after the step in hand; the time limit sets it too."""
         timer = asyncio.get_running_loop().call_later(self.time_limit, stop.set)
@@ -43,24 +43,24 @@ class Reconciler:
             timer.cancel()
 
     async def plan(
-        self, policy: Policy, request: Request, interest: Interest | None = None, unsaved: Ledger | None = None
+        self, policy: Policy, request: Request, extra: ExtraReads | None = None, unsaved: State | None = None
     ) -> Plan:
         with span("observe"):
-            snapshot = await self.observer.observe(policy, interest)
+            snapshot = await self.observer.observe(policy, extra)
         with span("plan"):
-            return plan_for(replace(snapshot, ledger=with_unsaved(snapshot.ledger, unsaved)), policy, request)
+            return plan_for(replace(snapshot, state=with_unsaved(snapshot.state, unsaved)), policy, request)
 
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         if plan.request.review:
-            plan.request.review.check_cluster(plan.fleet.snapshot)
-        if self.actor is None:
+            plan.request.review.check_cluster(plan.view.snapshot)
+        if self.executor is None:
             return PassResult.of_dry_run(plan)
         with span("act"):
-            refresh = Refresher(self.observer, plan.fleet.snapshot, plan.policy)
-            result = await self.actor.act(plan, refresh, stop, self._installation(plan.policy))
-        if self.webhook and result.ledger.outbox:
-            store = StateStore(self.actor.reader.api.writing(), self.actor.namespace)
-            await send_outbox(self.webhook, store, replace(plan.fleet.snapshot.cluster, name=plan.fleet.cluster_name))
+            refresh = Refresher(self.observer, plan.view.snapshot, plan.policy)
+            result = await self.executor.act(plan, refresh, stop, self._installation(plan.policy))
+        if self.webhook and result.state.outbox:
+            store = StateStore(self.executor.reader.api.writing(), self.executor.namespace)
+            await send_outbox(self.webhook, store, replace(plan.view.snapshot.cluster, name=plan.view.cluster_name))
         return result
 
     def _installation(self, policy: Policy) -> Installation | None:
@@ -70,4 +70,4 @@ class Reconciler:
 
 
 def plan_for(snapshot: Snapshot, policy: Policy, request: Request | None = None) -> Plan:
-    return make_plan(policy.fleet(snapshot), policy, request)
+    return make_plan(policy.view(snapshot), policy, request)

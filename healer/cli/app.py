@@ -138,10 +138,10 @@ def heal(
     fail_on_findings: options.FailOnFindings = False,
 ) -> int:
     """Repair one finding now. Sets aside its mode, `after` and the windows, never a safety rule."""
-    from healer.cli import by_hand
+    from healer.cli import heal as healing
     from healer.cli.printing import Printer
 
-    return by_hand.heal(flags, context, name, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
+    return healing.heal(flags, context, name, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
 
 
 @app.command(

@@ -10,8 +10,8 @@ from healer.cli.printing import print_as
 from healer.cli.session import open_session
 from healer.errors import InputError
 from healer.kube.state import StateStore
-from healer.model.durations import parse_duration, stamp
-from healer.model.ledger import Ledger, Pause
+from healer.model.durations import format_time, parse_duration
+from healer.model.state import Pause, State
 from healer.model.text import shorten
 from healer.report.screen import Screen
 from healer.report.status import Status, print_status, read_status
@@ -40,8 +40,8 @@ def pause(flags: Flags, context: str | None, reason: str, duration: str | None) 
             person, api = await session.person(), session.reader.api
             is_new = (await session.store.load()).manifest is None
             new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
-            await StateStore(api.writing(), session.namespace).update(lambda ledger: replace(ledger, pause=new))
-            until = stamp(new.until) if new.until else "`healer resume`"
+            await StateStore(api.writing(), session.namespace).update(lambda state: replace(state, pause=new))
+            until = format_time(new.until) if new.until else "`healer resume`"
             doubt = " No healer has healed there yet: if yours runs elsewhere, pass --namespace." if is_new else ""
             return f"Paused in {session.namespace} until {until}.{doubt}"
 
@@ -50,8 +50,10 @@ def pause(flags: Flags, context: str | None, reason: str, duration: str | None) 
 
 
 def resume(flags: Flags, context: str | None, *, forget_controller: bool) -> int:
-    def lift(ledger: Ledger) -> Ledger:
-        return replace(ledger, pause=None, streaks={}, controller=None if forget_controller else ledger.controller)
+    def lift(state: State) -> State:
+        return replace(
+            state, pause=None, failed_replacements={}, controller=None if forget_controller else state.controller
+        )
 
     async def lift_pause() -> str:
         async with open_session(Invocation.of(flags), context, writes=True) as session:

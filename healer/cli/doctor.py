@@ -12,10 +12,10 @@ from healer.errors import ServiceError
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
 from healer.model import proof
-from healer.model.fleet import Fleet
 from healer.model.machines import cloud_of
 from healer.model.permissions import Permission
-from healer.model.text import count, some
+from healer.model.text import join_names, pluralize
+from healer.model.view import ClusterView
 from healer.observe.crd_sources import helm_namespace
 from healer.plan.request import Request
 from healer.report.document import SCHEMA_VERSION, Part
@@ -70,20 +70,20 @@ async def _run_checks(invocation: Invocation, context: str | None, *, healing: b
             detail = f"{await server_version(api)} at {api.connection.host}, as {await session.person()}"
             checks.append(Check("API server", "ok", detail))
             with progress() as show:
-                fleet = (await session.reconciler(show).plan(session.policy, Request())).fleet
-            checks += await _permission_checks(session, fleet, healing=healing, looping=looping)
-            checks += _cluster_checks(fleet)
-            checks += [check async for check in _cloud_checks(session, fleet, healing=healing)]
+                view = (await session.reconciler(show).plan(session.policy, Request())).view
+            checks += await _permission_checks(session, view, healing=healing, looping=looping)
+            checks += _cluster_checks(view)
+            checks += [check async for check in _cloud_checks(session, view, healing=healing)]
     except ServiceError as error:
         checks.append(Check("API server", "failed", str(error), "Check the kubeconfig's context, and the network."))
     return checks
 
 
-async def _permission_checks(session: Session, fleet: Fleet, *, healing: bool, looping: bool) -> list[Check]:
+async def _permission_checks(session: Session, view: ClusterView, *, healing: bool, looping: bool) -> list[Check]:
     policy, namespace = session.policy, session.namespace
     needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
     needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
-    needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(fleet)), "reporting")
+    needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(view)), "reporting")
     answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)
     missing: dict[tuple[Permission, str], list[str]] = {}
     for (permission, purpose), allowed in zip(needs.items(), answers, strict=True):
@@ -93,7 +93,7 @@ async def _permission_checks(session: Session, fleet: Fleet, *, healing: bool, l
         Check(
             "Permission",
             "failed",
-            f"{purpose} needs to {permission}" + (f" ({some(filter(None, named))})" if any(named) else ""),
+            f"{purpose} needs to {permission}" + (f" ({join_names(filter(None, named))})" if any(named) else ""),
             f"Add to a {'Role' if permission.namespace else 'ClusterRole'}: "
             f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], verbs: [{permission.verb}]}}',
         )
@@ -105,11 +105,11 @@ async def _permission_checks(session: Session, fleet: Fleet, *, healing: bool, l
     ]
 
 
-def _cluster_checks(fleet: Fleet) -> Iterator[Check]:
-    for source in fleet.sources:
-        if source.error and source.name not in fleet.snapshot.views and not source.error.startswith("Forbidden"):
+def _cluster_checks(view: ClusterView) -> Iterator[Check]:
+    for source in view.sources:
+        if source.error and source.name not in view.snapshot.views and not source.error.startswith("Forbidden"):
             yield Check(source.name, "failed", source.error, "`healer report` says more.")
-    karpenter = fleet.karpenter
+    karpenter = view.karpenter
     if karpenter.absence or not karpenter.installed:
         fix = "Start Karpenter. If its Deployment has other labels, set karpenter.selector in the policy."
         yield Check("Karpenter", "warning", karpenter.absence or "not found", fix)
@@ -121,36 +121,36 @@ def _cluster_checks(fleet: Fleet) -> Iterator[Check]:
         yield Check("Karpenter", "ok", karpenter.describe())
     for fault in karpenter.known_faults:
         yield Check("Known fault", "warning", fault.hint, "Upgrade Karpenter.")
-    if fleet.cluster_name:
-        yield Check("Cluster name", "ok", fleet.cluster_name)
+    if view.cluster_name:
+        yield Check("Cluster name", "ok", view.cluster_name)
     else:
         yield Check(
             "Cluster name", "warning", "unknown, so nothing is terminated or called leaked", "Set HEALER_CLUSTER_NAME."
         )
 
 
-async def _cloud_checks(session: Session, fleet: Fleet, *, healing: bool) -> AsyncIterator[Check]:
-    errors = {source.name: source.error for source in fleet.sources}
+async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -> AsyncIterator[Check]:
+    errors = {source.name: source.error for source in view.sources}
     terminates = healing and any(session.policy.by_rule[rule].heals for rule in _TERMINATING_RULES)
-    if not fleet.snapshot.views:
+    if not view.snapshot.views:
         yield Check(
             "Clouds",
             "warning",
             "no Node names an EC2 or Azure machine",
             "Name them with --aws-regions or --azure-resource-groups.",
         )
-    for scope in sorted(fleet.snapshot.views):
-        cloud, hosts = session.clouds[scope], [host for host in fleet.hosts if host.id and host.id.scope == scope]
+    for scope in sorted(view.snapshot.views):
+        cloud, hosts = session.clouds[scope], [host for host in view.hosts if host.id and host.id.scope == scope]
         fix = _TO_SEE[cloud_of(scope)]
         try:
             yield Check(f"{scope} identity", "ok", await cloud.identity(scope))
             if error := errors.get(scope):
                 raise ServiceError(error)
-            live = [host for host in proof.witnesses(hosts) if host.id and not host.id.scale_set]
+            live = [host for host in proof.live_nodes(hosts) if host.id and not host.id.scale_set]
             yield Check(
-                scope, "ok", f"it shows {len(live) - len(proof.invisible(live))} of {count(len(live), 'live node')}"
+                scope, "ok", f"it shows {len(live) - len(proof.invisible(live))} of {pluralize(len(live), 'live node')}"
             )
-            if distrust := fleet.distrust[scope]:
+            if distrust := view.distrust[scope]:
                 yield Check(
                     scope, "warning", f"not-found proves nothing here: {distrust}", "Set HEALER_AWS_ACCOUNT_ID."
                 )
@@ -158,7 +158,7 @@ async def _cloud_checks(session: Session, fleet: Fleet, *, healing: bool) -> Asy
             ours = [
                 host.machine.id
                 for host in hosts
-                if host.exists and host.machine and host.machine.belongs_to(fleet.cluster_name)
+                if host.exists and host.machine and host.machine.belongs_to(view.cluster_name)
             ]
             if terminates and ours:
                 if not await cloud.may_terminate(ours[0]):

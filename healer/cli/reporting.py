@@ -11,7 +11,7 @@ from healer.cli.options import Flags, Format
 from healer.cli.printing import Printer, print_as, progress
 from healer.errors import HealerError, InputError
 from healer.model.snapshot import Cluster
-from healer.model.text import count
+from healer.model.text import pluralize
 from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
@@ -32,10 +32,10 @@ def saved_paths(saved: list[str] | None, more: list[str] | None, *, is_live: boo
 
 
 def demo(flags: Flags, printer: Printer) -> int:
-    from healer.dumps.demo import demo_snapshot
+    from healer.offline.demo import demo_snapshot
 
     policy = Invocation.of(flags).policy or Policy()
-    return printer.show([PassResult.of_dry_run(make_plan(policy.fleet(demo_snapshot()), policy))])
+    return printer.show([PassResult.of_dry_run(make_plan(policy.view(demo_snapshot()), policy))])
 
 
 def report(
@@ -75,28 +75,28 @@ def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], 
 
 
 def snapshot(flags: Flags, context: str | None, file: Path) -> int:
-    from healer.dumps.snapshot_file import save_snapshot
+    from healer.offline.snapshot_file import save_snapshot
 
     invocation = Invocation.of(flags)
     with progress() as show:
         plan = asyncio.run(_observe(invocation, context, Request(), show, any_policy=True))
-    seen, result, screen = plan.fleet.snapshot, PassResult.of_dry_run(plan), Screen()
+    seen, result, screen = plan.view.snapshot, PassResult.of_dry_run(plan), Screen()
     print_trouble(screen, result.sources, ())
     if not result.is_complete and not (seen.nodes or seen.claims or seen.crds):
         screen.line(f"Nothing could be read, so {file} was not written.")
         return 1
     save_snapshot(file, seen, plan.policy)
-    screen.line(f"Saved {count(len(seen.nodes), 'node')} and {count(len(seen.claims), 'claim')} in {file}.")
+    screen.line(f"Saved {pluralize(len(seen.nodes), 'node')} and {pluralize(len(seen.claims), 'claim')} in {file}.")
     return 0 if result.is_complete else 1
 
 
 def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> Plan:
-    from healer.dumps.load import load_saved
+    from healer.offline.load import load_saved
 
     saved = load_saved(paths)
     policy, seen = invocation.policy or saved.policy or Policy(), saved.snapshot
     cluster = replace(seen.cluster, name=invocation.settings.cluster_name or seen.cluster.name)
-    return make_plan(policy.fleet(replace(seen, cluster=cluster)), policy, request)
+    return make_plan(policy.view(replace(seen, cluster=cluster)), policy, request)
 
 
 async def _observe(
@@ -110,11 +110,11 @@ async def _observe(
     in_fleet: bool = False,
 ) -> Plan:
     from healer.cli.session import UnreachableError, open_session
-    from healer.observe.observer import Interest
+    from healer.observe.observer import ExtraReads
 
     try:
         async with open_session(invocation, context, in_fleet=in_fleet) as session:
-            return await session.reconciler(show).plan(session.policy, request, Interest(focus, any_policy))
+            return await session.reconciler(show).plan(session.policy, request, ExtraReads(focus, any_policy))
     except UnreachableError as error:
         return plan_of_failure(invocation, error.context, error)
 
@@ -125,7 +125,7 @@ def plan_of_failure(invocation: Invocation, context: str | None, error: HealerEr
 
     policy = invocation.policy or Policy()
     return make_plan(
-        policy.fleet(unreachable(Cluster(invocation.settings.cluster_name, context=context), str(error))), policy
+        policy.view(unreachable(Cluster(invocation.settings.cluster_name, context=context), str(error))), policy
     )
 
 

@@ -15,6 +15,7 @@ from healer.cli.invocation import Invocation
 from healer.cli.settings import Settings, for_context
 from healer.clouds.base import Clouds, CloudSettings
 from healer.errors import InputError, ServiceError
+from healer.execute.executor import PlanExecutor
 from healer.kube.access import who_am_i
 from healer.kube.api import Api
 from healer.kube.backups import Backups
@@ -22,14 +23,13 @@ from healer.kube.connection import Connection
 from healer.kube.credentials import Login, find_login
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore, find_installations
-from healer.model.ledger import Installation, Standing
 from healer.model.snapshot import Cluster
-from healer.model.text import some
-from healer.observe.observer import Observer, Vantage
+from healer.model.state import Installation, Standing
+from healer.model.text import join_names
+from healer.observe.observer import Observer, ObserverConfig
 from healer.policy.load import parse_policy
 from healer.policy.schema import Policy
 from healer.reconciler import Reconciler
-from healer.remedies.actor import Actor
 
 _DEFAULT_NAMESPACE = "kube-system"
 log = structlog.get_logger()
@@ -60,14 +60,14 @@ class Session:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
         settings, api = self.settings, self.reader.api
         limit = settings.pass_timeout.total_seconds()
-        vantage = Vantage(
+        config = ObserverConfig(
             cluster=Cluster(settings.cluster_name, context=self.login.context),
             scopes=settings.scopes,
             own_node=settings.node_name,
             own_pod=f"{self.login.pod_namespace()}/{socket.gethostname()}" if self.login.in_pod else None,
-            patience=limit / 2,
+            timeout=limit / 2,
         )
-        observer = Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), vantage, progress)
+        observer = Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress)
         webhook = settings.webhook_url.get_secret_value() if settings.webhook_url else None
         installation = Installation(
             standing=self.standing,
@@ -77,8 +77,8 @@ class Session:
             aws_account_id=settings.aws_account_id,
             notifies=webhook is not None,
         )
-        actor = Actor(self.reader, self.clouds, self.namespace, self.identity, webhook is not None, progress)
-        return Reconciler(observer, actor if acts else None, installation if installs else None, webhook, limit)
+        executor = PlanExecutor(self.reader, self.clouds, self.namespace, self.identity, webhook is not None, progress)
+        return Reconciler(observer, executor if acts else None, installation if installs else None, webhook, limit)
 
     async def person(self) -> str:
         with contextlib.suppress(ServiceError):  # before Kubernetes 1.28
@@ -130,7 +130,7 @@ async def _find_namespace(api: Api, *, writes: bool) -> str:
     else:
         if len(found) < 2:
             return found[0] if found else _DEFAULT_NAMESPACE
-        problem = f"healer is installed in several namespaces ({some(found, 5)})"
+        problem = f"healer is installed in several namespaces ({join_names(found, 5)})"
     if writes:  # the wrong one would mean the wrong pause and a second budget
         raise InputError(f"{problem}. Name its namespace with --namespace.")
     log.warning(f"{problem}; using {_DEFAULT_NAMESPACE}. Name another with --namespace.")
@@ -141,7 +141,7 @@ async def _shared_installation(api: Api, namespace: str, standing: Standing, *, 
     if standing is Standing.POD:
         return None
     try:
-        installation = (await StateStore(api, namespace).load()).ledger.installation
+        installation = (await StateStore(api, namespace).load()).state.installation
     except ServiceError as error:
         if error.status == 403 or (error.status >= 404 and not writes):  # the pass reports it, and acts on nothing
             return None

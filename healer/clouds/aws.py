@@ -16,7 +16,7 @@ from healer.clouds.base import CloudSettings
 from healer.clouds.ec2_pages import Page, parse_page
 from healer.clouds.records import EC2_KARPENTER_TAGS
 from healer.errors import RefusedError, ServiceError
-from healer.model.machines import Machine, MachineId, State, parse_provider_id
+from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
 from healer.model.text import shorten
 from healer.retries import read_pages, retry_after_seconds, retrying
 from healer.tasks import all_of
@@ -92,13 +92,13 @@ class Aws:
             described = await self._describe(ids[0].scope, InstanceIds=[machine.key for machine in ids])
         except ServiceError as error:
             if not isinstance(error, AwsError) or error.code not in (_NOT_FOUND, "InvalidInstanceID.Malformed"):
-                return [Machine(machine, State.UNKNOWN, str(error)) for machine in ids]
+                return [Machine(machine, MachineState.UNKNOWN, str(error)) for machine in ids]
             return await self._sort_out(ids, error)
         found = {machine.id.key: machine for machine in described}
         if len(ids) == 1 and not found:
-            return [Machine(ids[0], State.NOT_FOUND, "an empty answer")]
+            return [Machine(ids[0], MachineState.NOT_FOUND, "an empty answer")]
         if len(ids) == 1 and ids[0].key not in found:
-            return [Machine(ids[0], State.UNKNOWN, "it described another instance")]
+            return [Machine(ids[0], MachineState.UNKNOWN, "it described another instance")]
         # An ID that is merely left out of a batch is asked about alone.
         alone = await all_of(self._look_up([machine]) for machine in ids if machine.key not in found)
         return [found[machine.key] for machine in ids if machine.key in found] + [each[0] for each in alone]
@@ -108,12 +108,12 @@ class Aws:
         if len(ids) == 1:
             is_absent = error.code == _NOT_FOUND
             return [
-                Machine(ids[0], State.NOT_FOUND, error.code)
+                Machine(ids[0], MachineState.NOT_FOUND, error.code)
                 if is_absent
-                else Machine(ids[0], State.UNKNOWN, str(error))
+                else Machine(ids[0], MachineState.UNKNOWN, str(error))
             ]
         named = set(re.findall(r"i-[0-9a-f]+", error.full_text)) if error.code == _NOT_FOUND else set()
-        absent = [Machine(machine, State.NOT_FOUND, error.code) for machine in ids if machine.key in named]
+        absent = [Machine(machine, MachineState.NOT_FOUND, error.code) for machine in ids if machine.key in named]
         rest = [machine for machine in ids if machine.key not in named]
         batches = [rest] if absent else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         return absent + [each for batch in await all_of(map(self._look_up, filter(None, batches))) for each in batch]

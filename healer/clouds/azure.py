@@ -16,7 +16,7 @@ from healer.clouds.azure_login import credential_for, endpoint_of, token_scope
 from healer.clouds.base import CloudSettings
 from healer.clouds.records import azure_machine
 from healer.errors import RefusedError, ServiceError
-from healer.model.machines import Machine, MachineId, State
+from healer.model.machines import Machine, MachineId, MachineState
 from healer.model.text import shorten
 from healer.retries import read_pages, retry_after_seconds, retrying
 from healer.tasks import all_of
@@ -91,9 +91,11 @@ class Azure:
         except ServiceError as error:
             code = error.code if isinstance(error, AzureError) and error.status == 404 else ""
             if code in _VM_IS_MISSING or (scale_set and code == _SCALE_SET_IS_MISSING):
-                return Machine(machine, State.NOT_FOUND, code)
-            return Machine(machine, State.UNKNOWN, str(error))
-        return found if found.id.key == machine.key else Machine(machine, State.UNKNOWN, "it described another VM")
+                return Machine(machine, MachineState.NOT_FOUND, code)
+            return Machine(machine, MachineState.UNKNOWN, str(error))
+        return (
+            found if found.id.key == machine.key else Machine(machine, MachineState.UNKNOWN, "it described another VM")
+        )
 
     async def terminate(self, machine: MachineId, before_attempt: Callable[[], None]) -> None:
         if machine.scale_set:  # Karpenter never makes these

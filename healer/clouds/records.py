@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from healer.model import names
-from healer.model.durations import parse_stamp
-from healer.model.machines import Machine, MachineId, State, parse_provider_id
+from healer.model.durations import parse_time
+from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
 
 EC2_KARPENTER_TAGS = (names.POOL_LABEL, "karpenter.k8s.aws/ec2nodeclass", "karpenter.sh/nodeclaim")
 _EC2_OWNER_PREFIX = "kubernetes.io/cluster/"
 _EC2_STATES = {
-    "pending": State.RUNNING,
-    "running": State.RUNNING,
-    "shutting-down": State.RUNNING,  # it can stick there, still writing to its disks
-    "stopping": State.STOPPED,
-    "stopped": State.STOPPED,
-    "terminated": State.GONE,
+    "pending": MachineState.RUNNING,
+    "running": MachineState.RUNNING,
+    "shutting-down": MachineState.RUNNING,  # it can stick there, still writing to its disks
+    "stopping": MachineState.STOPPED,
+    "stopped": MachineState.STOPPED,
+    "terminated": MachineState.GONE,
 }
 _AZURE_STOPPED = ("stopping", "stopped", "deallocating", "deallocated", "hibernated")
 
@@ -35,10 +35,10 @@ def ec2_machine(
     owners |= {tags[key] for key in ("eks:eks-cluster-name", "karpenter.sh/managed-by") if key in tags}
     return Machine(
         id=machine,
-        state=_EC2_STATES.get(state, State.UNKNOWN),
+        state=_EC2_STATES.get(state, MachineState.UNKNOWN),
         detail=state if state in _EC2_STATES else f"the unfamiliar state {state!r}",
         ending=state == "shutting-down",
-        launched=parse_stamp(launched),
+        launched=parse_time(launched),
         zone=zone,
         size=size,
         hostname=hostname or None,
@@ -66,10 +66,10 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
     via_machine_api = tags.get("karpenter.azure.com_aksmachine_nodeclaim")
     return Machine(
         id=machine,
-        state=State.STOPPED if power in _AZURE_STOPPED else State.RUNNING,
+        state=MachineState.STOPPED if power in _AZURE_STOPPED else MachineState.RUNNING,
         detail="deleting" if is_deleting else power or "existing",
         ending=is_deleting,
-        launched=parse_stamp(str(properties.get("timeCreated"))),
+        launched=parse_time(str(properties.get("timeCreated"))),
         zone=f"{vm.get('location')}-{zones[0]}" if zones else None,
         size=(properties.get("hardwareProfile") or {}).get("vmSize"),
         hostname=(properties.get("osProfile") or {}).get("computerName"),

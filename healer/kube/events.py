@@ -7,7 +7,7 @@ from healer.kube import paths
 from healer.kube.api import Api, as_json
 from healer.model import names
 from healer.model.crds import CRD
-from healer.model.durations import stamp
+from healer.model.durations import format_time
 from healer.model.objects import Ref
 from healer.model.text import shorten
 
@@ -21,7 +21,7 @@ _API_VERSIONS = {
 
 async def record_event(api: Api, about: Ref, reason: str, message: str, *, warning: bool) -> None:
     digest = hashlib.sha256(f"{about} {about.uid} {reason}".encode()).hexdigest()[:20]
-    name, now = f"healer.{digest}", stamp(api.now)
+    name, now = f"healer.{digest}", format_time(api.now)
     latest = {"message": shorten(message, 1000), "lastTimestamp": now}
     involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
     try:

@@ -51,8 +51,8 @@ class Lease:
         if not self.is_held:
             raise LeaseLostError(f"The Lease {self._namespace}/{self._name} could not be renewed, so healer stopped")
 
-    async def acquire(self, patience: float = math.inf) -> None:
-        deadline = time.monotonic() + patience
+    async def acquire(self, timeout: float = math.inf) -> None:
+        deadline = time.monotonic() + timeout
         while True:
             current = await read_lease(self._api, self._namespace, self._name)
             if self._is_free(current):

@@ -12,7 +12,7 @@ from healer.errors import ConflictError, ServiceError, StateError
 from healer.kube import paths
 from healer.kube.api import Api, Json, as_json
 from healer.model import names
-from healer.model.ledger import STATE_VERSION, Ledger, Pause
+from healer.model.state import STATE_VERSION, Pause, State
 
 STATE_NAME = "healer-state"
 _KEY = "state.json"
@@ -22,13 +22,13 @@ _SWAP_ATTEMPTS = 10
 
 @dataclass(frozen=True)
 class Stored:
-    ledger: Ledger
+    state: State
     damage: str | None = None
     manifest: Json | None = None  # None on a first run
 
 
-def encode_state(ledger: Ledger) -> str:
-    return msgspec.json.encode({"version": STATE_VERSION, **msgspec.to_builtins(ledger)}).decode()
+def encode_state(state: State) -> str:
+    return msgspec.json.encode({"version": STATE_VERSION, **msgspec.to_builtins(state)}).decode()
 
 
 def decode_state(manifest: Json) -> Stored:
@@ -42,17 +42,17 @@ def decode_state(manifest: Json) -> Stored:
             return Stored(_salvage(data), damage, manifest)
         if version != STATE_VERSION:
             raise msgspec.ValidationError("it has no format version")
-        return Stored(msgspec.convert(data, Ledger), None, manifest)
+        return Stored(msgspec.convert(data, State), None, manifest)
     except msgspec.DecodeError as error:
         damage = f"{where} is damaged ({error}). Mend it, or delete it to start with a full budget and no pause."
         return Stored(_salvage(data), damage, manifest)
 
 
-def _salvage(data: Json) -> Ledger:
+def _salvage(data: Json) -> State:
     """Whatever else is wrong, a pause that can still be read is obeyed."""
     with contextlib.suppress(msgspec.ValidationError):
-        return Ledger(pause=msgspec.convert(data.get("pause"), Pause | None))
-    return Ledger()
+        return State(pause=msgspec.convert(data.get("pause"), Pause | None))
+    return State()
 
 
 async def find_installations(api: Api) -> list[str]:
@@ -71,25 +71,25 @@ class StateStore:
         manifest = await self._api.find(f"{self._path}/{STATE_NAME}", as_json)
         if manifest is not None and "metadata" not in manifest:
             raise ServiceError(f"The answer for the ConfigMap {STATE_NAME} is not a ConfigMap")
-        return decode_state(manifest) if manifest else Stored(Ledger())
+        return decode_state(manifest) if manifest else Stored(State())
 
-    async def update(self, change: Callable[[Ledger], Ledger]) -> Ledger:
+    async def update(self, change: Callable[[State], State]) -> State:
         """`change` may run more than once, each time on what is stored at that moment."""
         async with self._swapping:
             for attempt in range(_SWAP_ATTEMPTS):
                 stored = await self.load()
                 if stored.damage:
                     raise StateError(stored.damage)
-                ledger = change(stored.ledger)
+                state = change(stored.state)
                 with contextlib.suppress(ConflictError):
-                    if ledger != stored.ledger:
-                        await self._write(stored.manifest, ledger)
-                    return ledger
+                    if state != stored.state:
+                        await self._write(stored.manifest, state)
+                    return state
                 await asyncio.sleep(random.uniform(0, 0.05 * attempt))
         raise ServiceError(f"The ConfigMap {self._namespace}/{STATE_NAME} keeps changing, so it could not be updated")
 
-    async def _write(self, manifest: Json | None, ledger: Ledger) -> None:
+    async def _write(self, manifest: Json | None, state: State) -> None:
         metadata: Json = manifest["metadata"] if manifest else {"name": STATE_NAME}
         labels = {**metadata.get("labels", {}), _LABEL: "true", names.MANAGED_BY: "healer"}
-        body = {"metadata": {**metadata, "labels": labels}, "data": {_KEY: encode_state(ledger)}}
+        body = {"metadata": {**metadata, "labels": labels}, "data": {_KEY: encode_state(state)}}
         await (self._api.put(f"{self._path}/{STATE_NAME}", body) if manifest else self._api.create(self._path, body))

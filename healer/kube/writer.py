@@ -8,7 +8,7 @@ from healer.kube import paths
 from healer.kube.api import Api, Json
 from healer.kube.reader import Reader
 from healer.model import names
-from healer.model.durations import stamp
+from healer.model.durations import format_time
 from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 
 
@@ -33,7 +33,7 @@ class Writer:
                     "key": each.key,
                     "effect": each.effect,
                     "value": each.value,
-                    "timeAdded": each.added and stamp(each.added),
+                    "timeAdded": each.added and format_time(each.added),
                 }
                 for each in taints
             ]

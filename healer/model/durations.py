@@ -43,16 +43,16 @@ def exact(duration: timedelta) -> str:
     return "".join(f"{count}{unit}" for count, unit in _parts(duration) if count) or "0s"
 
 
-def brief(duration: timedelta) -> str:
+def format_age(duration: timedelta) -> str:
     """The two largest units, as kubectl shows ages."""
     return "".join(f"{count}{unit}" for count, unit in _parts(duration)[:2] if count and unit != "ms") or "0s"
 
 
-def stamp(moment: datetime) -> str:
+def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def parse_stamp(text: str | None) -> datetime | None:
+def parse_time(text: str | None) -> datetime | None:
     """None where it is absent or not a time with a zone: annotations can be edited by anyone."""
     try:
         moment = datetime.fromisoformat(text or "")

@@ -6,7 +6,7 @@ from enum import Enum, StrEnum, auto
 
 from healer.model.hosts import Host
 from healer.model.objects import Ref
-from healer.model.reasons import Hold
+from healer.model.reasons import Blocker
 
 
 class Action(StrEnum):
@@ -85,14 +85,14 @@ class Finding:
 
     remedy: Remedy = Remedy.NONE
     steps: tuple[Step, ...] = ()
-    hold: Hold | None = None  # a safety rule that the rule itself can see
+    blocker: Blocker | None = None  # a safety rule that the rule itself can see
     progress: str | None = None  # what is under way, where there is no step to take yet
     begun: bool = False  # its repair has visibly started
     must_finish: bool = False  # leaving it half done is worse than going on, whatever the mode
 
     after: timedelta | None = None  # where a condition has its own
     ordinary_at_first: bool = False  # every healthy machine passes through this state
-    sightings: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
+    first_seen: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
     needs_second_sight: bool = False
     fault: str | None = None  # how an unhealthy machine failed, for the loop guard
 
@@ -120,7 +120,7 @@ class Outcome(StrEnum):
 class Decision:
     finding: Finding
     outcome: Outcome
-    hold: Hold | None = None
+    blocker: Blocker | None = None
     note: str | None = None
     due: datetime | None = None
     steps: tuple[Step, ...] = ()
@@ -129,7 +129,7 @@ class Decision:
 
     @property
     def message(self) -> str | None:
-        return self.hold.message if self.hold else self.note
+        return self.blocker.message if self.blocker else self.note
 
     @property
     def done(self) -> list[Step]:

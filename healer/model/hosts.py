@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from healer.model import names
-from healer.model.machines import UNKNOWN_REGION, Machine, MachineId, State, parse_provider_id
+from healer.model.machines import UNKNOWN_REGION, Machine, MachineId, MachineState, parse_provider_id
 from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
 from healer.model.snapshot import Snapshot
 
@@ -25,8 +25,8 @@ class Host:
     nodes: list[Node] = field(default_factory=list)
     claims: list[NodeClaim] = field(default_factory=list)
     machine: Machine | None = None  # the cloud's best answer
-    state: State = State.UNKNOWN
-    doubt: str | None = None  # why the state is unknown
+    state: MachineState = MachineState.UNKNOWN
+    unknown_reason: str | None = None  # why the state is unknown
     kubelet_alive: bool = False
     is_foreign: bool = False
     pods: tuple[Pod, ...] | None = None  # None where they were not read
@@ -58,7 +58,7 @@ class Host:
 
     @property
     def exists(self) -> bool:
-        return self.state in (State.RUNNING, State.STOPPED)
+        return self.state in (MachineState.RUNNING, MachineState.STOPPED)
 
     @property
     def is_ending(self) -> bool:
@@ -115,7 +115,7 @@ class Host:
         return self.id is not None and name.lower().removeprefix("instance/") == self.id.name.lower()
 
     def describe_machine(self) -> str:
-        return self.doubt or (self.machine.describe() if self.machine else "No machine is known")
+        return self.unknown_reason or (self.machine.describe() if self.machine else "No machine is known")
 
     def _label(self, key: str) -> str | None:
         return next((item.labels[key] for item in self.objects if key in item.labels), None)

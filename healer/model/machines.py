@@ -72,7 +72,7 @@ def is_foreign_provider_id(provider_id: str) -> bool:
     return bool(separator) and (scheme.lower() not in ("aws", "azure") or (scheme == "aws" and "/fargate-" in rest))
 
 
-class State(StrEnum):
+class MachineState(StrEnum):
     RUNNING = "running"
     STOPPED = "stopped"
     GONE = "gone"
@@ -82,7 +82,7 @@ class State(StrEnum):
 
 class Machine(Struct, frozen=True, omit_defaults=True):
     id: MachineId
-    state: State
+    state: MachineState
     detail: str  # the cloud's own word, or the error
     ending: bool = False
     launched: datetime | None = None
@@ -98,7 +98,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
 
     @property
     def exists(self) -> bool:
-        return self.state in (State.RUNNING, State.STOPPED)
+        return self.state in (MachineState.RUNNING, MachineState.STOPPED)
 
     def belongs_to(self, cluster: str | None) -> bool:
         return self.karpenter and not self.auto_mode and self.clusters == (cluster,)
@@ -110,9 +110,9 @@ class Machine(Struct, frozen=True, omit_defaults=True):
 
     def describe(self) -> str:
         cloud = "EC2" if self.id.cloud == "aws" else "Azure"
-        if self.state is State.UNKNOWN:
+        if self.state is MachineState.UNKNOWN:
             return f"{cloud} gave no usable answer for {self.id.name}: {self.detail}"
-        if self.state is State.NOT_FOUND:
+        if self.state is MachineState.NOT_FOUND:
             return f"{cloud} does not know {self.id.name} ({self.detail})"
         return f"{cloud} reports {self.id.name} as {self.detail}"
 

@@ -45,18 +45,18 @@ class Reason(StrEnum):
     STEP_FAILED = "StepFailed"
 
 
-class Hold(Struct, frozen=True):
+class Blocker(Struct, frozen=True):
     reason: Reason
     message: str
-    lift: str = ""  # what a person can do about it, where the finding's own advice does not say
+    fix: str = ""  # what a person can do about it, where the finding's own advice does not say
 
 
 ASK_THE_DOCTOR = "Run `healer doctor`. With --from, add the files that are missing."
 
 
-def unread(message: str) -> Hold:
-    return Hold(Reason.SOURCE_UNAVAILABLE, message, ASK_THE_DOCTOR)
+def unread(message: str) -> Blocker:
+    return Blocker(Reason.SOURCE_UNAVAILABLE, message, ASK_THE_DOCTOR)
 
 
-def unknown(message: str) -> Hold:
-    return Hold(Reason.MACHINE_UNKNOWN, message, ASK_THE_DOCTOR)
+def unknown(message: str) -> Blocker:
+    return Blocker(Reason.MACHINE_UNKNOWN, message, ASK_THE_DOCTOR)

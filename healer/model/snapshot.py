@@ -3,10 +3,9 @@
 from datetime import datetime
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from healer.model.crds import Crd, ListFailure, Offer
-from healer.model.ledger import Ledger
 from healer.model.machines import CloudView, Machine
 from healer.model.objects import (
     Controller,
@@ -20,6 +19,7 @@ from healer.model.objects import (
     Pod,
     VolumeAttachment,
 )
+from healer.model.state import State
 
 
 class Kind(StrEnum):
@@ -81,9 +81,10 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     views: dict[str, CloudView] = {}  # by scope
     listing: dict[str, Machine] = {}  # by machine key; only ever nominates suspects
     lookups: dict[str, Machine] = {}
-    namesakes: dict[str, tuple[str, ...]] = {}  # machines that bear a vanished Node's name
+    # The machines that bear a vanished Node's name.
+    instances_by_node_name: dict[str, tuple[str, ...]] = field(default_factory=dict, name="namesakes")
 
-    ledger: Ledger = Ledger()
+    state: State = field(default_factory=State, name="ledger")
     state_damage: str | None = None
     own_node: str | None = None
     own_pod: str | None = None  # namespace/name

@@ -10,91 +10,94 @@ from healer.kube.reader import Reader, list_failure
 from healer.kube.state import StateStore
 from healer.model import names
 from healer.model.snapshot import Kind
-from healer.observe.draft import Draft, source_of
+from healer.observe.builder import SnapshotBuilder, source_of
 from healer.tasks import all_of
 
 T = TypeVar("T")
 
 
 class ClusterReads:
-    def __init__(self, draft: Draft, reader: Reader) -> None:
-        self._draft, self._reader = draft, reader
+    def __init__(self, builder: SnapshotBuilder, reader: Reader) -> None:
+        self._builder, self._reader = builder, reader
 
     async def state(self, store: StateStore) -> None:
-        if stored := await self._draft.attempt(Kind.STATE, store.load()):
-            self._draft.set(ledger=stored.ledger, state_damage=stored.damage)
+        if stored := await self._builder.attempt(Kind.STATE, store.load()):
+            self._builder.set(state=stored.state, state_damage=stored.damage)
             if stored.damage:
-                self._draft.fail(source_of(Kind.STATE), stored.damage)
+                self._builder.fail(source_of(Kind.STATE), stored.damage)
 
     async def crds(self) -> None:
-        self._draft.reread(Kind.CRDS)
+        self._builder.reread(Kind.CRDS)
         wanted = (*names.CRD_KINDS, names.AUTO_MODE_CRD)
-        found = await all_of(self._draft.attempt(Kind.CRDS, self._reader.crd(name)) for name in wanted)
-        self._draft.set(crds={crd.name: crd for crd in found if crd})
+        found = await all_of(self._builder.attempt(Kind.CRDS, self._reader.crd(name)) for name in wanted)
+        self._builder.set(crds={crd.name: crd for crd in found if crd})
 
     async def controllers(self, selector: str) -> None:
-        self._draft.reread(Kind.CONTROLLERS)
-        found = await self._draft.items(Kind.CONTROLLERS, self._reader.controllers(selector))
+        self._builder.reread(Kind.CONTROLLERS)
+        found = await self._builder.items(Kind.CONTROLLERS, self._reader.controllers(selector))
         counted = [
-            await self._draft.attempt(Kind.CONTROLLERS, self._reader.with_pods_counted(each)) or each for each in found
+            await self._builder.attempt(Kind.CONTROLLERS, self._reader.with_pods_counted(each)) or each
+            for each in found
         ]
-        self._draft.set(controllers=tuple(counted))
+        self._builder.set(controllers=tuple(counted))
 
     async def nodes_and_claims(self, *, sample: bool = False) -> None:
-        self._draft.reread(Kind.NODES, Kind.CLAIMS)
+        self._builder.reread(Kind.NODES, Kind.CLAIMS)
 
         async def nodes() -> None:
-            self._draft.set(nodes=await self._draft.items(Kind.NODES, self._reader.nodes(sample=sample)))
+            self._builder.set(nodes=await self._builder.items(Kind.NODES, self._reader.nodes(sample=sample)))
 
         async def claims() -> None:
-            self._draft.set(claims=await self._custom(Kind.CLAIMS, names.CLAIM_CRD, records.claim, sample=sample))
+            self._builder.set(claims=await self._custom(Kind.CLAIMS, names.CLAIM_CRD, records.claim, sample=sample))
 
         await all_of([nodes(), claims()])
 
     async def heartbeats(self) -> None:
-        leases = await self._draft.items(Kind.LEASES, self._reader.heartbeats())
-        self._draft.set(heartbeats={name: renewed for name, renewed in leases if renewed})
+        leases = await self._builder.items(Kind.LEASES, self._reader.heartbeats())
+        self._builder.set(heartbeats={name: renewed for name, renewed in leases if renewed})
 
     async def pools(self) -> None:
-        self._draft.reread(Kind.POOLS)
-        self._draft.set(pools=await self._custom(Kind.POOLS, names.POOL_CRD, records.pool))
+        self._builder.reread(Kind.POOLS)
+        self._builder.set(pools=await self._custom(Kind.POOLS, names.POOL_CRD, records.pool))
 
     async def classes_and_overlays(self) -> None:
-        self._draft.reread(Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS)
+        self._builder.reread(Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS)
         classes = [await self._custom(Kind.CLASSES, crd, records.node_class) for crd in names.CLASS_CRDS.values()]
         overlays = await self._custom(Kind.OVERLAYS, names.OVERLAY_CRD, records.overlay)
         await self._custom(Kind.BUFFERS, names.BUFFER_CRD, records.uid)  # only to see that it can be listed
-        self._draft.set(classes=sum(classes, ()), overlays=overlays)
+        self._builder.set(classes=sum(classes, ()), overlays=overlays)
 
     async def events(self, about: Iterable[str] = ()) -> None:
         reads = [self._reader.events_about(name) for name in about] or [self._reader.warnings()]
-        found = await all_of(self._draft.items(Kind.EVENTS, read) for read in reads)
-        self._draft.set(events=tuple(dict.fromkeys(sum(found, self._draft.snapshot.events))))
+        found = await all_of(self._builder.items(Kind.EVENTS, read) for read in reads)
+        self._builder.set(events=tuple(dict.fromkeys(sum(found, self._builder.snapshot.events))))
 
     async def budgets(self) -> None:
-        self._draft.set(budgets=await self._draft.items(Kind.BUDGETS, self._reader.budgets()))
+        self._builder.set(budgets=await self._builder.items(Kind.BUDGETS, self._reader.budgets()))
 
     async def attachments(self, suspects: set[str]) -> None:
-        present = {node.name for node in self._draft.snapshot.nodes}
+        present = {node.name for node in self._builder.snapshot.nodes}
         listing = self._reader.attachments(lambda each: each.node in suspects or each.node not in present)
-        self._draft.set(attachments=await self._draft.items(Kind.ATTACHMENTS, listing))
+        self._builder.set(attachments=await self._builder.items(Kind.ATTACHMENTS, listing))
 
     async def pods(self, node_names: Iterable[str], *, exact: bool = False) -> None:
         wanted = sorted(node_names)
-        found = await all_of(self._draft.attempt(Kind.PODS, self._reader.pods_on(name, exact=exact)) for name in wanted)
-        known = {name: pods for name, pods in self._draft.snapshot.pods.items() if name not in wanted}
-        self._draft.set(
+        found = await all_of(
+            self._builder.attempt(Kind.PODS, self._reader.pods_on(name, exact=exact)) for name in wanted
+        )
+        known = {name: pods for name, pods in self._builder.snapshot.pods.items() if name not in wanted}
+        self._builder.set(
             pods=known | {name: tuple(pods) for name, pods in zip(wanted, found, strict=True) if pods is not None}
         )
 
     async def _custom(self, kind: Kind, name: str, decode: Decode[T], *, sample: bool = False) -> tuple[T, ...]:
-        draft = self._draft
-        crd = draft.snapshot.crds.get(name)
-        draft.set(list_failures={key: value for key, value in draft.snapshot.list_failures.items() if key != name})
+        builder = self._builder
+        crd = builder.snapshot.crds.get(name)
+        builder.set(list_failures={key: value for key, value in builder.snapshot.list_failures.items() if key != name})
 
         def note_failure(error: ServiceError) -> None:
             if failure := list_failure(error):
-                draft.set(list_failures={**draft.snapshot.list_failures, name: failure})
+                builder.set(list_failures={**builder.snapshot.list_failures, name: failure})
 
         async def read() -> Listing[T]:
             try:
@@ -108,12 +111,12 @@ class ClusterReads:
         def no_crd() -> None:
             # Without their CRD there are no objects, but machines may well have had claims.
             if kind is Kind.CLAIMS:
-                draft.set(unread=draft.snapshot.unread | {kind})
+                builder.set(unread=builder.snapshot.unread | {kind})
 
-        if crd is None and draft.snapshot.has(Kind.CRDS):
+        if crd is None and builder.snapshot.has(Kind.CRDS):
             no_crd()
             return ()
         if crd and crd.is_under_repair:
-            draft.fail(kind, "They are half way through a repair")
+            builder.fail(kind, "They are half way through a repair")
             return ()
-        return await draft.items(kind, read(), note_failure)
+        return await builder.items(kind, read(), note_failure)

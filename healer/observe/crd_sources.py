@@ -17,9 +17,9 @@ from healer.kube.helm import Release, deployed_releases
 from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
 from healer.model import names
 from healer.model.crds import Offer, digest_of, fingerprint
-from healer.model.fleet import Fleet
 from healer.model.karpenter import Karpenter
 from healer.model.text import shorten
+from healer.model.view import ClusterView
 from healer.policy.schema import CrdSource
 from healer.tasks import SharedRead
 from healer.web.client import download
@@ -73,16 +73,14 @@ def url_of(source: CrdSource, name: str, karpenter: Karpenter) -> str:
     return template.format(**known)
 
 
-def helm_namespace(fleet: Fleet) -> str:
-    return fleet.karpenter.controller.namespace if fleet.karpenter.controller else "kube-system"
+def helm_namespace(view: ClusterView) -> str:
+    return view.karpenter.controller.namespace if view.karpenter.controller else "kube-system"
 
 
 class CrdSources:
-    def __init__(self, api: Api, backups: Backups, fleet: Fleet) -> None:
-        self._api, self._backups, self._fleet = api, backups, fleet
-        self.releases: SharedRead[list[Release]] = SharedRead(
-            lambda: deployed_releases(api, helm_namespace(fleet)), 600
-        )
+    def __init__(self, api: Api, backups: Backups, view: ClusterView) -> None:
+        self._api, self._backups, self._view = api, backups, view
+        self.releases: SharedRead[list[Release]] = SharedRead(lambda: deployed_releases(api, helm_namespace(view)), 600)
 
     async def offer(self, name: str, sources: Sequence[CrdSource]) -> Offer:
         misses: list[str] = []
@@ -118,14 +116,14 @@ class CrdSources:
             for file in release.crd_files:
                 if name.encode() in file and (manifest := find_crd(file, name)):
                     return self._of_release(release, manifest)
-        raise ValueError(f"no release in {helm_namespace(self._fleet)} holds it")
+        raise ValueError(f"no release in {helm_namespace(self._view)} holds it")
 
     def _of_release(self, release: Release, manifest: Json) -> Offer:
-        matches = release.chart_version.removeprefix("v") == self._fleet.karpenter.version_text
+        matches = release.chart_version.removeprefix("v") == self._view.karpenter.version_text
         return _offer(f"the Helm release {release.namespace}/{release.name}", manifest, names_version=matches)
 
     async def _from_backup(self, name: str) -> Offer:
-        crds, running = self._fleet.snapshot.crds, self._fleet.karpenter.version_text
+        crds, running = self._view.snapshot.crds, self._view.karpenter.version_text
         if name in crds:
             raise ValueError("it only holds what is installed")
         backup = await self._backups.load_crd(name)
@@ -143,7 +141,7 @@ class CrdSources:
         return _offer("healer's backup", manifest, names_version=True)
 
     async def _from_url(self, source: CrdSource, name: str) -> Offer:
-        url = url_of(source, name, self._fleet.karpenter)
+        url = url_of(source, name, self._view.karpenter)
         expected = source.sha256.get(name) if isinstance(source.sha256, dict) else source.sha256
         if source.sha256 is not None and expected is None:
             raise ValueError("sha256 has no entry for it")

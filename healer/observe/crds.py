@@ -7,37 +7,42 @@ from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.model import names
 from healer.model.crds import Crd, Offer
-from healer.model.fleet import Fleet
+from healer.model.view import ClusterView
+from healer.observe.builder import SnapshotBuilder
 from healer.observe.crd_sources import CrdSources
-from healer.observe.draft import Draft
 from healer.policy.schema import Policy
 from healer.rules.stale_crd import has_leftovers, skew_of
 
 
 async def read_crd_details(
-    draft: Draft, reader: Reader, backups: Backups, fleet: Fleet, policy: Policy, supplied: Mapping[str, Offer]
+    builder: SnapshotBuilder,
+    reader: Reader,
+    backups: Backups,
+    view: ClusterView,
+    policy: Policy,
+    supplied: Mapping[str, Offer],
 ) -> None:
-    sources = CrdSources(reader.api, backups, fleet)
-    installed = [crd for name, crd in fleet.snapshot.crds.items() if name in names.CRD_KINDS]
+    sources = CrdSources(reader.api, backups, view)
+    installed = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
     if policy.crds.uses("helm") and any(crd.helm_owner for crd in installed):
-        releases = await draft.attempt("kubernetes/helm", sources.releases.get()) or []
+        releases = await builder.attempt("kubernetes/helm", sources.releases.get()) or []
         charts = {(release.namespace, release.name): release.chart_version for release in releases}
-        draft.set(chart_versions={crd.name: charts[crd.helm_owner] for crd in installed if crd.helm_owner in charts})
+        builder.set(chart_versions={crd.name: charts[crd.helm_owner] for crd in installed if crd.helm_owner in charts})
 
     offers = dict(supplied)
-    for name in [*fleet.missing_crds, *(crd.name for crd in installed if crd.is_healers and skew_of(fleet, crd))]:
+    for name in [*view.missing_crds, *(crd.name for crd in installed if crd.is_healers and skew_of(view, crd))]:
         if name not in offers and (
-            offer := await draft.attempt("crd-sources", sources.offer(name, policy.crds.sources))
+            offer := await builder.attempt("crd-sources", sources.offer(name, policy.crds.sources))
         ):
             offers[name] = offer
 
     unconverted: dict[str, tuple[str, ...]] = {}
     for crd in installed:
-        is_listable = crd.name not in fleet.snapshot.list_failures and not crd.is_under_repair
-        if is_listable and has_leftovers(fleet.snapshot, crd):
-            found = await draft.attempt(f"kubernetes/{crd.name.split('.')[0]}", _unconverted(reader, crd))
+        is_listable = crd.name not in view.snapshot.list_failures and not crd.is_under_repair
+        if is_listable and has_leftovers(view.snapshot, crd):
+            found = await builder.attempt(f"kubernetes/{crd.name.split('.')[0]}", _unconverted(reader, crd))
             unconverted |= {} if found is None else {crd.name: found}
-    draft.set(offers=offers, unconverted=unconverted)
+    builder.set(offers=offers, unconverted=unconverted)
 
 
 async def _unconverted(reader: Reader, crd: Crd) -> tuple[str, ...]:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from healer.clouds.base import Clouds
 from healer.model import names
-from healer.model.fleet import Fleet
-from healer.model.machines import UNKNOWN_REGION, CloudView, Machine, MachineId, State, aws_scope, azure_scope
+from healer.model.machines import UNKNOWN_REGION, CloudView, Machine, MachineId, MachineState, aws_scope, azure_scope
 from healer.model.objects import Node, NodeClaim
 from healer.model.snapshot import Snapshot
-from healer.model.text import count
-from healer.observe.draft import Draft
+from healer.model.text import pluralize
+from healer.model.view import ClusterView
+from healer.observe.builder import SnapshotBuilder
 from healer.tasks import all_of
 
 
@@ -19,24 +19,24 @@ def scopes_in(snapshot: Snapshot) -> set[str]:
     return {item.machine.scope for item in objects if item.machine and not item.is_foreign} - {UNKNOWN_REGION}
 
 
-def scope_of_last_resort(fleet: Fleet) -> set[str]:
+def scope_of_last_resort(view: ClusterView) -> set[str]:
     """Where Karpenter would launch, for a cluster with no machine to say so, and a question that needs an answer."""
-    snapshot, controller = fleet.snapshot, fleet.karpenter.controller
-    if snapshot.views or not (snapshot.claims or names.CLAIM_CRD in fleet.missing_crds):
+    snapshot, controller = view.snapshot, view.karpenter.controller
+    if snapshot.views or not (snapshot.claims or names.CLAIM_CRD in view.missing_crds):
         return set()
     settings = controller.settings if controller else {}
     subscription = settings.get("AZURE_SUBSCRIPTION_ID") or settings.get("ARM_SUBSCRIPTION_ID")
     if subscription and (group := settings.get("AZURE_NODE_RESOURCE_GROUP")):
         return {azure_scope(subscription, group)}
-    if fleet.karpenter.provider != "aws":
+    if view.karpenter.provider != "aws":
         return set()
     places = [settings.get("AWS_REGION"), *(node.labels.get(names.REGION_LABEL) for node in snapshot.nodes)]
     return {aws_scope(*places, os.environ.get("AWS_REGION"), os.environ.get("AWS_DEFAULT_REGION"))} - {UNKNOWN_REGION}
 
 
 class CloudReads:
-    def __init__(self, draft: Draft, clouds: Clouds) -> None:
-        self._draft, self._clouds = draft, clouds
+    def __init__(self, builder: SnapshotBuilder, clouds: Clouds) -> None:
+        self._builder, self._clouds = builder, clouds
 
     async def listings(self, scopes: Iterable[str]) -> None:
         await all_of(map(self._listing, sorted(scopes)))
@@ -46,41 +46,43 @@ class CloudReads:
             cloud = self._clouds[scope]
             return await cloud.confirm_account(scope), await cloud.machines(scope)
 
-        confirmed, machines = await self._draft.attempt(scope, read()) or (False, [])
-        snapshot = self._draft.snapshot
+        confirmed, machines = await self._builder.attempt(scope, read()) or (False, [])
+        snapshot = self._builder.snapshot
         elsewhere = {key: machine for key, machine in snapshot.listing.items() if machine.id.scope != scope}
-        self._draft.set(
-            views={**snapshot.views, scope: CloudView(self._draft.errors[scope], confirmed)},
+        self._builder.set(
+            views={**snapshot.views, scope: CloudView(self._builder.errors[scope], confirmed)},
             listing=elsewhere | {machine.id.key: machine for machine in machines},
         )
 
     async def look_up(self, ids: Iterable[MachineId]) -> None:
         by_scope: dict[str, list[MachineId]] = {}
         for machine in ids:
-            view = self._draft.snapshot.views.get(machine.scope)
-            if view and not view.error:
+            cloud_view = self._builder.snapshot.views.get(machine.scope)
+            if cloud_view and not cloud_view.error:
                 by_scope.setdefault(machine.scope, []).append(machine)
         await all_of(self._look_up(scope, batch) for scope, batch in by_scope.items())
 
     async def _look_up(self, scope: str, ids: Sequence[MachineId]) -> None:
-        answers = await self._draft.attempt(scope, self._clouds[scope].look_up(ids))
-        answers = answers or [Machine(machine, State.UNKNOWN, "the look-up did not end") for machine in ids]
-        if unknown := [answer for answer in answers if answer.state is State.UNKNOWN]:
-            self._draft.fail(scope, f"{count(len(unknown), 'look-up')} failed. {unknown[0].describe()}")
-        self._draft.set(lookups={**self._draft.snapshot.lookups, **{answer.id.key: answer for answer in answers}})
+        answers = await self._builder.attempt(scope, self._clouds[scope].look_up(ids))
+        answers = answers or [Machine(machine, MachineState.UNKNOWN, "the look-up did not end") for machine in ids]
+        if unknown := [answer for answer in answers if answer.state is MachineState.UNKNOWN]:
+            self._builder.fail(scope, f"{pluralize(len(unknown), 'look-up')} failed. {unknown[0].describe()}")
+        self._builder.set(lookups={**self._builder.snapshot.lookups, **{answer.id.key: answer for answer in answers}})
 
-    async def namesakes(self, node_names: Sequence[str]) -> None:
-        snapshot = self._draft.snapshot
-        known = {name: found for name, found in snapshot.namesakes.items() if name not in node_names}
-        self._draft.set(namesakes=known)
-        if not node_names or not snapshot.views or any(view.error for view in snapshot.views.values()):
+    async def instances_by_node_name(self, node_names: Sequence[str]) -> None:
+        snapshot = self._builder.snapshot
+        known = {name: found for name, found in snapshot.instances_by_node_name.items() if name not in node_names}
+        self._builder.set(instances_by_node_name=known)
+        if not node_names or not snapshot.views or any(cloud_view.error for cloud_view in snapshot.views.values()):
             return
         found = await all_of(
-            self._draft.attempt(scope, self._clouds[scope].named(scope, node_names)) for scope in snapshot.views
+            self._builder.attempt(scope, self._clouds[scope].named(scope, node_names)) for scope in snapshot.views
         )
         if None in found:
             return
         machines = [*snapshot.listing.values(), *(machine for each in found for machine in each or ())]
-        existing = [machine for machine in machines if machine.state is not State.GONE]
+        existing = [machine for machine in machines if machine.state is not MachineState.GONE]
         bearers = {name: {machine.id.name for machine in existing if machine.bears(name)} for name in node_names}
-        self._draft.set(namesakes=known | {name: tuple(sorted(bearing)) for name, bearing in bearers.items()})
+        self._builder.set(
+            instances_by_node_name=known | {name: tuple(sorted(bearing)) for name, bearing in bearers.items()}
+        )

@@ -11,10 +11,10 @@ from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.crds import Offer
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
-from healer.model.text import count
+from healer.model.text import pluralize
+from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
-from healer.observe.draft import Draft
 from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
@@ -22,18 +22,18 @@ from healer.tasks import all_of
 
 
 @dataclass(frozen=True)
-class Vantage:
+class ObserverConfig:
     """Where healer stands, and what it has been told."""
 
     cluster: Cluster
     scopes: frozenset[str]
     own_node: str | None
     own_pod: str | None
-    patience: float
+    timeout: float
 
 
 @dataclass(frozen=True)
-class Interest:
+class ExtraReads:
     """What a command wants to see, beyond the suspects."""
 
     focus: str | None = None
@@ -55,13 +55,13 @@ class Observer:
     clouds: Clouds
     store: StateStore
     backups: Backups
-    vantage: Vantage
+    config: ObserverConfig
     progress: Callable[[str], None]
     _last_scopes: set[str] = field(default_factory=set)
 
-    async def observe(self, policy: Policy, interest: Interest | None = None) -> Snapshot:
+    async def observe(self, policy: Policy, extra: ExtraReads | None = None) -> Snapshot:
         self.progress("Reaching the API server")
-        vantage, uid, denied = self.vantage, None, None
+        config, uid, denied = self.config, None, None
         try:
             try:
                 uid = await self.reader.cluster_uid()
@@ -72,65 +72,65 @@ class Observer:
             # Taken before any Lease is read, so that a slow pass cannot make a live kubelet look dead.
             now = self.reader.api.now
         except ServiceError as error:
-            return unreachable(vantage.cluster, str(error))
-        cluster = Cluster(vantage.cluster.name, uid, vantage.cluster.context)
-        draft = Draft(
-            Snapshot(now=now, cluster=cluster, own_node=vantage.own_node, own_pod=vantage.own_pod), vantage.patience
+            return unreachable(config.cluster, str(error))
+        cluster = Cluster(config.cluster.name, uid, config.cluster.context)
+        builder = SnapshotBuilder(
+            Snapshot(now=now, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod), config.timeout
         )
-        draft.errors["kubernetes"] = denied
-        await self._list_everything(draft, policy)
-        await self._look_closer(draft, policy, interest or Interest())
-        draft.set(read_until=self.reader.api.now)
-        return draft.finish()
+        builder.errors["kubernetes"] = denied
+        await self._list_everything(builder, policy)
+        await self._look_closer(builder, policy, extra or ExtraReads())
+        builder.set(read_until=self.reader.api.now)
+        return builder.finish()
 
-    async def _list_everything(self, draft: Draft, policy: Policy) -> None:
-        cluster, cloud = ClusterReads(draft, self.reader), CloudReads(draft, self.clouds)
+    async def _list_everything(self, builder: SnapshotBuilder, policy: Policy) -> None:
+        cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
         await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])
         if not self._last_scopes:
             await cluster.nodes_and_claims(sample=True)
-        scopes = {*self.vantage.scopes, *self._last_scopes, *scopes_in(draft.snapshot)}
+        scopes = {*self.config.scopes, *self._last_scopes, *scopes_in(builder.snapshot)}
 
         async def machines_then_objects() -> None:
             # The cloud comes first, so that a launch in between cannot look like a leak. A region that only
             # the whole list of nodes reveals therefore costs a second list.
             pending = scopes
             while True:
-                self.progress(f"Listing machines in {count(len(pending), 'place')}")
+                self.progress(f"Listing machines in {pluralize(len(pending), 'place')}")
                 await cloud.listings(pending)
                 self.progress("Listing Nodes and NodeClaims")
                 await cluster.nodes_and_claims()
-                pending = scopes_in(draft.snapshot) - set(draft.snapshot.views)
-                if not draft.snapshot.views and not pending:
-                    pending = scope_of_last_resort(policy.fleet(draft.snapshot))
+                pending = scopes_in(builder.snapshot) - set(builder.snapshot.views)
+                if not builder.snapshot.views and not pending:
+                    pending = scope_of_last_resort(policy.view(builder.snapshot))
                 if not pending:
                     return
 
         others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
         await all_of([*others, machines_then_objects()])
-        self._last_scopes = scopes_in(draft.snapshot)
+        self._last_scopes = scopes_in(builder.snapshot)
 
-    async def _look_closer(self, draft: Draft, policy: Policy, interest: Interest) -> None:
-        cluster, cloud = ClusterReads(draft, self.reader), CloudReads(draft, self.clouds)
-        fleet = policy.fleet(draft.snapshot)
-        suspects = pick(fleet, policy, interest.focus, any_policy=interest.any_policy)
-        self.progress(f"Looking closer at {count(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
-        wants_stuck_volumes = interest.any_policy or interest.focus or policy.by_rule["stuck-volume"].is_enabled
+    async def _look_closer(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
+        cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
+        view = policy.view(builder.snapshot)
+        suspects = pick(view, policy, extra.focus, any_policy=extra.any_policy)
+        self.progress(f"Looking closer at {pluralize(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
+        wants_stuck_volumes = extra.any_policy or extra.focus or policy.by_rule["stuck-volume"].is_enabled
 
         async def volumes() -> None:
-            if not draft.snapshot.has(Kind.NODES) and not suspects.nodes:
+            if not builder.snapshot.has(Kind.NODES) and not suspects.nodes:
                 return
             await cluster.attachments(suspects.nodes)
-            vanished = sorted({each.node for each in draft.snapshot.attachments} - set(fleet.nodes))
-            if wants_stuck_volumes and draft.snapshot.has(Kind.NODES):
-                await all_of([cluster.pods(vanished), cloud.namesakes(vanished)])
+            vanished = sorted({each.node for each in builder.snapshot.attachments} - set(view.nodes))
+            if wants_stuck_volumes and builder.snapshot.has(Kind.NODES):
+                await all_of([cluster.pods(vanished), cloud.instances_by_node_name(vanished)])
 
-        focused = [host for host in fleet.by_key.values() if interest.focus and host.answers_to(interest.focus)]
+        focused = [host for host in view.by_key.values() if extra.focus and host.answers_to(extra.focus)]
         chronicled = [item.name for host in focused for item in host.objects]
         await all_of(
             [
                 cloud.look_up(suspects.machines),
                 cluster.pods(suspects.nodes),
-                read_crd_details(draft, self.reader, self.backups, fleet, policy, interest.offers),
+                read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
                 *([volumes()] if suspects.nodes or wants_stuck_volumes else []),
                 *([cluster.budgets()] if suspects.draining else []),
                 *([cluster.events(chronicled)] if chronicled else []),

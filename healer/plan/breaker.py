@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from healer.model.durations import stamp
+from healer.model.durations import format_time
 from healer.model.findings import Finding, Remedy
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
-from healer.model.ledger import Breaker, Ledger
-from healer.model.machines import State
-from healer.model.reasons import Hold, Reason
+from healer.model.machines import MachineState
+from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
+from healer.model.state import Breaker, State
+from healer.model.view import ClusterView
 from healer.policy.schema import Limits, Policy
 
 _JOINING_TAKES_UP_TO = timedelta(minutes=15)
@@ -39,15 +39,15 @@ def is_unhealthy(finding: Finding, policy: Policy, now: datetime) -> bool:
     return finding.rule in ("stranded-nodeclaim", "not-ready-node")
 
 
-def _causes(fleet: Fleet, findings: Sequence[Finding], ledger: Ledger, policy: Policy) -> dict[str, str]:
-    counted = [host for host in fleet.managed if host.state is not State.GONE and not is_exempt(host)]
+def _causes(view: ClusterView, findings: Sequence[Finding], state: State, policy: Policy) -> dict[str, str]:
+    counted = [host for host in view.managed if host.state is not MachineState.GONE and not is_exempt(host)]
     sick = [host for host in counted if host.node and not host.node.is_ready]
-    sick += [finding.host for finding in findings if finding.host and is_unhealthy(finding, policy, fleet.now)]
+    sick += [finding.host for finding in findings if finding.host and is_unhealthy(finding, policy, view.now)]
     # Replacing machines one by one must not hide that they keep failing.
     places = {
         charge.key: (charge.pool, charge.zone)
-        for charge in ledger.disruptions
-        if charge.unhealthy and charge.is_recent(fleet.now)
+        for charge in state.disruptions
+        if charge.unhealthy and charge.is_recent(view.now)
     }
     places |= {host.key: (host.pool, host.zone) for host in sick}
     unhealthy, total, nodes, ready = _tally(places.values()), Counter[str](), Counter[str](), Counter[str]()
@@ -70,33 +70,33 @@ def _tally(places: Iterable[tuple[str | None, str | None]]) -> Counter[str]:
     return Counter(scope for pool, zone in places for scope in scopes_of(pool, zone))
 
 
-def open_breakers(fleet: Fleet, findings: Sequence[Finding], ledger: Ledger, policy: Policy) -> dict[str, Breaker]:
+def open_breakers(view: ClusterView, findings: Sequence[Finding], state: State, policy: Policy) -> dict[str, Breaker]:
     breakers = {}
-    can_see_recovery = fleet.snapshot.has(Kind.NODES, Kind.CLAIMS)
-    for scope, breaker in ledger.breakers.items():
+    can_see_recovery = view.snapshot.has(Kind.NODES, Kind.CLAIMS)
+    for scope, breaker in state.breakers.items():
         # The cooldown runs from the first pass that sees the cause gone, however long ago the one before was.
-        cleared = breaker.cleared or (fleet.now if can_see_recovery else None)
-        if cleared is None or fleet.now - cleared < policy.limits.breaker_cooldown:
+        cleared = breaker.cleared or (view.now if can_see_recovery else None)
+        if cleared is None or view.now - cleared < policy.limits.breaker_cooldown:
             breakers[scope] = replace(breaker, cleared=cleared)
-    for scope, cause in _causes(fleet, findings, ledger, policy).items():
-        breakers[scope] = Breaker(cause=cause, opened=breakers[scope].opened if scope in breakers else fleet.now)
+    for scope, cause in _causes(view, findings, state, policy).items():
+        breakers[scope] = Breaker(cause=cause, opened=breakers[scope].opened if scope in breakers else view.now)
     if len(breakers) > _MOST_BREAKERS:  # too many to store, and the cluster's own holds at least as much
-        return {"cluster": Breaker(cause=f"{len(breakers)} pools and zones are unhealthy", opened=fleet.now)}
+        return {"cluster": Breaker(cause=f"{len(breakers)} pools and zones are unhealthy", opened=view.now)}
     return breakers
 
 
 def describe(scope: str, breaker: Breaker, limits: Limits) -> str:
     subject = f"The breaker is open for {'the cluster' if scope == 'cluster' else scope}"
     if breaker.cleared:
-        until = stamp(breaker.cleared + limits.breaker_cooldown)
+        until = format_time(breaker.cleared + limits.breaker_cooldown)
         return f"{subject}, cooling down until {until} (it was: {breaker.cause})"
     return f"{subject}: {breaker.cause}"
 
 
-def breaker_hold(host: Host, breakers: Mapping[str, Breaker], limits: Limits) -> Hold | None:
+def breaker_hold(host: Host, breakers: Mapping[str, Breaker], limits: Limits) -> Blocker | None:
     for scope in () if is_exempt(host) else scopes_of(host.pool, host.zone):
         if scope in breakers:
-            return Hold(
+            return Blocker(
                 Reason.BREAKER_OPEN,
                 describe(scope, breakers[scope], limits),
                 "Look for one shared cause, such as the network or a rollout. The breaker closes by itself after that.",

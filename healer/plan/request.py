@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from healer.errors import InputError
 from healer.model.findings import Decision, Finding
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
 
 Identity = tuple[str, str]
@@ -32,7 +32,7 @@ class Review:
                 f"The plan was made for another cluster (uid {self.cluster_uid}, not {snapshot.cluster.uid})"
             )
 
-    def hold(self, finding: Finding, snapshot: Snapshot) -> Hold | None:
+    def blocker(self, finding: Finding, snapshot: Snapshot) -> Blocker | None:
         reviewed = self.steps.get(finding.identity) if snapshot.cluster.uid == self.cluster_uid else None
         if reviewed is None:
             why = "The reviewed plan does not include this"
@@ -40,7 +40,7 @@ class Review:
             why = f"It now needs {', '.join(added)}, which the reviewed plan does not include"
         else:
             return None
-        return Hold(Reason.NOT_IN_PLAN, why, "Review a new report.")
+        return Blocker(Reason.NOT_IN_PLAN, why, "Review a new report.")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from healer.model.findings import Decision, Outcome
-from healer.model.ledger import Ledger
 from healer.model.reasons import Reason
 from healer.model.snapshot import Source
+from healer.model.state import State
 from healer.plan.planner import Plan
 
 _LEAVE_A_PASS_INCOMPLETE = (Reason.LEASE_HELD, Reason.LEASE_LOST, Reason.INTERRUPTED)
@@ -15,21 +15,22 @@ _LEAVE_A_PASS_INCOMPLETE = (Reason.LEASE_HELD, Reason.LEASE_LOST, Reason.INTERRU
 class PassResult:
     plan: Plan
     decisions: tuple[Decision, ...]
-    ledger: Ledger
+    state: State
     dry_run: bool = True
     failures: tuple[Source, ...] = ()  # of healer's own book-keeping
 
     @classmethod
     def of_dry_run(cls, plan: Plan) -> "PassResult":
-        return cls(plan, plan.decisions, plan.ledger)
+        return cls(plan, plan.decisions, plan.state)
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple({source.name: source for source in (*self.plan.fleet.sources, *self.failures)}.values())
+        return tuple({source.name: source for source in (*self.plan.view.sources, *self.failures)}.values())
 
     @property
     def is_complete(self) -> bool:
         return all(source.ok for source in self.sources) and not any(
-            decision.outcome is Outcome.FAILED or (decision.hold and decision.hold.reason in _LEAVE_A_PASS_INCOMPLETE)
+            decision.outcome is Outcome.FAILED
+            or (decision.blocker and decision.blocker.reason in _LEAVE_A_PASS_INCOMPLETE)
             for decision in self.decisions
         )

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from healer.model.fleet import Fleet
 from healer.model.snapshot import Snapshot
+from healer.model.view import ClusterView
 from healer.policy.rules import DEFAULTS, RulePolicy, Rules, resolve
 from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Selector, Timezone, VersionText
 
@@ -128,8 +128,8 @@ class Policy(Section):
     def by_rule(self) -> dict[str, RulePolicy]:
         return {name: resolve(self.rules, name) for name in DEFAULTS}
 
-    def fleet(self, snapshot: Snapshot) -> Fleet:
-        return Fleet(snapshot, self.karpenter.provider, self.karpenter.version)
+    def view(self, snapshot: Snapshot) -> ClusterView:
+        return ClusterView(snapshot, self.karpenter.provider, self.karpenter.version)
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from healer import __version__
 from healer.model import names
 from healer.model.findings import Decision, Outcome
-from healer.model.fleet import Fleet
-from healer.model.machines import State
+from healer.model.machines import MachineState
 from healer.model.releases import show_version
 from healer.model.snapshot import Cluster, Kind
-from healer.model.text import count, some
+from healer.model.text import join_names, pluralize
+from healer.model.view import ClusterView
 from healer.plan import breaker
 from healer.plan.budget import budget_left
 from healer.plan.guards import pause_hold
@@ -24,14 +24,14 @@ UNFINISHED_REPAIR = (
 
 
 def build_report(result: PassResult) -> document.Report:
-    fleet, policy = result.plan.fleet, result.plan.policy
-    snapshot, karpenter = fleet.snapshot, fleet.karpenter
-    pause = pause_hold(result.ledger, policy, fleet.now)
+    view, policy = result.plan.view, result.plan.policy
+    snapshot, karpenter = view.snapshot, view.karpenter
+    pause = pause_hold(result.state, policy, view.now)
     restored = {each.finding.object.name for each in result.decisions if each.outcome is Outcome.HEALED}
     return document.Report(
         healer_version=__version__,
-        cluster=Cluster(fleet.cluster_name, snapshot.cluster.uid, snapshot.cluster.context),
-        observed_at=fleet.now,
+        cluster=Cluster(view.cluster_name, snapshot.cluster.uid, snapshot.cluster.context),
+        observed_at=view.now,
         dry_run=result.dry_run,
         complete=result.is_complete,
         sources=result.sources,
@@ -39,7 +39,7 @@ def build_report(result: PassResult) -> document.Report:
         warnings=(
             *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
             *snapshot.warnings,
-            *_warnings(fleet),
+            *_warnings(view),
         ),
         counts=document.Counts(
             nodes=len(snapshot.nodes), node_claims=len(snapshot.claims), node_pools=len(snapshot.pools)
@@ -49,7 +49,7 @@ def build_report(result: PassResult) -> document.Report:
             provider=karpenter.provider,
             version=karpenter.version_text,
             managed=karpenter.managed,
-            missing_crds=tuple(crd for crd in fleet.missing_crds if crd not in restored),
+            missing_crds=tuple(crd for crd in view.missing_crds if crd not in restored),
             known_faults=tuple(
                 document.KnownFaultReport(name=fault.name, fixed_in=show_version(fault.fixed_in), hint=fault.hint)
                 for fault in karpenter.known_faults
@@ -58,11 +58,11 @@ def build_report(result: PassResult) -> document.Report:
         paused=pause.message if pause else None,
         breakers=tuple(
             document.BreakerReport(
-                scope=scope, opened_at=state.opened, message=breaker.describe(scope, state, policy.limits)
+                scope=scope, opened_at=opened.opened, message=breaker.describe(scope, opened, policy.limits)
             )
-            for scope, state in sorted(result.ledger.breakers.items())
+            for scope, opened in sorted(result.state.breakers.items())
         ),
-        budget=document.BudgetReport(**asdict(budget_left(result.ledger, policy.limits, fleet.now))),
+        budget=document.BudgetReport(**asdict(budget_left(result.state, policy.limits, view.now))),
     )
 
 
@@ -74,7 +74,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         summary=finding.summary,
         evidence=finding.evidence,
         outcome=str(decision.outcome),
-        reason=str(decision.hold.reason) if decision.hold else None,
+        reason=str(decision.blocker.reason) if decision.blocker else None,
         message=decision.message,
         steps=tuple(
             document.StepReport(
@@ -95,16 +95,16 @@ def finding_report(decision: Decision) -> document.FindingReport:
 def _next_thing(decision: Decision) -> str | None:
     finding = decision.finding
     if decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
-        return (decision.hold and decision.hold.lift) or finding.advice
+        return (decision.blocker and decision.blocker.fix) or finding.advice
     if decision.outcome is not Outcome.REPORTED:
         return None
-    if finding.steps and not finding.hold:
+    if finding.steps and not finding.blocker:
         return f"{finding.advice} Or let healer repair it: `healer heal {finding.object.name}`."
     return finding.advice
 
 
 def _repair_is_unfinished(result: PassResult) -> bool:
-    crd = result.plan.fleet.snapshot.crds.get(names.CLAIM_CRD)
+    crd = result.plan.view.snapshot.crds.get(names.CLAIM_CRD)
     for decision in result.decisions:
         if decision.finding.rule == "unreadable-crd" and decision.finding.object.name == names.CLAIM_CRD:
             if decision.outcome is Outcome.HEALED:
@@ -114,26 +114,26 @@ def _repair_is_unfinished(result: PassResult) -> bool:
     return crd is not None and crd.is_under_repair
 
 
-def _warnings(fleet: Fleet) -> Iterator[str]:
-    snapshot = fleet.snapshot
-    if fleet.karpenter.absence:
-        yield f"{fleet.karpenter.absence}, so no disruption starts and no CRD is restored."
-    elif not fleet.karpenter.installed and snapshot.has(Kind.CRDS, Kind.CONTROLLERS) and not fleet.managed:
+def _warnings(view: ClusterView) -> Iterator[str]:
+    snapshot = view.snapshot
+    if view.karpenter.absence:
+        yield f"{view.karpenter.absence}, so no disruption starts and no CRD is restored."
+    elif not view.karpenter.installed and snapshot.has(Kind.CRDS, Kind.CONTROLLERS) and not view.managed:
         yield "No self-managed or AKS-managed Karpenter was found; only ghosts and stuck volumes are looked for."
-    if unjoinable := fleet.unjoinable_nodes:
+    if unjoinable := view.unjoinable_nodes:
         yield (
-            f"{count(len(unjoinable), 'Karpenter node')} without a usable providerID "
-            f"({some(node.name for node in unjoinable)}): nothing is called stranded or leaked meanwhile."
+            f"{pluralize(len(unjoinable), 'Karpenter node')} without a usable providerID "
+            f"({join_names(node.name for node in unjoinable)}): nothing is called stranded or leaked meanwhile."
         )
     unknown = [
         host
-        for host in fleet.hosts
-        if host.state is State.UNKNOWN and host.node and not host.node.is_ready and not host.is_karpenters
+        for host in view.hosts
+        if host.state is MachineState.UNKNOWN and host.node and not host.node.is_ready and not host.is_karpenters
     ]
     if unknown:
         yield (
-            f"Left alone, because the machine's state is unknown: {some(host.ref.name for host in unknown)}. "
+            f"Left alone, because the machine's state is unknown: {join_names(host.ref.name for host in unknown)}. "
             f"{unknown[0].describe_machine()}."
         )
-    if fleet.cluster_name is None and any(host.exists for host in fleet.managed):
+    if view.cluster_name is None and any(host.exists for host in view.managed):
         yield "While the cluster's name is unknown, nothing is terminated or called leaked. Set HEALER_CLUSTER_NAME."

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model import names
-from healer.model.durations import exact, stamp
+from healer.model.durations import exact, format_time
 from healer.model.findings import Decision, Outcome
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
 from healer.model.objects import Node, NodeClaim
 from healer.model.snapshot import Kind, Source
 from healer.model.text import shorten, suggest
+from healer.model.view import ClusterView
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.report.build import build_report, finding_report
@@ -79,40 +79,40 @@ class Explanation(Part, frozen=True, kw_only=True):
     verdicts: tuple[Verdict, ...] = ()
 
 
-def unknown_name(fleet: Fleet, name: str) -> InputError:
-    known = [item.name for host in fleet.by_key.values() for item in host.objects]
-    known += [host.id.name for host in fleet.by_key.values() if host.id] + list(names.CRD_KINDS)
+def unknown_name(view: ClusterView, name: str) -> InputError:
+    known = [item.name for host in view.by_key.values() for item in host.objects]
+    known += [host.id.name for host in view.by_key.values() if host.id] + list(names.CRD_KINDS)
     begun = sorted(each for each in known if name.lower() in each.lower())[:3]
     hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, known, 3)
     return InputError(f"No Node, NodeClaim or instance is named {name!r}.{hint}")
 
 
 def explain(plan: Plan, name: str) -> Explanation:
-    fleet, report = plan.fleet, build_report(PassResult.of_dry_run(plan))
-    host = next((host for host in fleet.by_key.values() if host.answers_to(name)), None)
+    view, report = plan.view, build_report(PassResult.of_dry_run(plan))
+    host = next((host for host in view.by_key.values() if host.answers_to(name)), None)
     decision = next(
         (each for each in plan.decisions if (each.finding.host is host if host else each.finding.object.name == name)),
         None,
     )
-    history = list(_history(fleet, set(host.uids) | {host.key} if host else set(), None if host else name))
+    history = list(_history(view, set(host.uids) | {host.key} if host else set(), None if host else name))
     if not (host or decision or history or not report.complete):
-        raise unknown_name(fleet, name)
+        raise unknown_name(view, name)
     explanation = Explanation(
         name=name,
-        observed_at=fleet.now,
+        observed_at=view.now,
         complete=report.complete,
         sources=report.sources,
         warnings=report.warnings,
         finding=finding_report(decision) if decision else None,
         next=_what_next(host, decision, is_complete=report.complete),
-        timeline=tuple(sorted([*history, *(_timeline(fleet, host) if host else ())], key=lambda moment: moment.at)),
+        timeline=tuple(sorted([*history, *(_timeline(view, host) if host else ())], key=lambda moment: moment.at)),
     )
     if host is None:
         return explanation
     return replace(
         explanation,
-        views={"node": _node_view(fleet, host), "claim": _claim_view(fleet, host), "cloud": _cloud_view(host)},
-        pods=None if host.pods is None else tuple(_pods(fleet, host)),
+        views={"node": _node_view(view, host), "claim": _claim_view(view, host), "cloud": _cloud_view(host)},
+        pods=None if host.pods is None else tuple(_pods(view, host)),
         volumes=tuple(
             Held(name=each.volume or each.name, state="detaching" if each.deleted else "attached")
             for each in host.volumes
@@ -134,13 +134,13 @@ def _what_next(host: Host | None, decision: Decision | None, *, is_complete: boo
         )
     if decision.outcome is Outcome.WAITING:
         return (
-            f"Nothing until {stamp(decision.due)}; then the rule's mode applies."
+            f"Nothing until {format_time(decision.due)}; then the rule's mode applies."
             if decision.due
             else f"{decision.message}."
         )
     if decision.outcome is Outcome.STARTED:
         return f"{decision.message}."
-    return "Nothing, for as long as it is blocked." if decision.hold else "Nothing: healer only reports this."
+    return "Nothing, for as long as it is blocked." if decision.blocker else "Nothing: healer only reports this."
 
 
 def _object_view(item: Node | NodeClaim, state: str) -> View:
@@ -155,24 +155,24 @@ def _object_view(item: Node | NodeClaim, state: str) -> View:
     )
 
 
-def _node_view(fleet: Fleet, host: Host) -> View:
+def _node_view(view: ClusterView, host: Host) -> View:
     if host.node is None:
-        return View(state="none" if fleet.snapshot.has(Kind.NODES) else "not read")
+        return View(state="none" if view.snapshot.has(Kind.NODES) else "not read")
     ready = host.node.condition("Ready")
     state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if host.kubelet_alive else 'silent'}"
     return _object_view(host.node, state + (", cordoned" if host.node.unschedulable else ""))
 
 
-def _claim_view(fleet: Fleet, host: Host) -> View:
+def _claim_view(view: ClusterView, host: Host) -> View:
     if host.claim is None:
-        return View(state="none" if fleet.snapshot.has(Kind.CLAIMS) else "not read")
+        return View(state="none" if view.snapshot.has(Kind.CLAIMS) else "not read")
     reached = [stage for stage in ("Launched", "Registered", "Initialized") if host.claim.is_true(stage)]
     return _object_view(host.claim, reached[-1] if reached else "not launched")
 
 
 def _cloud_view(host: Host) -> View:
     machine = host.machine
-    detail = host.doubt or (machine.detail if machine else None)
+    detail = host.unknown_reason or (machine.detail if machine else None)
     return View(
         name=host.id.name if host.id else None,
         state=f"{host.state} ({detail})" if detail and detail != host.state else str(host.state),
@@ -182,7 +182,7 @@ def _cloud_view(host: Host) -> View:
     )
 
 
-def _timeline(fleet: Fleet, host: Host) -> Iterator[Moment]:
+def _timeline(view: ClusterView, host: Host) -> Iterator[Moment]:
     if host.machine and host.machine.launched:
         yield Moment(at=host.machine.launched, source="Cloud", text="Last started")
     for item in reversed(host.objects):
@@ -194,30 +194,30 @@ def _timeline(fleet: Fleet, host: Host) -> Iterator[Moment]:
         if item.deleted:
             yield Moment(at=item.deleted, source=kind, text="Deletion began")
     for node in host.nodes:
-        if heartbeat := fleet.snapshot.heartbeats.get(node.name):
+        if heartbeat := view.snapshot.heartbeats.get(node.name):
             yield Moment(at=heartbeat, source="Node", text="The kubelet last renewed its Lease")
     about = {(item.ref.kind, item.name) for item in host.objects}
-    for event in fleet.snapshot.events:
+    for event in view.snapshot.events:
         # The kubelet gives a Node's name as its uid.
         if (event.about.kind, event.about.name) in about and event.about.uid in (None, event.about.name, *host.uids):
             times = f" ({event.count} times)" if event.count > 1 else ""
             yield Moment(at=event.last, source="Event", text=shorten(f"{event.reason}{times}: {event.message}", 200))
 
 
-def _history(fleet: Fleet, uids: set[str], name: str | None) -> Iterator[Moment]:
-    for entry in fleet.ledger.history:
+def _history(view: ClusterView, uids: set[str], name: str | None) -> Iterator[Moment]:
+    for entry in view.state.history:
         if entry.object.uid in uids or entry.object.name == name:
             asked = f", asked for by {entry.asked_by}" if entry.asked_by else ""
             done = ", ".join(dict.fromkeys(entry.actions)) or entry.message
             yield Moment(at=entry.at, source="healer", text=f"{entry.rule} {entry.outcome}{asked}: {done}")
 
 
-def _pods(fleet: Fleet, host: Host) -> Iterator[Held]:
+def _pods(view: ClusterView, host: Host) -> Iterator[Held]:
     for pod in sorted(host.pods or (), key=lambda pod: (not pod.is_workload, pod.full_name)):
         state = "finished" if pod.finished else "the node's own" if pod.belongs_to_node else "workload"
         marks = [
             *(["Terminating"] if pod.deleted else []),
-            *(["do-not-disrupt"] if is_protected(pod, fleet.now) else []),
+            *(["do-not-disrupt"] if is_protected(pod, view.now) else []),
         ]
         yield Held(name=pod.full_name, state=", ".join([state, *marks]))
 

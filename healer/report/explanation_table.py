@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from healer.model.durations import brief
+from healer.model.durations import format_age
 from healer.report.explanation import Explanation, Held, View
 from healer.report.screen import Screen
 from healer.report.table import print_finding, print_trouble
@@ -13,7 +13,7 @@ _MOST_HELD = 15
 
 def print_explanation(screen: Screen, explanation: Explanation) -> None:
     def ago(moment: datetime | None) -> str:
-        return f"{brief(explanation.observed_at - moment)} ago" if moment else ""
+        return f"{format_age(explanation.observed_at - moment)} ago" if moment else ""
 
     print_trouble(screen, explanation.sources, explanation.warnings)
     if explanation.finding:

@@ -11,19 +11,19 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from healer.model.durations import brief, stamp
-from healer.model.text import count, printable
+from healer.model.durations import format_age, format_time
+from healer.model.text import pluralize, printable
 from healer.plan.result import PassResult
 from healer.report import wording
 from healer.report.build import build_report
+from healer.report.cluster_map import LEGEND, map_cluster
 from healer.report.document import FindingReport, Report
-from healer.report.fleet_map import LEGEND, map_fleet
 
 _COMMAND = re.compile(r"`([^`]+)`")
 
 
 def render_html(results: Sequence[PassResult]) -> str:
-    return _template().render(clusters=[(build_report(result), map_fleet(result)) for result in results])
+    return _template().render(clusters=[(build_report(result), map_cluster(result)) for result in results])
 
 
 @cache
@@ -38,7 +38,7 @@ def _template() -> Template:
         finalize=_finalize,
     )
     style = (files("healer.report") / "templates" / "page.css").read_text(encoding="utf-8")
-    environment.filters |= {"prose": _prose, "stamp": stamp, "brief": brief, "counted": count}
+    environment.filters |= {"prose": _prose, "format_time": format_time, "format_age": format_age, "counted": pluralize}
     environment.globals |= {
         "style": Markup(style),
         # The page's policy allows this one style sheet by its digest, and nothing else at all.
@@ -73,7 +73,6 @@ def _next_thing(finding: FindingReport) -> str:
     if finding.outcome == "planned":
         return f"The next healing pass does this. To do it now, run `healer heal {finding.object.name}`."
     if finding.outcome == "waiting":
-        return (
-            f"Nothing yet. healer decides again {f'from {stamp(finding.due)}' if finding.due else 'in its next pass'}."
-        )
+        when = f"from {format_time(finding.due)}" if finding.due else "in its next pass"
+        return f"Nothing yet. healer decides again {when}."
     return "Nothing: it is repaired." if finding.outcome == "healed" else "Nothing: a later pass goes on with it."

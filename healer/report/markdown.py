@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from healer.model.durations import stamp
-from healer.model.text import count, printable
+from healer.model.durations import format_time
+from healer.model.text import pluralize, printable
 from healer.report import wording
 from healer.report.document import FindingReport, Report
 
@@ -20,7 +20,7 @@ _LITERAL = re.compile(r"`([^`]+)`|((?<![^\s`])[^\s`]*(?:://|www\.|@)[^\s`]*)", r
 def render_markdown(reports: Sequence[Report]) -> str:
     if len(reports) == 1:
         return "\n\n".join(_report(reports[0], "#")) + "\n"
-    blocks = [f"# healer: {count(len(reports), 'cluster')}", _overview(reports)]
+    blocks = [f"# healer: {pluralize(len(reports), 'cluster')}", _overview(reports)]
     blocks += [block for report in reports if not wording.is_all_well(report) for block in _report(report, "##")]
     return "\n\n".join(blocks) + "\n"
 
@@ -74,7 +74,7 @@ def _report(report: Report, level: str) -> Iterator[str]:
     if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in warnings]:
         yield "\n".join(notes)
     yield (
-        f"Observed at {stamp(report.observed_at)} by healer {_text(report.healer_version)}. "
+        f"Observed at {format_time(report.observed_at)} by healer {_text(report.healer_version)}. "
         f"Karpenter: {_text(wording.karpenter(report))}. {'Dry run: nothing changed. ' if report.dry_run else ''}"
         f"{wording.budget(report)}"
     )

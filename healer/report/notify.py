@@ -7,14 +7,14 @@ import structlog
 
 from healer.errors import HealerError
 from healer.kube.state import StateStore
-from healer.model.ledger import Ledger, Notice
 from healer.model.snapshot import Cluster
+from healer.model.state import Notice, State
 from healer.model.text import printable
-from healer.plan.history import with_outbox
 from healer.report.document import SCHEMA_VERSION
+from healer.state.history import with_outbox
 from healer.web.client import post_json
 
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 log = structlog.get_logger()
 
 
@@ -32,17 +32,17 @@ async def send_outbox(url: str, store: StateStore, cluster: Cluster) -> None:
     """Taken out before they are sent, so that two processes never send the same; put back if that fails."""
     taken: list[Notice] = []
 
-    def take(ledger: Ledger) -> Ledger:
-        taken[:] = ledger.outbox
-        return with_outbox(ledger, ())
+    def take(state: State) -> State:
+        taken[:] = state.outbox
+        return with_outbox(state, ())
 
     try:
         await store.update(take)
         try:
             if taken:
-                await post_json(url, payload(cluster, taken), _PATIENCE)
+                await post_json(url, payload(cluster, taken), _TIMEOUT)
         except HealerError:
-            await store.update(lambda ledger: with_outbox(ledger, [*taken, *ledger.outbox]))
+            await store.update(lambda state: with_outbox(state, [*taken, *state.outbox]))
             raise
     except HealerError as error:
         log.warning("could not notify; the next pass tries again", cause=str(error))

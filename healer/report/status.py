@@ -8,9 +8,9 @@ from healer.kube.lease import ACTOR, LEADER, holder_of, read_lease
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model import names
-from healer.model.durations import brief, parse_stamp
-from healer.model.ledger import Entry, Ledger
+from healer.model.durations import format_age, parse_time
 from healer.model.objects import Node
+from healer.model.state import Entry, State
 from healer.plan import breaker
 from healer.plan.budget import FAILURES_IN_A_ROW, budget_left
 from healer.plan.guards import pause_hold
@@ -43,47 +43,50 @@ class Status(Part, frozen=True, kw_only=True):
 
 async def read_status(reader: Reader, store: StateStore, namespace: str, policy: Policy) -> Status:
     stored, nodes, crd = await store.load(), await reader.nodes(), await reader.crd(names.CLAIM_CRD)
-    ledger, now = stored.ledger, reader.api.now
-    pause = pause_hold(ledger, policy, now)
+    state, now = stored.state, reader.api.now
+    pause = pause_hold(state, policy, now)
     loops = [
         f"Pool {pool} gets no more replacements: {streak.length} in a row {streak.fault}. `healer resume` lifts this."
-        for pool, streak in ledger.streaks.items()
+        for pool, streak in state.failed_replacements.items()
         if streak.length >= FAILURES_IN_A_ROW
     ]
     return Status(
         observed_at=now,
         namespace=namespace,
         installed=stored.manifest is not None,
-        healer_version=ledger.installation.healer_version if ledger.installation else None,
-        last_pass=ledger.observed_at,
+        healer_version=state.installation.healer_version if state.installation else None,
+        last_pass=state.observed_at,
         leader=await _holder(reader, namespace, LEADER),
         actor=await _holder(reader, namespace, ACTOR),
         damage=stored.damage,
         paused=pause.message if pause else None,
-        breakers=(*(breaker.describe(scope, state, policy.limits) for scope, state in ledger.breakers.items()), *loops),
-        budget=BudgetReport(**asdict(budget_left(ledger, policy.limits, now))),
-        unfinished=tuple(_unfinished(ledger, nodes.items, now)),
+        breakers=(
+            *(breaker.describe(scope, opened, policy.limits) for scope, opened in state.breakers.items()),
+            *loops,
+        ),
+        budget=BudgetReport(**asdict(budget_left(state, policy.limits, now))),
+        unfinished=tuple(_unfinished(state, nodes.items, now)),
         warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
-        history=ledger.history,
+        history=state.history,
     )
 
 
 async def _holder(reader: Reader, namespace: str, name: str) -> str | None:
     lease = await read_lease(reader.api, namespace, name)
     holder = holder_of(lease)
-    renewed = parse_stamp(lease["spec"].get("renewTime")) if lease and holder else None
+    renewed = parse_time(lease["spec"].get("renewTime")) if lease and holder else None
     if renewed and (silent := reader.api.now - renewed).total_seconds() > 30:
-        return f"{holder} (silent for {brief(silent)})"
+        return f"{holder} (silent for {format_age(silent)})"
     return holder
 
 
-def _unfinished(ledger: Ledger, nodes: Sequence[Node], now: datetime) -> Iterator[str]:
-    for charge in ledger.disruptions:
+def _unfinished(state: State, nodes: Sequence[Node], now: datetime) -> Iterator[str]:
+    for charge in state.disruptions:
         if not charge.finished:
-            yield f"{charge.name}: {charge.rule}, begun {brief(now - charge.at)} ago" + (
+            yield f"{charge.name}: {charge.rule}, begun {format_age(now - charge.at)} ago" + (
                 f". {charge.refusal}" if charge.refusal else ""
             )
-    charged = {charge.name for charge in ledger.disruptions if not charge.finished}
+    charged = {charge.name for charge in state.disruptions if not charge.finished}
     for node in nodes:
         if any(taint.is_ours for taint in node.taints):
             yield f"{node.name}: has healer's out-of-service taint"
@@ -103,14 +106,14 @@ def print_status(screen: Screen, status: Status) -> None:
         f"namespace {status.namespace}{version}" if status.installed else f"none has healed in {status.namespace} yet"
     )
     row("Installation", [found])
-    row("Last pass", [f"{brief(now - status.last_pass)} ago" if status.last_pass else "none"])
+    row("Last pass", [f"{format_age(now - status.last_pass)} ago" if status.last_pass else "none"])
     row("Leader", [status.leader or "none (a CronJob has none)"])
     row("Acting now", [status.actor or "nobody"])
     row("Brakes", [*filter(None, [status.paused]), *status.breakers] or ["not paused, and no breaker is open"])
     row("Budget", [wording.budget_left(status.budget)])
     row("Half done", status.unfinished or ["nothing"])
     recent = [
-        f"{brief(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
+        f"{format_age(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
         + (f", asked for by {entry.asked_by}" if entry.asked_by else "")
         for entry in reversed(status.history[-_RECENT:])
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from healer.model.releases import PROVIDER_NAMES
 from healer.model.snapshot import Source
-from healer.model.text import count, some
+from healer.model.text import join_names, pluralize
 from healer.report.document import BudgetReport, Report
 
 OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "waiting")
@@ -21,9 +21,9 @@ def tally(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
-    looked_at = f"{count(report.counts.nodes, 'node')}, {count(report.counts.node_claims, 'claim')}"
+    looked_at = f"{pluralize(report.counts.nodes, 'node')}, {pluralize(report.counts.node_claims, 'claim')}"
     if report.findings:
-        found = f"{count(len(report.findings), 'finding')}: {tally(report)}"
+        found = f"{pluralize(len(report.findings), 'finding')}: {tally(report)}"
         return f"{found}." if report.complete else f"Incomplete. {found}."
     if not report.complete:
         return "Incomplete, so faults may have been missed."
@@ -42,7 +42,7 @@ def errors_of(sources: Sequence[Source]) -> list[str]:
             by_cause.setdefault("Forbidden" if source.error.startswith("Forbidden") else source.error, []).append(
                 source
             )
-    return [f"{some(each.name for each in failed)}: {failed[0].error}" for failed in by_cause.values()]
+    return [f"{join_names(each.name for each in failed)}: {failed[0].error}" for failed in by_cause.values()]
 
 
 def budget(report: Report) -> str:

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from healer.model import names
-from healer.model.durations import brief
+from healer.model.durations import format_age
 from healer.model.findings import Action, Finding, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
 from healer.model.objects import NodeClaim
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules import evidence
+from healer.rules.shared import evidence
 
 _TWINS_WITHIN = timedelta(minutes=1)
 Member = tuple[Host, NodeClaim]
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for (host, claim), twins in possibly_unused(fleet):
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for (host, claim), twins in possibly_unused(view):
         if host.pods is None or _has_run_a_pod(host, claim):
             continue
         used = next((twin for twin_host, twin in twins if _has_run_a_pod(twin_host, twin)), None)
@@ -30,7 +30,7 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             host=host,
             summary=f"It has never run a workload pod, while its twin {used.name} has",
             evidence=(
-                f"Both are of pool {claim.pool}, and were made {brief(abs(used.created - claim.created))} apart",
+                f"Both are of pool {claim.pool}, and were made {format_age(abs(used.created - claim.created))} apart",
                 f"Both request {requests}",
                 "It has no lastPodEventTime, and only DaemonSet or static pods",
             ),
@@ -47,16 +47,16 @@ def _has_run_a_pod(host: Host, claim: NodeClaim) -> bool:
     return claim.last_pod_event is not None or any(not pod.belongs_to_node for pod in host.pods or ())
 
 
-def possibly_unused(fleet: Fleet) -> Iterator[tuple[Member, list[Member]]]:
+def possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]:
     """Claims with twins and no sign of use. Only their pods can settle it."""
-    crd = fleet.snapshot.crds.get(names.CLAIM_CRD)
+    crd = view.snapshot.crds.get(names.CLAIM_CRD)
     if crd and "v1" not in crd.served:  # v1beta1 has no lastPodEventTime, so "never" cannot be known
         return
-    for name, pool in fleet.pools.items():
+    for name, pool in view.pools.items():
         if pool.is_static:
             continue
         groups: dict[frozenset[tuple[str, str]], list[Member]] = {}
-        for host in fleet.by_pool.get(name, ()):
+        for host in view.by_pool.get(name, ()):
             if host.claim and host.claim.requests and host.node and not host.deleted:
                 groups.setdefault(frozenset(host.claim.requests.items()), []).append((host, host.claim))
         for group in groups.values():

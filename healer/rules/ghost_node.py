@@ -3,35 +3,35 @@
 from collections.abc import Iterator
 
 from healer.model.findings import Action, Finding, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
-from healer.model.machines import State
+from healer.model.machines import MachineState
 from healer.model.objects import Node
-from healer.model.reasons import Hold, Reason, unread
+from healer.model.reasons import Blocker, Reason, unread
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy, RuleSettings
 from healer.policy.values import Mode
-from healer.rules import evidence
-from healer.rules.cleanup import cleared_with_its_node, with_cleanup
+from healer.rules.shared import evidence
+from healer.rules.shared.cleanup import cleared_with_its_node, with_cleanup
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for host in fleet.hosts:
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for host in view.hosts:
         tainted = next((node for node in host.nodes if any(taint.is_ours for taint in node.taints)), None)
         if tainted and (host.kubelet_alive or host.exists):
-            yield _came_back(fleet, host, tainted)
-        elif host.node and host.state is State.GONE:
-            yield _ghost(fleet, host, host.node, rule.settings_for(host.labels))
+            yield _came_back(view, host, tainted)
+        elif host.node and host.state is MachineState.GONE:
+            yield _ghost(view, host, host.node, rule.settings_for(host.labels))
 
 
-def _ghost(fleet: Fleet, host: Host, node: Node, settings: RuleSettings) -> Finding:
+def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
     ready = node.condition("Ready")
     since = ready.since if ready and ready.since else node.created
-    has_waited = fleet.snapshot.latest - since >= settings.after
+    has_waited = view.snapshot.latest - since >= settings.after
     is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and has_waited
-    gone = "terminated" if host.machine and host.machine.state is State.GONE else "gone"
-    has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in fleet.karpenter.known_faults
+    gone = "terminated" if host.machine and host.machine.state is MachineState.GONE else "gone"
+    has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in view.karpenter.known_faults
     finding = Finding(
         object=node.ref,
         host=host,
@@ -39,40 +39,40 @@ def _ghost(fleet: Fleet, host: Host, node: Node, settings: RuleSettings) -> Find
         + (", yet its kubelet looks alive" if host.kubelet_alive else f"; {evidence.holdings(host)}"),
         evidence=(
             host.describe_machine(),
-            evidence.kubelet(fleet, node),
-            evidence.condition(fleet, node, "Ready"),
-            *evidence.deletions(fleet, host),
+            evidence.kubelet(view, node),
+            evidence.condition(view, node, "Ready"),
+            *evidence.deletions(view, host),
         ),
         since=since,
         advice=f"Look at it with `healer explain {node.name}`.",
         impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
-        hold=_veto(fleet, host),
-        sightings={cleared_with_its_node(claim): since for claim in host.claims if is_due},
+        blocker=_veto(view, host),
+        first_seen={cleared_with_its_node(claim): since for claim in host.claims if is_due},
     )
     return with_cleanup(finding, host)
 
 
-def _veto(fleet: Fleet, host: Host) -> Hold | None:
+def _veto(view: ClusterView, host: Host) -> Blocker | None:
     """Safety rule 3."""
     if host.kubelet_alive:
-        return Hold(
+        return Blocker(
             Reason.KUBELET_ALIVE,
             "The cloud says that the machine is gone, but the Node is Ready or its Lease is under a minute old",
             "Wait a minute if the machine has just ended. If this lasts, check the Node's providerID.",
         )
-    if not fleet.snapshot.has(Kind.LEASES):
+    if not view.snapshot.has(Kind.LEASES):
         return unread("Without the node Leases, the kubelet could be alive")
     return None
 
 
-def _came_back(fleet: Fleet, host: Host, node: Node) -> Finding:
+def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
     return Finding(
         object=node.ref,
         host=host,
         summary="It is alive again, and still has healer's out-of-service taint",
-        evidence=(host.describe_machine(), evidence.kubelet(fleet, node)),
-        since=fleet.now,
+        evidence=(host.describe_machine(), evidence.kubelet(view, node)),
+        since=view.now,
         advice=f"Take it off with `kubectl taint node {node.name} node.kubernetes.io/out-of-service-`.",
         impact=evidence.impact_of(host),
         remedy=Remedy.UNDO,

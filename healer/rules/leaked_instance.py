@@ -3,33 +3,33 @@
 from collections.abc import Iterator
 
 from healer.model.findings import Action, Finding, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.machines import Machine
 from healer.model.snapshot import Kind
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules import evidence
 from healer.rules.ownership import could_own, names_claim
+from healer.rules.shared import evidence
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    if not fleet.snapshot.has(Kind.NODES, Kind.CLAIMS) or fleet.unjoinable_nodes:
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    if not view.snapshot.has(Kind.NODES, Kind.CLAIMS) or view.unjoinable_nodes:
         return
-    for host in fleet.hosts:
+    for host in view.hosts:
         machine = host.machine
         if host.objects or machine is None or not host.exists or machine.ending:
             continue
-        if not machine.belongs_to(fleet.cluster_name) or _may_be_spoken_for(fleet, machine):
+        if not machine.belongs_to(view.cluster_name) or _may_be_spoken_for(view, machine):
             continue
         sighting = f"leaked/{host.key}"
-        first_sight = fleet.ledger.sightings.get(sighting, fleet.now)
+        first_sight = view.state.first_seen.get(sighting, view.now)
         since = machine.launched or first_sight
         yield Finding(
             object=host.machine_ref,
             host=host,
-            summary=f"It has been {host.state} for {fleet.ago(since)} with no NodeClaim and no Node",
+            summary=f"It has been {host.state} for {view.ago(since)} with no NodeClaim and no Node",
             evidence=(
                 host.describe_machine(),
-                f"Its tags name Karpenter, the cluster {fleet.cluster_name} and the pool {machine.pool or '(none)'}",
+                f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {machine.pool or '(none)'}",
                 "No NodeClaim and no Node has its providerID",
             ),
             since=since,
@@ -38,17 +38,17 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             remedy=Remedy.DISRUPTION,
             steps=(Step(Action.TERMINATE, host.machine_ref),),
             ordinary_at_first=True,
-            sightings={sighting: first_sight},
-            needs_second_sight=sighting not in fleet.ledger.sightings,
+            first_seen={sighting: first_sight},
+            needs_second_sight=sighting not in view.state.first_seen,
         )
 
 
-def _may_be_spoken_for(fleet: Fleet, machine: Machine) -> bool:
+def _may_be_spoken_for(view: ClusterView, machine: Machine) -> bool:
     """By an object that has no usable providerID yet."""
     return any(
         any(machine.bears(node.name) for node in host.nodes)
         # A claim that is being deleted will adopt nothing, and may be waiting for this machine to go.
         or any(could_own(claim, machine) for claim in host.claims if not claim.deleted)
         or any(names_claim(machine, claim) for claim in host.claims if claim.provider_id)
-        for host in fleet.unidentified
+        for host in view.unidentified
     )

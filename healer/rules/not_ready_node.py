@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from healer.model.findings import Finding
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
-from healer.model.machines import State
+from healer.model.machines import MachineState
 from healer.model.objects import Condition, Node
+from healer.model.view import ClusterView
 from healer.policy.rules import BadCondition, RulePolicy, RuleSettings
-from healer.rules import evidence
-from healer.rules.ladder import undo_drain, with_ladder
+from healer.rules.shared import evidence
+from healer.rules.shared.escalation import undo_drain, with_escalation
 
 # After a longer gap between passes, the node may have been healthy for a good while unseen.
 _LONGEST_GAP = timedelta(minutes=10)
@@ -24,20 +24,20 @@ class _Fault:
     after: timedelta
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for host in fleet.managed:
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for host in view.managed:
         node = host.node
-        if node is None or host.state is State.GONE:
+        if node is None or host.state is MachineState.GONE:
             continue
         settings = rule.settings_for(host.labels) if rule.overrides else rule.base
         if bad := bad_conditions(node, settings):
             faults = [
-                _Fault(found, _since(fleet, node, found), settings.after if entry.after is None else entry.after)
+                _Fault(found, _since(view, node, found), settings.after if entry.after is None else entry.after)
                 for entry, found in bad
             ]
-            yield with_ladder(_not_ready(fleet, host, node, faults), fleet, host, node, settings)
+            yield with_escalation(_not_ready(view, host, node, faults), view, host, node, settings)
         else:
-            yield from undo_drain(fleet, host, node, "not-ready-node")
+            yield from undo_drain(view, host, node, "not-ready-node")
 
 
 def bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadCondition, Condition]]:
@@ -55,30 +55,30 @@ def _sighting(node: Node, condition: Condition) -> str:
     return f"{condition.type}/{node.uid}"
 
 
-def _since(fleet: Fleet, node: Node, condition: Condition) -> datetime:
+def _since(view: ClusterView, node: Node, condition: Condition) -> datetime:
     """A flap between False and Unknown resets lastTransitionTime, but not healer's first sight."""
     # A condition without a time of its own may be minutes old on a node that is weeks old.
-    since = condition.since or fleet.now
-    first_sight = fleet.ledger.sightings.get(_sighting(node, condition))
-    last_pass = fleet.ledger.observed_at
-    if first_sight and last_pass and fleet.now - last_pass <= _LONGEST_GAP:
+    since = condition.since or view.now
+    first_sight = view.state.first_seen.get(_sighting(node, condition))
+    last_pass = view.state.observed_at
+    if first_sight and last_pass and view.now - last_pass <= _LONGEST_GAP:
         return min(since, first_sight)
     return since
 
 
-def _not_ready(fleet: Fleet, host: Host, node: Node, faults: list[_Fault]) -> Finding:
+def _not_ready(view: ClusterView, host: Host, node: Node, faults: list[_Fault]) -> Finding:
     first = min(faults, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
     return Finding(
         object=node.ref,
         host=host,
-        summary=f"It has been {state} for {fleet.ago(first.since)}; its machine is {host.state} and "
+        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {host.state} and "
         + evidence.holdings(host),
         evidence=(
-            *dict.fromkeys(evidence.condition(fleet, node, fault.condition.type) for fault in faults),
-            evidence.kubelet(fleet, node),
+            *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in faults),
+            evidence.kubelet(view, node),
             host.describe_machine(),
-            *evidence.deletions(fleet, host),
+            *evidence.deletions(view, host),
         ),
         since=first.since,
         after=first.after,
@@ -86,6 +86,6 @@ def _not_ready(fleet: Fleet, host: Host, node: Node, faults: list[_Fault]) -> Fi
         impact=evidence.impact_of(host),
         # Every node is NotReady while it boots, and again while it shuts down.
         ordinary_at_first=host.deleted is not None or first.since - node.created < timedelta(minutes=1),
-        sightings={_sighting(node, fault.condition): fault.since for fault in faults},
+        first_seen={_sighting(node, fault.condition): fault.since for fault in faults},
         fault="became NotReady" if first.condition.type == "Ready" else f"became {state}",
     )

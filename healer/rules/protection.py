@@ -6,8 +6,8 @@ from datetime import datetime
 from healer.model import names
 from healer.model.durations import parse_duration
 from healer.model.objects import Node, NodeClaim, Pod
-from healer.model.reasons import Hold, Reason
-from healer.model.text import some
+from healer.model.reasons import Blocker, Reason
+from healer.model.text import join_names
 
 
 def is_protected(item: Node | NodeClaim | Pod, now: datetime) -> bool:
@@ -26,22 +26,22 @@ def is_protected(item: Node | NodeClaim | Pod, now: datetime) -> bool:
     return bool(lasts) and (start is None or now - start < lasts)
 
 
-def protection_hold(items: Iterable[Node | NodeClaim | Pod], now: datetime) -> Hold | None:
+def protection_hold(items: Iterable[Node | NodeClaim | Pod], now: datetime) -> Blocker | None:
     protected = [
         f"Pod/{item.full_name}" if isinstance(item, Pod) else str(item.ref) for item in items if is_protected(item, now)
     ]
     if not protected:
         return None
-    return Hold(
+    return Blocker(
         Reason.DO_NOT_DISRUPT,
-        f"{names.DO_NOT_DISRUPT} protects {some(protected)}",
+        f"{names.DO_NOT_DISRUPT} protects {join_names(protected)}",
         "Remove the annotation, or set ignorePodProtection for this rule.",
     )
 
 
-def pods_remain(pods: Iterable[Pod]) -> Hold:
-    return Hold(
+def pods_remain(pods: Iterable[Pod]) -> Blocker:
+    return Blocker(
         Reason.PODS_REMAIN,
-        f"The kubelet is alive and these pods remain: {some((pod.full_name for pod in pods), 5)}",
+        f"The kubelet is alive and these pods remain: {join_names((pod.full_name for pod in pods), 5)}",
         "Move or delete those pods, or set ignorePodProtection for this rule.",
     )

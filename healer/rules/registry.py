@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from healer.model.findings import Finding
-from healer.model.fleet import Fleet
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.schema import Policy
 from healer.rules import (
@@ -25,7 +25,7 @@ from healer.rules import (
     unreadable_crd,
 )
 
-RULES: dict[str, Callable[[Fleet, RulePolicy], Iterable[Finding]]] = {
+RULES: dict[str, Callable[[ClusterView, RulePolicy], Iterable[Finding]]] = {
     "ghost-node": ghost_node.find,
     "orphaned-nodeclaim": orphaned_nodeclaim.find,
     "stranded-nodeclaim": stranded_nodeclaim.find,
@@ -44,10 +44,10 @@ RULES: dict[str, Callable[[Fleet, RulePolicy], Iterable[Finding]]] = {
 }
 
 
-def diagnose(fleet: Fleet, policy: Policy) -> list[Finding]:
+def diagnose(view: ClusterView, policy: Policy) -> list[Finding]:
     """Every rule's matches, disabled rules' too: the breaker counts faults that nobody asked to see."""
     return [
         replace(finding, rule=name, labels=finding.host.labels if finding.host else finding.labels)
         for name, find in RULES.items()
-        for finding in find(fleet, policy.by_rule[name])
+        for finding in find(view, policy.by_rule[name])
     ]

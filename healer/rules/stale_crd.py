@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from healer.model import names
 from healer.model.crds import Crd, fingerprint
 from healer.model.findings import Action, Finding, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.objects import Object
-from healer.model.reasons import Hold, Reason, unread
+from healer.model.reasons import Blocker, Reason, unread
 from healer.model.releases import FIELD_ARRIVALS, FIRST_WITH_V1, parse_version, show_version
 from healer.model.snapshot import Snapshot
-from healer.model.text import count, some
+from healer.model.text import join_names, pluralize
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.crd_holds import no_source, standing_back, supply
 
@@ -19,38 +19,38 @@ _UPGRADE = "Upgrade the karpenter-crd chart to the controller's version: the mai
 _MIGRATE = "Have every object rewritten before storedVersions is trimmed: trimming alone makes them unreadable."
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for name, crd in fleet.snapshot.crds.items():
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for name, crd in view.snapshot.crds.items():
         if name not in names.CRD_KINDS or crd.is_terminating or crd.is_under_repair:
             continue
-        skew = skew_of(fleet, crd)
-        leftovers = [] if name in fleet.snapshot.list_failures else _leftovers(fleet.snapshot, crd)
+        skew = skew_of(view, crd)
+        leftovers = [] if name in view.snapshot.list_failures else _leftovers(view.snapshot, crd)
         if not skew and not leftovers:
             continue
-        actions, hold = _migration(fleet, crd) if leftovers else _update(fleet, crd)
+        actions, blocker = _migration(view, crd) if leftovers else _update(view, crd)
         sighting = f"stale/{crd.uid}"
-        since = fleet.ledger.sightings.get(sighting, fleet.now)
+        since = view.state.first_seen.get(sighting, view.now)
         yield Finding(
             object=crd.ref,
             labels=crd.labels,
             summary=(leftovers or skew)[0],
             evidence=(*leftovers, *skew),
             since=since,
-            advice=_MIGRATE if leftovers else supply(fleet, name) if crd.is_healers else _UPGRADE,
+            advice=_MIGRATE if leftovers else supply(view, name) if crd.is_healers else _UPGRADE,
             remedy=Remedy.CRD,
             steps=tuple(Step(action, crd.ref) for action in actions),
-            hold=hold,
-            sightings={sighting: since},
+            blocker=blocker,
+            first_seen={sighting: since},
         )
 
 
-def skew_of(fleet: Fleet, crd: Crd) -> list[str]:
-    karpenter = fleet.karpenter
-    facts = _outgrown(fleet, crd) if crd.is_healers else []
+def skew_of(view: ClusterView, crd: Crd) -> list[str]:
+    karpenter = view.karpenter
+    facts = _outgrown(view, crd) if crd.is_healers else []
     if karpenter.version is None:
         return facts
     controller = f"the controller is at {karpenter.version_text}"
-    chart = parse_version(fleet.snapshot.chart_versions.get(crd.name) or _labelled_version(crd))
+    chart = parse_version(view.snapshot.chart_versions.get(crd.name) or _labelled_version(crd))
     if chart and chart != karpenter.version:
         facts.append(f"Its chart is at {show_version(chart)}, but {controller}")
     if karpenter.provider and "v1beta1" in crd.versions and "v1" not in crd.versions:
@@ -72,15 +72,15 @@ def _labelled_version(crd: Crd) -> str | None:
     return chart[1] if chart else crd.labels.get("app.kubernetes.io/version")
 
 
-def _outgrown(fleet: Fleet, crd: Crd) -> list[str]:
+def _outgrown(view: ClusterView, crd: Crd) -> list[str]:
     created_under = parse_version(crd.annotations.get(names.CREATED_UNDER))
-    running = fleet.karpenter.version
+    running = view.karpenter.version
     if created_under and running:
         if created_under < running:
             return [
                 f"healer created it under {show_version(created_under)}, but Karpenter is now {show_version(running)}"
             ]
-    elif crd.annotations.get(names.CREATED_BESIDE) != fingerprint(fleet.snapshot.crds, crd.name):
+    elif crd.annotations.get(names.CREATED_BESIDE) != fingerprint(view.snapshot.crds, crd.name):
         return ["healer created it, and Karpenter's other CRDs have changed since"]
     return []
 
@@ -88,14 +88,14 @@ def _outgrown(fleet: Fleet, crd: Crd) -> list[str]:
 def _leftovers(snapshot: Snapshot, crd: Crd) -> list[str]:
     facts = []
     if old := [version for version in crd.stored if version != crd.storage]:
-        facts.append(f"storedVersions still lists {some(old)}, so a CRD upgrade that drops it will be refused")
+        facts.append(f"storedVersions still lists {join_names(old)}, so a CRD upgrade that drops it will be refused")
     group = crd.name.split(".", 1)[1]
     defined = {f"{group}/{version}" for version in crd.versions}
     if marked := [item for item in _objects_of(snapshot, crd) if not defined.issuperset(item.written_as)]:
         dropped = {version for item in marked for version in item.written_as} - defined
         facts.append(
-            f"The managedFields of {count(len(marked), 'object')} name the dropped {some(dropped)}, "
-            f"which breaks server-side apply: {some(item.name for item in marked)}"
+            f"The managedFields of {pluralize(len(marked), 'object')} name the dropped {join_names(dropped)}, "
+            f"which breaks server-side apply: {join_names(item.name for item in marked)}"
         )
     return facts
 
@@ -114,27 +114,27 @@ def _objects_of(snapshot: Snapshot, crd: Crd) -> list[Object]:
     return list(by_kind[kind]) if kind in by_kind else [item for item in snapshot.classes if item.kind == kind]
 
 
-def _migration(fleet: Fleet, crd: Crd) -> tuple[list[Action], Hold | None]:
+def _migration(view: ClusterView, crd: Crd) -> tuple[list[Action], Blocker | None]:
     actions = [Action.REWRITE_OBJECTS, *([Action.TRIM_STORED_VERSIONS] if crd.stored != (crd.storage,) else [])]
-    unconverted = fleet.snapshot.unconverted.get(crd.name)
+    unconverted = view.snapshot.unconverted.get(crd.name)
     if unconverted is None:
         return actions, unread("Its objects were not all read")
     return actions, needs_conversion(unconverted) if unconverted else None
 
 
-def needs_conversion(objects: tuple[str, ...]) -> Hold:
-    return Hold(
+def needs_conversion(objects: tuple[str, ...]) -> Blocker:
+    return Blocker(
         Reason.NEEDS_PERSON,
-        f"{some(objects)} must be converted, and a plain rewrite would lose fields",
+        f"{join_names(objects)} must be converted, and a plain rewrite would lose fields",
         "Run Karpenter 1.0.x (1.0.6 or later) with its conversion webhook on, until it has rewritten every object.",
     )
 
 
-def _update(fleet: Fleet, crd: Crd) -> tuple[list[Action], Hold | None]:
+def _update(view: ClusterView, crd: Crd) -> tuple[list[Action], Blocker | None]:
     if not crd.is_healers:
-        return [], Hold(Reason.NOT_OURS, "healer only updates a CRD that it created and that nobody has adopted")
-    hold = standing_back(fleet) or no_source(fleet, crd.name)
-    offer = fleet.snapshot.offers.get(crd.name)
-    if hold is None and offer and offer.digest == crd.digest and not (offer.names_version and _outgrown(fleet, crd)):
-        hold = Hold(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
-    return [Action.UPDATE_CRD], hold
+        return [], Blocker(Reason.NOT_OURS, "healer only updates a CRD that it created and that nobody has adopted")
+    blocker = standing_back(view) or no_source(view, crd.name)
+    offer = view.snapshot.offers.get(crd.name)
+    if blocker is None and offer and offer.digest == crd.digest and not (offer.names_version and _outgrown(view, crd)):
+        blocker = Blocker(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
+    return [Action.UPDATE_CRD], blocker

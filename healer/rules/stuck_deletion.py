@@ -4,35 +4,35 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from healer.model.findings import Finding, Impact
-from healer.model.fleet import Fleet
 from healer.model.hosts import Host
 from healer.model.objects import NodeClaim, NodeClass
 from healer.model.selectors import selects
 from healer.model.snapshot import Kind
-from healer.model.text import count, some
+from healer.model.text import join_names, pluralize
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules import evidence
 from healer.rules.ownership import machine_could_exist
 from healer.rules.protection import protection_hold
+from healer.rules.shared import evidence
 
 Blocker = tuple[str, str]  # what holds it, and what a person can do
 _READ_THE_LOG = "Search Karpenter's log for its name."
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for host in fleet.managed:
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for host in view.managed:
         if host.claim and host.claim.deleted:
-            blockers = list(_claim_blockers(fleet, host, host.claim))
-            facts = [*evidence.deletions(fleet, host), host.describe_machine()]
-            yield _stuck(fleet, host.claim, host.claim.deleted, blockers, facts, host)
-    for node_class in fleet.snapshot.classes:
+            blockers = list(_claim_blockers(view, host, host.claim))
+            facts = [*evidence.deletions(view, host), host.describe_machine()]
+            yield _stuck(view, host.claim, host.claim.deleted, blockers, facts, host)
+    for node_class in view.snapshot.classes:
         if node_class.deleted:
-            facts = [f"It is held by {some(node_class.finalizers)}"]
-            yield _stuck(fleet, node_class, node_class.deleted, list(_class_blockers(fleet, node_class)), facts, None)
+            facts = [f"It is held by {join_names(node_class.finalizers)}"]
+            yield _stuck(view, node_class, node_class.deleted, list(_class_blockers(view, node_class)), facts, None)
 
 
 def _stuck(
-    fleet: Fleet,
+    view: ClusterView,
     item: NodeClaim | NodeClass,
     since: datetime,
     blockers: list[Blocker],
@@ -44,7 +44,7 @@ def _stuck(
         object=item.ref,
         host=host,
         labels=item.labels,
-        summary=f"It has been deleting for {fleet.ago(since)}. {cause}",
+        summary=f"It has been deleting for {view.ago(since)}. {cause}",
         evidence=(*(text for text, _ in blockers), *facts),
         since=since,
         advice=f"{advice} Do not remove the finalizer: what it guards would leak.",
@@ -53,12 +53,12 @@ def _stuck(
     )
 
 
-def _claim_blockers(fleet: Fleet, host: Host, claim: NodeClaim) -> Iterator[Blocker]:
-    if fleet.karpenter.absence:
-        yield fleet.karpenter.absence, "Start Karpenter again."
-    if hold := protection_hold(host.workloads, fleet.now):
-        yield hold.message, "Remove the annotation, or let the pod finish."
-    for budget in sorted(fleet.snapshot.budgets, key=lambda budget: (budget.namespace, budget.name)):
+def _claim_blockers(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Blocker]:
+    if view.karpenter.absence:
+        yield view.karpenter.absence, "Start Karpenter again."
+    if blocker := protection_hold(host.workloads, view.now):
+        yield blocker.message, "Remove the annotation, or let the pod finish."
+    for budget in sorted(view.snapshot.budgets, key=lambda budget: (budget.namespace, budget.name)):
         if budget.allowed > 0 or budget.selector is None:
             continue
         covered = [
@@ -68,33 +68,36 @@ def _claim_blockers(fleet: Fleet, host: Host, claim: NodeClaim) -> Iterator[Bloc
         ]
         if covered:
             yield (
-                f"PodDisruptionBudget {budget.namespace}/{budget.name} allows no eviction of {some(covered)}",
+                f"PodDisruptionBudget {budget.namespace}/{budget.name} allows no eviction of {join_names(covered)}",
                 "Scale that workload up, or loosen its budget.",
             )
     if terminating := [pod.full_name for pod in host.workloads if pod.deleted]:
-        yield f"Pods are still Terminating: {some(terminating)}", "Check their grace periods and finalizers."
+        yield f"Pods are still Terminating: {join_names(terminating)}", "Check their grace periods and finalizers."
     elif host.workloads:
-        yield f"Pods have not been evicted: {some(pod.full_name for pod in host.workloads)}", _READ_THE_LOG
+        yield f"Pods have not been evicted: {join_names(pod.full_name for pod in host.workloads)}", _READ_THE_LOG
     if host.volumes:
-        volumes = some(f"{attachment.volume} ({attachment.name})" for attachment in host.volumes)
+        volumes = join_names(f"{attachment.volume} ({attachment.name})" for attachment in host.volumes)
         yield f"Volumes are still attached: {volumes}", "Check the CSI driver's log."
-    if hold := evidence.foreign_finalizers(host.objects):
-        yield hold.message, hold.lift
-    if not claim.provider_id and (hold := machine_could_exist(fleet, claim)):
-        yield hold.message, hold.lift
+    if blocker := evidence.foreign_finalizers(host.objects):
+        yield blocker.message, blocker.fix
+    if not claim.provider_id and (blocker := machine_could_exist(view, claim)):
+        yield blocker.message, blocker.fix
 
 
-def _class_blockers(fleet: Fleet, node_class: NodeClass) -> Iterator[Blocker]:
-    if fleet.karpenter.absence:
-        yield fleet.karpenter.absence, "Start Karpenter again."
+def _class_blockers(view: ClusterView, node_class: NodeClass) -> Iterator[Blocker]:
+    if view.karpenter.absence:
+        yield view.karpenter.absence, "Start Karpenter again."
     users = [
         claim.name
-        for claim in fleet.snapshot.claims
+        for claim in view.snapshot.claims
         if claim.node_class.name == node_class.name and claim.node_class.kind in ("", node_class.kind)
     ]
     if users:
-        yield f"It is still used by {count(len(users), 'claim')}: {some(users)}", "Move their pools to another class."
-    elif fleet.snapshot.has(Kind.CLAIMS):
+        yield (
+            f"It is still used by {pluralize(len(users), 'claim')}: {join_names(users)}",
+            "Move their pools to another class.",
+        )
+    elif view.snapshot.has(Kind.CLAIMS):
         yield (
             "No claim uses it, so Karpenter is failing to clean up after it, most often for want of a cloud permission",
             "Search Karpenter's log for its name, and grant the IAM permission that is denied there.",

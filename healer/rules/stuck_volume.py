@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from healer.model.findings import Action, Finding, Impact, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.objects import VolumeAttachment
-from healer.model.reasons import Hold, Reason, unknown, unread
+from healer.model.reasons import Blocker, Reason, unknown, unread
 from healer.model.snapshot import Kind
-from healer.model.text import shorten, some
+from healer.model.text import join_names, shorten
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    if not fleet.snapshot.has(Kind.NODES):
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    if not view.snapshot.has(Kind.NODES):
         return
-    for attachment in fleet.snapshot.attachments:
-        if attachment.node in fleet.nodes:
+    for attachment in view.snapshot.attachments:
+        if attachment.node in view.nodes:
             continue
         driver_error = [f"The driver says: {shorten(attachment.error)}"] if attachment.error else []
         yield Finding(
@@ -28,31 +28,35 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             impact=Impact(volumes=1),
             remedy=Remedy.CLEANUP,
             steps=() if attachment.deleted else (Step(Action.DELETE_ATTACHMENT, attachment.ref),),
-            hold=_hold(fleet, attachment),
+            blocker=_hold(view, attachment),
         )
 
 
-def _hold(fleet: Fleet, attachment: VolumeAttachment) -> Hold | None:
+def _hold(view: ClusterView, attachment: VolumeAttachment) -> Blocker | None:
     if attachment.deleted:
-        return Hold(Reason.FOREIGN_FINALIZER, f"It is being deleted, and waits for {some(attachment.finalizers)}")
-    return name_in_use(fleet, attachment.node)
+        return Blocker(
+            Reason.FOREIGN_FINALIZER, f"It is being deleted, and waits for {join_names(attachment.finalizers)}"
+        )
+    return name_in_use(view, attachment.node)
 
 
-def name_in_use(fleet: Fleet, node_name: str) -> Hold | None:
+def name_in_use(view: ClusterView, node_name: str) -> Blocker | None:
     """A machine that has only lost its Node may still be writing to the disk."""
-    snapshot = fleet.snapshot
-    pods, machines = snapshot.pods.get(node_name), snapshot.namesakes.get(node_name)
+    snapshot = view.snapshot
+    pods, machines = snapshot.pods.get(node_name), snapshot.instances_by_node_name.get(node_name)
     if pods is None or not snapshot.has(Kind.NODES, Kind.CLAIMS):
         return unread("Its pods and the claims were not all read")
     users = [
-        *([f"Node/{node_name}"] if node_name in fleet.nodes else []),
+        *([f"Node/{node_name}"] if node_name in view.nodes else []),
         *(f"Pod/{pod.full_name}" for pod in pods),
         *(str(claim.ref) for claim in snapshot.claims if claim.node_name == node_name),
         *(f"the machine {name}" for name in machines or ()),
     ]
     if users:
-        return Hold(Reason.NAME_IN_USE, f"{some(users)} still bears the name {node_name}", "Clear that away first.")
-    distrust = next((text for _, text in sorted(fleet.distrust.items()) if text), None)
+        return Blocker(
+            Reason.NAME_IN_USE, f"{join_names(users)} still bears the name {node_name}", "Clear that away first."
+        )
+    distrust = next((text for _, text in sorted(view.distrust.items()) if text), None)
     if machines is None or distrust:
         why = distrust or "no cloud could be asked"
         return unknown(f"A machine named {node_name} may exist: {why}")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from healer.model.findings import Action, Finding, Remedy, Step
-from healer.model.fleet import Fleet
-from healer.model.machines import State
+from healer.model.machines import MachineState
 from healer.model.objects import NodeClaim
 from healer.model.text import shorten
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules import evidence
+from healer.rules.shared import evidence
 
 
 def is_uninitialized(claim: NodeClaim) -> bool:
@@ -16,10 +16,16 @@ def is_uninitialized(claim: NodeClaim) -> bool:
     return claim.is_true("Registered") and initialized is not None and initialized.status != "True"
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for host in fleet.managed:
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for host in view.managed:
         claim = host.claim
-        if claim is None or not host.nodes or host.deleted or host.state is State.GONE or not is_uninitialized(claim):
+        if (
+            claim is None
+            or not host.nodes
+            or host.deleted
+            or host.state is MachineState.GONE
+            or not is_uninitialized(claim)
+        ):
             continue
         initialized = claim.condition("Initialized")
         assert initialized is not None
@@ -28,7 +34,7 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             object=claim.ref,
             host=host,
             summary=f"Its Node joined but never initialized. Karpenter says: {shorten(reason, 160) or 'nothing'}",
-            evidence=(evidence.condition(fleet, claim, "Initialized"), host.describe_machine()),
+            evidence=(evidence.condition(view, claim, "Initialized"), host.describe_machine()),
             since=initialized.since or claim.created,
             advice="Check the DaemonSet that should advertise the resource or remove the startup taint.",
             impact=evidence.impact_of(host),

@@ -6,24 +6,24 @@ from dataclasses import replace
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION, Crd, ListFailure, ListFault
 from healer.model.findings import Action, Finding, Impact, Remedy, Step
-from healer.model.fleet import Fleet
 from healer.model.objects import Controller
-from healer.model.reasons import Hold, Reason
+from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.model.text import count, shorten, some
+from healer.model.text import join_names, pluralize, shorten
+from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 
 _REPAIR = (Action.SERVE_OLD_VERSION, Action.SAVE_ORIGINALS, Action.CONVERT_CLAIMS, Action.DROP_OLD_VERSION)
-_BY_PERSON = Hold(Reason.NEEDS_PERSON, "healer has no safe repair for this")
+_BY_PERSON = Blocker(Reason.NEEDS_PERSON, "healer has no safe repair for this")
 
 
-def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
-    for name, crd in fleet.snapshot.crds.items():
-        failure = fleet.snapshot.list_failures.get(name)
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for name, crd in view.snapshot.crds.items():
+        failure = view.snapshot.list_failures.get(name)
         if name not in names.CRD_KINDS or not (failure or crd.is_terminating or crd.is_under_repair):
             continue
         sighting = f"unreadable/{crd.uid}"
-        first_sight = fleet.ledger.sightings.get(sighting, fleet.now)
+        first_sight = view.state.first_seen.get(sighting, view.now)
         finding = Finding(
             object=crd.ref,
             labels=crd.labels,
@@ -34,15 +34,15 @@ def find(fleet: Fleet, rule: RulePolicy) -> Iterator[Finding]:
             ),
             since=crd.deleted or first_sight,
             advice="",
-            impact=Impact(pools=max(1, len(fleet.pools))),
+            impact=Impact(pools=max(1, len(view.pools))),
             remedy=Remedy.CRD,
-            hold=_BY_PERSON,
-            sightings={sighting: first_sight},
+            blocker=_BY_PERSON,
+            first_seen={sighting: first_sight},
         )
-        yield _with_cause(finding, fleet, crd, failure)
+        yield _with_cause(finding, view, crd, failure)
 
 
-def _with_cause(finding: Finding, fleet: Fleet, crd: Crd, failure: ListFailure | None) -> Finding:
+def _with_cause(finding: Finding, view: ClusterView, crd: Crd, failure: ListFailure | None) -> Finding:
     kind = names.CRD_KINDS[crd.name]
     if crd.is_terminating:
         return replace(
@@ -70,26 +70,26 @@ def _with_cause(finding: Finding, fleet: Fleet, crd: Crd, failure: ListFailure |
     return replace(
         finding,
         summary="Its repair is half done. Do not start Karpenter" if crd.is_under_repair else summary,
-        advice=f"{_stop_karpenter(fleet.snapshot.controllers)} Then run `healer heal {crd.name}`.",
+        advice=f"{_stop_karpenter(view.snapshot.controllers)} Then run `healer heal {crd.name}`.",
         steps=tuple(Step(action, crd.ref) for action in _REPAIR),
-        hold=repair_hold(fleet.snapshot.controllers if fleet.snapshot.has(Kind.CONTROLLERS) else ()),
+        blocker=repair_hold(view.snapshot.controllers if view.snapshot.has(Kind.CONTROLLERS) else ()),
         must_finish=crd.is_under_repair,
     )
 
 
-def repair_hold(controllers: tuple[Controller, ...]) -> Hold | None:
+def repair_hold(controllers: tuple[Controller, ...]) -> Blocker | None:
     """Safety rule 10. Half-converted claims are invisible to Karpenter, which would terminate their machines."""
     if not controllers:
         why = "Karpenter's Deployment cannot be seen, so it cannot be seen to be stopped"
     elif running := [controller.full_name for controller in controllers if controller.replicas != 0]:
-        why = f"Karpenter ({some(running)}) is not scaled to zero"
+        why = f"Karpenter ({join_names(running)}) is not scaled to zero"
     elif any(controller.pods is None for controller in controllers):
         why = "Karpenter's pods could not be counted"
     elif pods := sum(controller.pods or 0 for controller in controllers):
-        why = f"Karpenter is scaled to zero, but still has {count(pods, 'pod')}"
+        why = f"Karpenter is scaled to zero, but still has {pluralize(pods, 'pod')}"
     else:
         return None
-    return Hold(Reason.KARPENTER_RUNNING, f"{why}. {_stop_karpenter(controllers)}")
+    return Blocker(Reason.KARPENTER_RUNNING, f"{why}. {_stop_karpenter(controllers)}")
 
 
 def _stop_karpenter(controllers: tuple[Controller, ...]) -> str:

@@ -10,13 +10,13 @@ import structlog
 from healer.errors import ServiceError
 from healer.kube.lease import Lease
 from healer.kube.watch import watch_nodes
-from healer.model.ledger import Ledger
+from healer.model.state import State
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.reconciler import Reconciler
 from healer.service.policy_file import PolicyFile
 from healer.service.probes import Probes
-from healer.service.waker import Waker
+from healer.service.scheduler import PassScheduler
 from healer.tasks import StoppedError, cancel, unless_stopped
 from healer.telemetry.metrics import Metrics
 from healer.telemetry.tracing import span
@@ -39,11 +39,11 @@ class Loop:
         self._reconciler, self._request, self._policy, self._leadership = reconciler, request, policy, leadership
         self._interval, self._probes, self._metrics = interval, probes, metrics
         self._api = reconciler.observer.reader.api
-        self._waker = Waker(self._api.connection.when, lambda: policy.policy)
+        self._scheduler = PassScheduler(self._api.connection.when, lambda: policy.policy)
         self._is_leading = False
         self._term_over = asyncio.Event()
         self._pass_over = asyncio.Event()
-        self._unsaved: Ledger | None = None
+        self._unsaved: State | None = None
         self._logged: set[object] = set()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -69,7 +69,7 @@ class Loop:
                 self._probes.expect_progress_within(1)
             if self._policy.reload():
                 self._pass_over.set()  # what the old policy planned may be what the new one forbids
-                self._waker.wake()
+                self._scheduler.wake()
             self._metrics.set("healer_policy_rejected", self._policy.rejection is not None)
             await asyncio.sleep(1)
 
@@ -92,14 +92,14 @@ class Loop:
     async def _lead(self) -> None:
         self._is_leading = True
         self._metrics.set("healer_leader", True)
-        watching = asyncio.create_task(watch_nodes(self._api, self._waker.node_changed, self._waker.wake))
+        watching = asyncio.create_task(watch_nodes(self._api, self._scheduler.node_changed, self._scheduler.wake))
         try:
             while not self._term_over.is_set():
                 took = await self._one_pass()
                 pause = self._interval * random.uniform(1 - _JITTER, 1 + _JITTER)
                 self._probes.expect_progress_within(pause)
                 with contextlib.suppress(StoppedError):
-                    await unless_stopped(self._waker.sleep(pause, rest=min(took, 5.0)), self._term_over)
+                    await unless_stopped(self._scheduler.sleep(pause, rest=min(took, 5.0)), self._term_over)
         finally:
             await cancel(watching)
             self._is_leading, self._probes.last = False, None
@@ -109,7 +109,7 @@ class Loop:
     async def _one_pass(self) -> float:
         began, self._pass_over = time.monotonic(), asyncio.Event()
         self._probes.expect_progress_within(self._reconciler.time_limit)
-        self._waker.pass_begins()
+        self._scheduler.pass_begins()
         policy = self._policy.policy
         with span("pass", dry_run=self._leadership is None):
             try:
@@ -125,16 +125,17 @@ class Loop:
 
     def _publish(self, result: PassResult, seconds: float) -> None:
         self._metrics.record(result, seconds)
-        self._waker.pass_ended(result)
+        self._scheduler.pass_ended(result)
         self._probes.keep(result)
         if result.dry_run:
-            self._unsaved = result.ledger
+            self._unsaved = result.state
         self._log_changes(result)
 
     def _log_changes(self, result: PassResult) -> None:
         """A finding is logged when it appears or its outcome changes, not every minute."""
         current = {
-            (each.finding.identity, each.outcome, each.hold and each.hold.reason): each for each in result.decisions
+            (each.finding.identity, each.outcome, each.blocker and each.blocker.reason): each
+            for each in result.decisions
         }
         for key, decision in current.items():
             if key not in self._logged:

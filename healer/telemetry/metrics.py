@@ -58,10 +58,10 @@ class Metrics:
             self._readings.pop(f"healer_{gauge}", None)
 
     def record(self, result: PassResult, seconds: float) -> None:
-        plan, now = result.plan, result.plan.fleet.now
+        plan, now = result.plan, result.plan.view.now
         outcomes = Counter((decision.finding.rule, str(decision.outcome)) for decision in result.decisions)
-        scopes = Counter(scope.split()[0] for scope in result.ledger.breakers)
-        budget = budget_left(result.ledger, plan.policy.limits, now)
+        scopes = Counter(scope.split()[0] for scope in result.state.breakers)
+        budget = budget_left(result.state, plan.policy.limits, now)
         self._readings |= {
             "healer_findings": [
                 (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})
@@ -75,7 +75,7 @@ class Metrics:
                 (budget.concurrent_left, {"limit": "concurrent"}),
             ],
         }
-        self.set("healer_paused", plan.policy.paused or result.ledger.pause_at(now) is not None)
+        self.set("healer_paused", plan.policy.paused or result.state.pause_at(now) is not None)
         self.set("healer_dry_run", result.dry_run)
         if result.is_complete:
             self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())

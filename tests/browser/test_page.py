@@ -1,6 +1,6 @@
 import pytest
 
-from healer.dumps.demo import demo_snapshot
+from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
 from healer.reconciler import plan_for

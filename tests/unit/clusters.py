@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.durations import parse_duration
-from healer.model.machines import CloudView, Machine, State, parse_provider_id
+from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
 from healer.model.objects import ClassRef, Condition, Node, NodeClaim, NodePool, Pod
 from healer.model.snapshot import Snapshot, Source
 from healer.plan.planner import make_plan
@@ -34,7 +34,7 @@ class Sketch:
     ready: str = "True"
     since: str = "2h"
     heartbeat: str | None = None  # by default fresh if Ready, and else as old as `since`
-    state: State = State.RUNNING  # the direct look-up's answer
+    state: MachineState = MachineState.RUNNING  # the direct look-up's answer
     ending: bool = False
     listed: bool = True
     cluster: str = "prod"
@@ -94,7 +94,7 @@ class Sketch:
 
     def as_machine(self):
         known = {"karpenter": self.karpenter, "clusters": (self.cluster,), "pool": self.pool, "launched": ago(self.age)}
-        is_known = self.state not in (State.NOT_FOUND, State.UNKNOWN)
+        is_known = self.state not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)
         return Machine(self.id, self.state, str(self.state), self.ending, **known if is_known else {})
 
     def as_pods(self):
@@ -139,13 +139,15 @@ def policy_of(data=None):
 
 def plan_of(snapshot, policy=None):
     policy = policy_of(policy) if not hasattr(policy, "limits") else policy
-    return make_plan(policy.fleet(snapshot), policy)
+    return make_plan(policy.view(snapshot), policy)
 
 
 def second_plan(snapshot, policy=None):
     """Of the pass after one that saw the same, and only took notes."""
-    return plan_of(replace(snapshot, ledger=plan_of(snapshot, policy).ledger), policy)
+    return plan_of(replace(snapshot, state=plan_of(snapshot, policy).state), policy)
 
 
 def verdicts(plan):
-    return {each.finding.object.name: str(each.hold.reason if each.hold else each.outcome) for each in plan.decisions}
+    return {
+        each.finding.object.name: str(each.blocker.reason if each.blocker else each.outcome) for each in plan.decisions
+    }

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from healer.kube.state import decode_state, encode_state
 from healer.model.findings import Decision, Outcome
-from healer.model.ledger import Disruption, Installation, Ledger, Standing, Streak
-from healer.model.machines import Machine, State
-from healer.model.reasons import Hold, Reason
+from healer.model.machines import Machine, MachineState
+from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.plan import history, windows
+from healer.model.state import Disruption, FailedReplacements, Installation, Standing, State
+from healer.plan import windows
 from healer.plan.budget import MOST_PER_HOUR, with_charge
+from healer.state import history
 from tests.unit.clusters import NOW, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
 
 SICK = {"ready": "Unknown"}
@@ -34,17 +35,17 @@ def charge(number, age, **fields):
         ([(2, SICK)], True),
         ([(1, SICK)], False),
         ([(1, {}), (2, SICK), (2, {"node": False})], True),
-        ([(1, {}), (1, SICK), (9, SICK | {"state": State.GONE})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.GONE})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], False),
-        ([(1, {}), (1, SICK), (9, SICK | {"state": State.UNKNOWN})], True),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.UNKNOWN})], True),
         ([(1, {}), (1, SICK), (9, {"node": False, "launched": False, "age": "4m"})], False),
-        ([(2, SICK), (9, SICK | {"state": State.GONE})], True),
+        ([(2, SICK), (9, SICK | {"state": MachineState.GONE})], True),
     ],
 )
 def test_when_the_breaker_opens(groups, is_open):
-    assert ("pool default" in plan_of(snapshot_of(sketches(*groups))).ledger.breakers) == is_open
+    assert ("pool default" in plan_of(snapshot_of(sketches(*groups))).state.breakers) == is_open
 
 
 def test_a_disabled_rule_does_not_hide_its_faults_from_the_breaker():
@@ -54,8 +55,8 @@ def test_a_disabled_rule_does_not_hide_its_faults_from_the_breaker():
 
 @pytest.mark.parametrize(("age", "verdict"), [("59m", "BreakerOpen"), ("61m", "planned")])
 def test_machines_replaced_in_the_last_hour_count_as_unhealthy(age, verdict):
-    ledger = Ledger(disruptions=tuple(charge(number, age, unhealthy=True) for number in range(3)))
-    assert verdicts(plan_of(snapshot_of(sketches((5, {}), (1, SICK)), ledger=ledger))) == {"node-5": verdict}
+    state = State(disruptions=tuple(charge(number, age, unhealthy=True) for number in range(3)))
+    assert verdicts(plan_of(snapshot_of(sketches((5, {}), (1, SICK)), state=state))) == {"node-5": verdict}
 
 
 @pytest.mark.parametrize(
@@ -74,18 +75,18 @@ def test_a_dry_run_spends_the_budget_as_a_healing_pass_would(limits, expected):
 def test_a_disruption_is_under_way_for_an_hour_at_most_and_its_machine_is_charged_once():
     machines = sketches((8, {}), (1, SICK | {"deleted": "61m"}), (1, SICK))
     for age, neighbour in (("59m", "PoolLimit"), ("61m", "planned")):
-        ledger = Ledger(disruptions=(charge(0, age, key=machines[8].id.key, uids=("node-uid-8",)),))
-        assert verdicts(plan_of(snapshot_of(machines, ledger=ledger))) == {"node-8": "planned", "node-9": neighbour}
+        state = State(disruptions=(charge(0, age, key=machines[8].id.key, uids=("node-uid-8",)),))
+        assert verdicts(plan_of(snapshot_of(machines, state=state))) == {"node-8": "planned", "node-9": neighbour}
 
 
 def test_a_charge_that_led_to_nothing_is_no_free_pass_later():
     machines, no_budget = sketches((8, {}), (1, SICK)), {"limits": {"disruptionsPerHour": 0}}
-    stale = Ledger(disruptions=(charge(0, "2h", key=machines[8].id.key, uids=("node-uid-8",)),))
-    assert verdicts(plan_of(snapshot_of(machines, ledger=stale), no_budget)) == {"node-8": "HourlyLimit"}
+    stale = State(disruptions=(charge(0, "2h", key=machines[8].id.key, uids=("node-uid-8",)),))
+    assert verdicts(plan_of(snapshot_of(machines, state=stale), no_budget)) == {"node-8": "HourlyLimit"}
 
-    recent = Ledger(disruptions=(replace(stale.disruptions[0], at=ago("5m")),))
-    recovered = plan_of(snapshot_of(sketches((9, {})), ledger=recent)).ledger
-    assert verdicts(plan_of(snapshot_of(machines, ledger=recovered), no_budget)) == {"node-8": "HourlyLimit"}
+    recent = State(disruptions=(replace(stale.disruptions[0], at=ago("5m")),))
+    recovered = plan_of(snapshot_of(sketches((9, {})), state=recent)).state
+    assert verdicts(plan_of(snapshot_of(machines, state=recovered), no_budget)) == {"node-8": "HourlyLimit"}
 
 
 def test_without_the_leases_nothing_vouches_for_a_listing():
@@ -97,7 +98,9 @@ def test_without_the_leases_nothing_vouches_for_a_listing():
     assert verdicts(plan_of(blind))["claim-1"] == "SourceUnavailable"
 
 
-@pytest.mark.parametrize(("answer", "verdict"), [(State.UNKNOWN, "MachineUnknown"), (State.NOT_FOUND, "MachineExists")])
+@pytest.mark.parametrize(
+    ("answer", "verdict"), [(MachineState.UNKNOWN, "MachineUnknown"), (MachineState.NOT_FOUND, "MachineExists")]
+)
 def test_a_listed_machine_could_be_a_claims_own_until_it_is_proven_gone(answer, verdict):
     unlaunched = {"cloud": "azure", "node": False, "launched": False, "deleted": "5m"}
     machines = sketches((1, {"cloud": "azure", "node": False, "claim": False}), (1, unlaunched))
@@ -108,8 +111,8 @@ def test_a_listed_machine_could_be_a_claims_own_until_it_is_proven_gone(answer, 
 def test_two_passes_must_be_in_a_row():
     stranded, whole = (snapshot_of(sketches((1, {}), (1, {"node": node}))) for node in (False, True))
     assert verdicts(second_plan(stranded)) == {"claim-1": "planned"}
-    interrupted = plan_of(replace(whole, ledger=plan_of(stranded).ledger)).ledger
-    assert verdicts(plan_of(replace(stranded, ledger=interrupted))) == {"claim-1": "SeenOnce"}
+    interrupted = plan_of(replace(whole, state=plan_of(stranded).state)).state
+    assert verdicts(plan_of(replace(stranded, state=interrupted))) == {"claim-1": "SeenOnce"}
 
 
 @pytest.mark.parametrize(
@@ -117,17 +120,21 @@ def test_two_passes_must_be_in_a_row():
     [([], "ReplacementLoop"), ([(1, {"age": "10m"})], "ReplacementLoop"), ([(1, {"age": "2h"})], "planned")],
 )
 def test_a_replacement_that_stays_healthy_ends_the_loop(replacements, verdict):
-    ledger = Ledger(streaks={"default": Streak(fault="became NotReady", length=3, at=ago("150m"), newest=ago("3h"))})
+    state = State(
+        failed_replacements={
+            "default": FailedReplacements(fault="became NotReady", length=3, at=ago("150m"), newest=ago("3h"))
+        }
+    )
     machines = sketches((1, SICK | {"age": "2h", "since": "1h"}), (4, {}), *replacements)
-    assert verdicts(plan_of(snapshot_of(machines, ledger=ledger))) == {"node-0": verdict}
+    assert verdicts(plan_of(snapshot_of(machines, state=state))) == {"node-0": verdict}
 
 
 def test_many_failures_of_one_generation_are_no_loop():
     plan = plan_of(snapshot_of(sketches((20, {}), (5, SICK))), {"limits": WIDE})
-    ledger = plan.ledger
+    state = plan.state
     for decision in plan.decisions:
-        ledger = with_charge(ledger, decision.finding, decision.finding.host, plan.fleet, NOW, None)
-    assert (len(plan.planned), ledger.streaks["default"].length) == (5, 1)
+        state = with_charge(state, decision.finding, decision.finding.host, plan.view, NOW, None)
+    assert (len(plan.planned), state.failed_replacements["default"].length) == (5, 1)
 
 
 def at(text):
@@ -175,7 +182,7 @@ def stored(text):
 def test_a_version_1_state_opens_whole():
     text = (Path(__file__).parents[1] / "fixtures" / "state-v1.json").read_text()
     state = stored(text)
-    assert state.damage is None and json.loads(encode_state(state.ledger)) == json.loads(text)
+    assert state.damage is None and json.loads(encode_state(state.state)) == json.loads(text)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +194,7 @@ def test_damaged_state_is_never_taken_for_a_first_run(text):
 
 def test_a_pause_in_a_newer_format_is_still_obeyed():
     state = stored('{"version": 2, "pause": {"reason": "r", "by": "b", "at": "2026-01-01T00:00:00Z"}}')
-    assert "newer healer" in state.damage and state.ledger.pause.reason == "r"
+    assert "newer healer" in state.damage and state.state.pause.reason == "r"
 
 
 def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
@@ -195,25 +202,27 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
         (12, SICK | {"pool": f"pool-{number:0>50}", "cloud": "azure", "ignored": "claim"}) for number in range(250)
     ]
     plan = plan_of(snapshot_of(sketches(*groups)))
-    ledger = replace(
-        plan.ledger, installation=Installation(standing=Standing.POD, healer_version="1", policy="x" * 50_000)
+    state = replace(
+        plan.state, installation=Installation(standing=Standing.POD, healer_version="1", policy="x" * 50_000)
     )
     for number, decision in enumerate(plan.decisions[: MOST_PER_HOUR + 100]):
         moment = NOW - timedelta(hours=number >= MOST_PER_HOUR)
-        ledger = with_charge(ledger, decision.finding, decision.finding.host, plan.fleet, moment, "someone@example.com")
-    failed = [Decision(each.finding, Outcome.FAILED, Hold(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions]
-    ledger = history.with_notices(history.with_history(ledger, plan, failed), plan, failed)
+        state = with_charge(state, decision.finding, decision.finding.host, plan.view, moment, "someone@example.com")
+    failed = [
+        Decision(each.finding, Outcome.FAILED, Blocker(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions
+    ]
+    state = history.with_notices(history.with_history(state, plan, failed), plan, failed)
 
-    assert len(encode_state(ledger)) < 500_000
-    assert "cluster" in ledger.breakers
+    assert len(encode_state(state)) < 500_000
+    assert "cluster" in state.breakers
 
 
 @pytest.mark.parametrize(
     ("machine", "verdict"),
     [
-        ({"state": State.GONE, "since": "25s"}, "planned"),
-        ({"state": State.GONE, "since": "15s"}, "TooRecent"),
-        ({"state": State.GONE, "since": "25s", "heartbeat": "55s"}, "KubeletAlive"),
+        ({"state": MachineState.GONE, "since": "25s"}, "planned"),
+        ({"state": MachineState.GONE, "since": "15s"}, "TooRecent"),
+        ({"state": MachineState.GONE, "since": "25s", "heartbeat": "55s"}, "KubeletAlive"),
         ({"since": "19m55s"}, "TooRecent"),
     ],
 )

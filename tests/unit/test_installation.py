@@ -3,9 +3,9 @@ import pytest
 from healer.model import names
 from healer.model.crds import Crd
 from healer.model.karpenter import Karpenter, identify
-from healer.model.ledger import Ledger
 from healer.model.objects import Controller
 from healer.model.snapshot import Kind, Snapshot
+from healer.model.state import State
 from healer.observe.crd_sources import url_of
 from healer.policy.schema import CrdSource
 from tests.unit.clusters import NOW, plan_of
@@ -40,7 +40,7 @@ def installed(image=None, crds=(), gates="", fields=("spec.*", "status.*"), **mo
         (installed(f"{AZURE}:1.7.1@sha256:00"), [*ON_AZURE, names.OVERLAY_CRD]),
         (installed("mirror.example:5000/karpenter:1.7.1", ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),
         (installed(crds=ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),  # managed AKS
-        (installed(crds=ON_AZURE, ledger=Ledger(controller="k/k")), ON_AZURE),
+        (installed(crds=ON_AZURE, state=State(controller="k/k")), ON_AZURE),
         (installed(crds=ON_AZURE, unread=frozenset([Kind.CONTROLLERS])), ON_AZURE),
         (installed(crds=[*CORE, names.AUTO_MODE_CRD]), []),
     ],

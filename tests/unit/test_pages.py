@@ -9,16 +9,16 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from healer.dumps.demo import demo_snapshot
 from healer.model import names
 from healer.model.findings import Outcome
-from healer.model.ledger import Breaker, Ledger, Pause
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
+from healer.model.state import Breaker, Pause, State
+from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
 from healer.reconciler import plan_for
 from healer.report.build import build_report
-from healer.report.fleet_map import LEGEND, Health, map_fleet
+from healer.report.cluster_map import LEGEND, Health, map_cluster
 from healer.report.html import render_html
 from healer.report.markdown import render_markdown
 from tests.fixtures.dumps.demo_story import crowd
@@ -98,7 +98,7 @@ def saying(text: str) -> Snapshot:
         views=DEMO.views,
         lookups=DEMO.lookups,
         attachments=(replace(DEMO.attachments[1], name=text, volume=text, error=text),),
-        ledger=Ledger(pause=Pause(reason=text, by=text, at=DEMO.now)),
+        state=State(pause=Pause(reason=text, by=text, at=DEMO.now)),
     )
 
 
@@ -135,11 +135,11 @@ def test_every_link_has_one_target_also_in_a_fleet():
 
 
 def test_errors_and_brakes_come_before_the_findings():
-    ledger = Ledger(
+    state = State(
         pause=Pause(reason="upgrade", by="ana", at=DEMO.now),
         breakers={"pool spot": Breaker(cause="none is Ready", opened=DEMO.now)},
     )
-    snapshot = replace(DEMO, sources=(Source("aws/eu-west-1", False, "denied"),), ledger=ledger)
+    snapshot = replace(DEMO, sources=(Source("aws/eu-west-1", False, "denied"),), state=state)
     parts = ["Incomplete. 16", "aws/eu-west-1: denied", "Paused by ana", "open for pool spot", "holds 10 pods"]
     for text in (Page(html(snapshot)).text, markdown(snapshot)):
         assert sorted(parts, key=text.index) == parts
@@ -152,12 +152,12 @@ def test_every_finding_on_the_page_ends_with_the_next_thing():
 
 
 def test_the_map_places_each_machine_by_pool_zone_and_state():
-    fleet = map_fleet(result(DEMO))
-    assert fleet.zones == ["us-east-1a", "us-east-1b", "us-east-1c"]
-    sizes = {row.pool: row.size for row in fleet.rows}
+    view = map_cluster(result(DEMO))
+    assert view.zones == ["us-east-1a", "us-east-1b", "us-east-1c"]
+    sizes = {row.pool: row.size for row in view.rows}
     assert sizes == {"arm": 0, "batch": 4, "general": 8, "gpu": 2, "spot": 8, "not Karpenter's": 2}
-    assert fleet.tally == {"gone": 2, "not-ready": 2, "no-node": 2, "flagged": 4, "ready": 14}
-    ghost = fleet.rows[4].zones["us-east-1a"][0]
+    assert view.tally == {"gone": 2, "not-ready": 2, "no-node": 2, "flagged": 4, "ready": 14}
+    ghost = view.rows[4].zones["us-east-1a"][0]
     assert (ghost.name, ghost.health, ghost.finding) == ("ip-192-0-2-7.ec2.internal", Health.GONE, 1)
     assert len({LEGEND[health][0] for health in Health}) == len(Health)
 
@@ -166,7 +166,7 @@ def test_the_map_shows_what_was_healed_and_leaves_out_other_clusters():
     theirs = {key: replace(machine, clusters=("staging",)) for key, machine in DEMO.listing.items()}
     before = result(replace(DEMO, listing=theirs))
     healed = dataclasses.replace(before.decisions[0], outcome=Outcome.HEALED)
-    tally = map_fleet(dataclasses.replace(before, decisions=(healed, *before.decisions[1:]))).tally
+    tally = map_cluster(dataclasses.replace(before, decisions=(healed, *before.decisions[1:]))).tally
     assert (tally[Health.HEALED], tally[Health.GONE], tally[Health.NO_NODE]) == (1, 1, 1)
 
 

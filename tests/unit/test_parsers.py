@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from healer.clouds.azure_login import authority_of, token_scope
 from healer.clouds.records import azure_machine, ec2_machine
 from healer.errors import InputError
-from healer.model.durations import brief, exact, parse_duration
-from healer.model.machines import UNKNOWN_REGION, MachineId, State, parse_provider_id
+from healer.model.durations import exact, format_age, parse_duration
+from healer.model.machines import UNKNOWN_REGION, MachineId, MachineState, parse_provider_id
 from healer.model.selectors import parse_selector, selects
 from healer.policy.load import parse_policy
 
@@ -94,7 +94,12 @@ def test_durations(text, seconds):
 
 
 def test_ages_show_their_two_largest_units():
-    assert [brief(parse_duration(text)) for text in ("2h49m7s", "1d5m", "59s", "10ms")] == ["2h49m", "1d", "59s", "0s"]
+    assert [format_age(parse_duration(text)) for text in ("2h49m7s", "1d5m", "59s", "10ms")] == [
+        "2h49m",
+        "1d",
+        "59s",
+        "0s",
+    ]
 
 
 @pytest.mark.property
@@ -194,7 +199,11 @@ def test_a_failed_azure_vm_exists_and_tag_names_ignore_case_but_values_do_not():
     machine = azure_machine(
         {"id": f"{VMS}/virtualMachines/a", "tags": tags, "properties": {"provisioningState": "Failed"}}
     )
-    assert (machine.state, machine.belongs_to("Prod"), machine.belongs_to("prod")) == (State.RUNNING, True, False)
+    assert (machine.state, machine.belongs_to("Prod"), machine.belongs_to("prod")) == (
+        MachineState.RUNNING,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from healer.model.findings import Action, Outcome, Remedy
-from healer.model.machines import CloudView, State
+from healer.model.machines import CloudView, MachineState
 from healer.model.reasons import Reason
 from healer.model.snapshot import Kind
 from healer.policy.rules import DEFAULTS
@@ -29,12 +29,12 @@ def mostly(usual, *others):
 PLACE = {"cloud": mostly("aws", "azure"), "pool": mostly("one", "two"), "zone": mostly("a", "b")}
 FAULTS = [
     {"ready": "Unknown"},
-    {"ready": "Unknown", "state": State.GONE},
-    {"ready": "Unknown", "state": State.NOT_FOUND},
+    {"ready": "Unknown", "state": MachineState.GONE},
+    {"ready": "Unknown", "state": MachineState.NOT_FOUND},
     {"ready": "False", "heartbeat": "5s", "deleted": "2h"},
     {"ready": "Unknown", "claim": False},
     {"node": False},
-    {"node": False, "state": State.NOT_FOUND},
+    {"node": False, "state": MachineState.NOT_FOUND},
     {"node": False, "claim": False},
     {"node": False, "launched": False},
     {"node": False, "launched": False, "deleted": "2h"},
@@ -43,7 +43,7 @@ FAULTS = [
     {"used": False, "pods": 0},
 ]
 TWISTS = [
-    *({"state": state} for state in State),
+    *({"state": state} for state in MachineState),
     *({"ignored": kind} for kind in ("node", "claim")),
     {"age": "5m", "since": "1m"},
     {"heartbeat": "30s"},
@@ -104,8 +104,10 @@ def actions_of(plan):
 
 @given(clusters(), policies())
 def test_no_plan_breaks_a_safety_rule(machines, policy):
-    witnesses = [each for each in machines if each.cloud == "aws" and is_alive(each) and not each.labels]
-    is_trustworthy = witnesses and all(each.state not in (State.NOT_FOUND, State.UNKNOWN) for each in witnesses)
+    live_nodes = [each for each in machines if each.cloud == "aws" and is_alive(each) and not each.labels]
+    is_trustworthy = live_nodes and all(
+        each.state not in (MachineState.NOT_FOUND, MachineState.UNKNOWN) for each in live_nodes
+    )
     for decision in second_plan(snapshot_of(machines), policy).planned:
         sketch, actions = sketch_behind(decision, machines), {step.action for step in decision.steps}
         settings = policy.by_rule[decision.finding.rule].base
@@ -117,10 +119,10 @@ def test_no_plan_breaks_a_safety_rule(machines, policy):
             assert actions == ({Action.REMOVE_FINALIZER} if sketch.deleted else {Action.DELETE_CLAIM})
         elif actions & FORCING or decision.finding.remedy is Remedy.CLEANUP:
             not_found_counts = sketch.age != "5m" and (sketch.cloud == "azure" or is_trustworthy)
-            assert sketch.state is State.GONE or (sketch.state is State.NOT_FOUND and not_found_counts)
+            assert sketch.state is MachineState.GONE or (sketch.state is MachineState.NOT_FOUND and not_found_counts)
             assert not is_alive(sketch) and decision.steps[0].action is Action.CONFIRM_GONE
         else:
-            assert sketch.karpenter and sketch.state in (State.RUNNING, State.STOPPED)
+            assert sketch.karpenter and sketch.state in (MachineState.RUNNING, MachineState.STOPPED)
             assert settings.ignore_pod_protection or not (has_node and sketch.protected and sketch.pods)
         if Action.TERMINATE in actions:
             assert sketch.cluster == decision_cluster(machines)
@@ -129,7 +131,7 @@ def test_no_plan_breaks_a_safety_rule(machines, policy):
 
 def decision_cluster(machines):
     live = [each for each in machines if is_alive(each) and each.karpenter and not each.labels]
-    (name,) = {each.cluster for each in live if each.state in (State.RUNNING, State.STOPPED)}
+    (name,) = {each.cluster for each in live if each.state in (MachineState.RUNNING, MachineState.STOPPED)}
     return name
 
 
@@ -161,19 +163,21 @@ def losses_of(snapshot):
         }
         yield replace(snapshot, views=snapshot.views | {scope: CloudView("down")}, **rest)
     for key, machine in snapshot.lookups.items():
-        yield replace(snapshot, lookups=snapshot.lookups | {key: type(machine)(machine.id, State.UNKNOWN, "down")})
+        yield replace(
+            snapshot, lookups=snapshot.lookups | {key: type(machine)(machine.id, MachineState.UNKNOWN, "down")}
+        )
 
 
 @given(clusters(), policies())
 def test_losing_a_source_never_adds_an_action(machines, policy):
     snapshot = snapshot_of(machines)
-    snapshot = replace(snapshot, ledger=plan_of(snapshot, policy).ledger)
+    snapshot = replace(snapshot, state=plan_of(snapshot, policy).state)
     whole = plan_of(snapshot, policy)
     # A place in a budget that one machine no longer takes may go to the next in line.
     allowed = {
         (each.finding.host.key, step.action, step.target)
         for each in whole.decisions
-        if each.outcome is Outcome.PLANNED or (each.hold and each.hold.reason in ONLY_A_LIMIT)
+        if each.outcome is Outcome.PLANNED or (each.blocker and each.blocker.reason in ONLY_A_LIMIT)
         for step in each.finding.steps
     }
     for damaged in losses_of(snapshot):
@@ -185,7 +189,7 @@ def test_the_order_of_the_input_does_not_matter(machines, policy, random):
     def decided(order):
         decisions = second_plan(snapshot_of(order), policy).decisions
         return [
-            (each.finding.identity, each.finding.evidence, each.outcome, each.hold, each.steps) for each in decisions
+            (each.finding.identity, each.finding.evidence, each.outcome, each.blocker, each.steps) for each in decisions
         ]
 
     assert decided(random.sample(machines, len(machines))) == decided(machines)

@@ -1,0 +1,126 @@
+"""Making NodeClaims that are stored as v1beta1 readable again.
+
+The CRD serves v1beta1 for a while, so that each claim can be read and written back in v1's shape. An annotation on
+the CRD marks the repair from its first write to its last, and each step may be repeated.
+"""
+
+import contextlib
+import json
+
+from healer.errors import ConflictError, NotServedError, ServiceError
+from healer.execute.crds import SERVED_WITHIN, manifest_of, rewrite
+from healer.execute.repair import Clients, Repair, StopRepair, wait_for, wait_until_it_works
+from healer.kube.api import Json
+from healer.kube.manifests import class_ref_of
+from healer.model import names
+from healer.model.crds import OLD_CLAIM_VERSION
+from healer.model.findings import Step
+from healer.model.text import join_names, pluralize
+from healer.rules.unreadable_crd import repair_hold
+from healer.tasks import all_of
+
+_CLAIMS_BETWEEN_CHECKS = 25
+_KEEP_EVERYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+
+
+async def serve_old_version(clients: Clients, repair: Repair, step: Step) -> str | None:
+    crd, manifest = repair.view.snapshot.crds[names.CLAIM_CRD], await manifest_of(clients, repair)
+    if OLD_CLAIM_VERSION not in crd.versions:
+        old = {"name": OLD_CLAIM_VERSION, "served": True, "storage": False, "schema": _KEEP_EVERYTHING}
+        marks = {
+            names.REPAIRING: clients.reader.api.now.strftime("%Y%m%d-%H%M%S"),
+            # This write takes the versions from their owner, whose next apply would then conflict.
+            names.OWNERS_BEFORE_REPAIR: json.dumps(manifest["metadata"].get("managedFields", [])),
+        }
+        patch: Json = {"spec": {"versions": [*manifest["spec"]["versions"], old]}}
+        await clients.writer.patch_crd(
+            manifest, patch | ({} if crd.is_under_repair else {"metadata": {"annotations": marks}})
+        )
+    await wait_until_it_works(lambda: _old_claims(clients), SERVED_WITHIN)
+    return None if OLD_CLAIM_VERSION in crd.versions else f"{OLD_CLAIM_VERSION} is served again, for now"
+
+
+async def _old_claims(clients: Clients) -> list[Json]:
+    return await clients.reader.manifests(names.CLAIM_CRD, OLD_CLAIM_VERSION)
+
+
+async def _save(clients: Clients, repair: Repair) -> tuple[list[Json], str]:
+    claims = await _old_claims(clients)
+    mark = repair.view.snapshot.crds[names.CLAIM_CRD].annotations[names.REPAIRING]
+    return claims, await clients.backups.save_claims(mark, claims)
+
+
+async def save_originals(clients: Clients, repair: Repair, step: Step) -> str:
+    claims, place = await _save(clients, repair)
+    repair.note = f"Karpenter can be started again. The original claims are kept in the ConfigMaps {place}"
+    return f"saved {pluralize(len(claims), 'claim')} in {place}"
+
+
+async def convert_claims(clients: Clients, repair: Repair, step: Step) -> str:
+    claims, _ = await _save(clients, repair)  # so that none is converted that was not saved
+    patches = [(claim, _conversion(claim, repair)) for claim in claims]
+    for start in range(0, len(patches), _CLAIMS_BETWEEN_CHECKS):
+        await _check_karpenter_is_stopped(clients, repair)
+        await all_of(
+            clients.writer.patch_custom(names.CLAIM_CRD, OLD_CLAIM_VERSION, claim, patch)
+            for claim, patch in patches[start : start + _CLAIMS_BETWEEN_CHECKS]
+        )
+    await rewrite(clients, names.CLAIM_CRD, "v1", await clients.reader.manifests(names.CLAIM_CRD, "v1"))
+    return f"converted {pluralize(sum(bool(patch) for _, patch in patches), 'claim')}"
+
+
+def _conversion(claim: Json, repair: Repair) -> Json:
+    ref = class_ref_of(claim) or {}
+    if ref.get("group"):
+        return {}
+    usual = names.CLASS_CRDS.get(repair.view.karpenter.provider or "", ".")
+    group = ref.get("apiVersion", "").split("/")[0] or usual.split(".", 1)[1]
+    kind = ref.get("kind") or names.CRD_KINDS.get(usual)
+    if not (group and kind and ref.get("name")):
+        raise ServiceError(f"The claim {claim['metadata']['name']} does not say which node class is its own")
+    # v1's default would at once expire every claim older than 30 days, with no budget.
+    expiry = claim["spec"].get("expireAfter") or "Never"
+    return {"spec": {"nodeClassRef": {"apiVersion": None, "group": group, "kind": kind}, "expireAfter": expiry}}
+
+
+async def _check_karpenter_is_stopped(clients: Clients, repair: Repair) -> None:
+    controllers = (await clients.reader.controllers(repair.policy.karpenter.selector)).whole()
+    if blocker := repair_hold(tuple([await clients.reader.with_pods_counted(each) for each in controllers])):
+        raise StopRepair.blocked(blocker)
+
+
+async def withdraw_old_version(clients: Clients) -> bool:
+    """Also for when Karpenter starts too early: a list that fails keeps it from taking machines for leaks."""
+    manifest = await clients.reader.crd_manifest(names.CLAIM_CRD)
+    if manifest is None or names.REPAIRING not in manifest["metadata"].get("annotations", {}):
+        return False
+    versions = [version for version in manifest["spec"]["versions"] if version["name"] != OLD_CLAIM_VERSION]
+    if versions == manifest["spec"]["versions"]:
+        return False
+    await clients.writer.patch_crd(manifest, {"spec": {"versions": versions}}, patient=True)
+    return True
+
+
+async def drop_old_version(clients: Clients, repair: Repair, step: Step) -> str:
+    async def is_withdrawn() -> bool:
+        try:
+            await _old_claims(clients)
+        except ServiceError as error:
+            return isinstance(error, NotServedError)
+        return False
+
+    claims = await clients.reader.manifests(names.CLAIM_CRD, "v1")
+    if left := [claim["metadata"]["name"] for claim in claims if not (class_ref_of(claim) or {}).get("group")]:
+        raise ServiceError(f"These claims are not converted yet: {join_names(left)}")
+    await withdraw_old_version(clients)
+    await wait_for(is_withdrawn, SERVED_WITHIN)
+    await wait_until_it_works(lambda: clients.reader.manifests(names.CLAIM_CRD, "v1"), SERVED_WITHIN)
+
+    manifest = await clients.reader.crd_manifest(names.CLAIM_CRD)
+    if manifest is None:
+        raise ConflictError(f"{names.CLAIM_CRD} is gone")
+    unmarked: Json = {"annotations": dict.fromkeys((names.REPAIRING, names.OWNERS_BEFORE_REPAIR))}
+    with contextlib.suppress(KeyError, ValueError):  # edited by hand
+        unmarked["managedFields"] = json.loads(manifest["metadata"]["annotations"][names.OWNERS_BEFORE_REPAIR]) or [{}]
+    await clients.writer.patch_crd(manifest, {"metadata": unmarked})
+    return f"the CRD is as it was found, and lists {pluralize(len(claims), 'claim')}"

@@ -1,0 +1,100 @@
+"""Acting on a plan: take the Lease, run the repairs side by side, keep the books."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from healer.clouds.base import Clouds
+from healer.errors import HealerError
+from healer.execute.audit_log import AuditLog
+from healer.execute.gate import INTERRUPTED, Gate, Refresh
+from healer.execute.recorder import StateRecorder
+from healer.execute.repair import Clients
+from healer.execute.runner import Runner
+from healer.kube.backups import Backups
+from healer.kube.lease import ACTOR, Lease
+from healer.kube.reader import Reader
+from healer.kube.state import StateStore
+from healer.kube.writer import Writer
+from healer.model.findings import Decision, Outcome
+from healer.model.objects import VolumeAttachment
+from healer.model.reasons import Blocker, Reason
+from healer.model.state import Installation
+from healer.plan.planner import Plan
+from healer.plan.result import PassResult
+from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
+
+_LEASE_TIMEOUT = 20.0
+
+
+@dataclass(frozen=True)
+class PlanExecutor:
+    reader: Reader
+    clouds: Clouds
+    namespace: str
+    identity: str
+    notifies: bool
+    progress: Callable[[str], None]
+
+    async def act(
+        self, plan: Plan, refresh: Refresh, stop: asyncio.Event, installation: Installation | None
+    ) -> PassResult:
+        api = self.reader.api.writing()
+        decisions, lease = plan.decisions, Lease(api, self.namespace, ACTOR, self.identity)
+        if not plan.planned:
+            recorder = StateRecorder(plan, StateStore(api, self.namespace))
+            await recorder.note_observations(installation)
+            await recorder.note_outcomes(decisions, notifies=self.notifies)
+        elif blocker := await self._acquire(lease, stop):
+            blocked = (replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in plan.planned)
+            decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in decisions)
+            return PassResult(plan, decisions, plan.state, dry_run=False)
+        else:
+            api = api.writing(lease.check)
+            store = StateStore(api, self.namespace)
+            recorder = StateRecorder(plan, store)
+            async with lease.kept():
+                await recorder.note_observations(installation)
+                gate = Gate(plan, self._clients(plan, lease, stop), store, refresh)
+                decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asked_by))
+                await recorder.note_outcomes(decisions, notifies=self.notifies)
+            if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
+                return PassResult(plan, decisions, recorder.state, dry_run=False)
+        if installation and not stop.is_set():
+            await recorder.back_up_crds(self.reader, Backups(self.reader.api.writing(), self.namespace))
+        return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
+
+    async def _acquire(self, lease: Lease, stop: asyncio.Event) -> Blocker | None:
+        self.progress("Taking the actor Lease")
+        try:
+            await unless_stopped(lease.acquire(_LEASE_TIMEOUT), stop)
+        except StoppedError:
+            return INTERRUPTED
+        except HealerError as error:
+            return Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
+        return None
+
+    def _clients(self, plan: Plan, lease: Lease, stop: asyncio.Event) -> Clients:
+        api = self.reader.api.writing(lease.check)
+        objects = {decision.finding.object.name for decision in plan.planned}
+
+        async def attachments() -> list[VolumeAttachment]:
+            return (await self.reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
+
+        writer, backups = Writer(api, self.reader), Backups(api, self.namespace)
+        return Clients(self.reader, writer, backups, self.clouds, lease.check, SharedRead(attachments, 0.5), stop)
+
+    async def _run_all(self, plan: Plan, gate: Gate, audit_log: AuditLog) -> tuple[Decision, ...]:
+        total, finished = len(plan.planned), 0
+        self.progress(f"Healing: 0 of {total}")
+
+        async def run(decision: Decision) -> Decision:
+            nonlocal finished
+            if decision.outcome is not Outcome.PLANNED:
+                return decision
+            result = await Runner(decision, plan, gate, audit_log).run()
+            finished += 1
+            self.progress(f"Healing: {finished} of {total}")
+            return result
+
+        return tuple(await all_of(map(run, plan.decisions)))

@@ -1,0 +1,73 @@
+"""A Snapshot being gathered. A read that fails is recorded, and never becomes an empty list."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from healer.errors import ServiceError
+from healer.kube.api import Listing
+from healer.model.snapshot import Kind, Snapshot, Source
+from healer.model.text import pluralize
+from healer.telemetry.tracing import span
+
+T = TypeVar("T")
+
+
+def source_of(kind: Kind) -> str:
+    return f"kubernetes/{kind}"
+
+
+class SnapshotBuilder:
+    def __init__(self, snapshot: Snapshot, timeout: float) -> None:
+        self.snapshot = snapshot
+        self._timeout = timeout
+        self._deadline = asyncio.get_running_loop().time() + timeout
+        self.errors: dict[str, str | None] = {}  # by source; None where all went well
+
+    def set(self, **fields: Any) -> None:
+        self.snapshot = replace(self.snapshot, **fields)
+
+    def reread(self, *kinds: Kind) -> None:
+        self.set(unread=self.snapshot.unread - set(kinds))
+        for kind in kinds:
+            self.errors.pop(source_of(kind), None)
+
+    def fail(self, source: Kind | str, error: str) -> None:
+        if isinstance(source, Kind):
+            self.set(unread=self.snapshot.unread | {source})
+            source = source_of(source)
+        self.errors[source] = self.errors.get(source) or error
+
+    async def attempt(
+        self, source: Kind | str, read: Awaitable[T], failed: Callable[[ServiceError], None] | None = None
+    ) -> T | None:
+        name = source_of(source) if isinstance(source, Kind) else source
+        self.errors.setdefault(name, None)
+        try:
+            with span(f"read {name}", source=name):
+                async with asyncio.timeout_at(self._deadline):
+                    return await read
+        except TimeoutError:
+            self.fail(
+                source,
+                f"Reading did not end within {self._timeout:g} s. Raise HEALER_PASS_TIMEOUT if it is only slow.",
+            )
+        except ServiceError as error:
+            self.fail(source, str(error))
+            if failed:
+                failed(error)
+        return None
+
+    async def items(
+        self, kind: Kind, read: Awaitable[Listing[T]], failed: Callable[[ServiceError], None] | None = None
+    ) -> tuple[T, ...]:
+        listing = await self.attempt(kind, read, failed)
+        if listing and listing.malformed:
+            self.fail(kind, f"Skipped {pluralize(len(listing.malformed), 'malformed object')}. {listing.malformed[0]}")
+        return tuple(listing.items) if listing else ()
+
+    def finish(self) -> Snapshot:
+        sources = tuple(Source(name, error is None, error) for name, error in sorted(self.errors.items()))
+        return replace(self.snapshot, sources=sources)

@@ -1,0 +1,164 @@
+"""From what the dumps held to a Snapshot. What they leave out never becomes proof of anything."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from healer.errors import InputError
+from healer.model import names
+from healer.model.machines import CloudView, Machine, MachineState
+from healer.model.objects import Controller, Node, NodeClaim, Object, Pod
+from healer.model.selectors import selects
+from healer.model.snapshot import Cluster, Kind, Snapshot, Source
+from healer.model.state import State
+from healer.model.text import join_names
+from healer.offline import gaps
+from healer.offline.contents import Contents
+from healer.offline.kubectl import Objects
+
+# From the absence of these the rules would conclude something. Any other kind that is left out counts as empty.
+_ABSENCE_IS_EVIDENCE = {Kind.NODES, Kind.CLAIMS, Kind.CLASSES}
+_NO_TIME = datetime.fromtimestamp(0, UTC)
+
+
+def assemble(contents: Contents) -> Snapshot:
+    objects = contents.objects
+    if len(objects.cluster_uids) > 1 or len(objects.of(Kind.STATE)) > 1:
+        raise InputError(
+            f"{join_names(contents.dumps)}: these hold more than one cluster or installation. Replay each alone."
+        )
+    state, damage = next(iter(objects.of(Kind.STATE)), (State(), None))
+    if state.controller and state.controller.partition("/")[0] not in objects.deployed_in:
+        state = replace(state, controller=None)  # left out of the dump, which is not uninstalled
+    has_all_pods = _has_all_pods(objects)
+    snapshot = Snapshot(
+        now=_NO_TIME,
+        cluster=Cluster(
+            state.installation.cluster_name if state.installation else None, min(objects.cluster_uids, default=None)
+        ),
+        unread=frozenset(_unread(objects)),
+        nodes=objects.of(Kind.NODES),
+        claims=objects.of(Kind.CLAIMS),
+        pools=objects.of(Kind.POOLS),
+        classes=objects.of(Kind.CLASSES),
+        overlays=objects.of(Kind.OVERLAYS),
+        heartbeats={name: renewed for name, renewed in objects.of(Kind.LEASES) if renewed},
+        pods=_pods_by_node(objects, has_all_pods),
+        attachments=objects.of(Kind.ATTACHMENTS),
+        budgets=objects.of(Kind.BUDGETS),
+        events=objects.of(Kind.EVENTS),
+        controllers=_controllers(objects, has_all_pods),
+        crds={crd.name: crd for crd in objects.of(Kind.CRDS)},
+        state=state,
+        state_damage=damage,
+    )
+    snapshot = _with_machines(snapshot, contents.instances.by_key)
+    now, doubt = _time_of(snapshot, objects.status_heartbeats)
+    return replace(
+        snapshot,
+        now=now.astimezone(UTC).replace(microsecond=0),
+        sources=_sources(contents, snapshot),
+        warnings=(*gaps.warnings(objects, snapshot, has_all_pods), *filter(None, [doubt])),
+    )
+
+
+def _unread(objects: Objects) -> Iterator[Kind]:
+    yield from objects.faults
+    yield from _ABSENCE_IS_EVIDENCE - objects.given
+    # With neither CRDs nor a controller no CRD is looked for, and calling them unread would hold every disruption.
+    if (objects.crd_names or objects.of(Kind.CONTROLLERS)) and not _has_all_crds(objects):
+        yield Kind.CRDS
+
+
+def _has_all_crds(objects: Objects) -> bool:
+    """Not where one was fetched by name, nor where an object is here without the CRD that it must have."""
+    custom = (item for kind in (Kind.CLAIMS, Kind.POOLS, Kind.CLASSES, Kind.OVERLAYS) for item in objects.of(kind))
+    defined = {names.CRD_KINDS.get(name) for name in objects.crd_names}
+    return len(objects.crd_names) > 1 and all(item.ref.kind in defined for item in custom)
+
+
+def _has_all_pods(objects: Objects) -> bool:
+    """Without -A, or with a field selector, kubectl lists the pods of one namespace or one node."""
+    pods: tuple[Pod, ...] = objects.of(Kind.PODS)
+    is_broad = len({pod.namespace for pod in pods}) > 1 and len({pod.node for pod in pods if pod.node}) > 1
+    return is_broad and Kind.PODS not in objects.faults
+
+
+def _pods_by_node(objects: Objects, has_all: bool) -> dict[str, tuple[Pod, ...]]:
+    if Kind.PODS in objects.faults:  # the skipped one could be on any node, and could protect it
+        return {}
+    places = [*(node.name for node in objects.of(Kind.NODES)), *(each.node for each in objects.of(Kind.ATTACHMENTS))]
+    by_node: dict[str, list[Pod]] = {name: [] for name in places}
+    for pod in objects.of(Kind.PODS):
+        if pod.node in by_node:
+            by_node[pod.node].append(pod)
+    return {name: tuple(pods) for name, pods in by_node.items() if has_all or any(pod.is_workload for pod in pods)}
+
+
+def _controllers(objects: Objects, has_all_pods: bool) -> tuple[Controller, ...]:
+    def counted(controller: Controller) -> Controller:
+        near = [pod for pod in objects.of(Kind.PODS) if pod.namespace == controller.namespace and not pod.finished]
+        try:
+            return replace(controller, pods=sum(selects(controller.selector, pod.labels) for pod in near))
+        except ValueError:  # not a selector, so its pods stay uncounted
+            return controller
+
+    return tuple(counted(each) if has_all_pods and not each.replicas else each for each in objects.of(Kind.CONTROLLERS))
+
+
+def _with_machines(snapshot: Snapshot, machines: dict[str, Machine]) -> Snapshot:
+    """A record in a dump is as good as a look-up. No record is no answer, so it leaves the machine unknown."""
+    owners: list[Node | NodeClaim] = [*snapshot.nodes, *snapshot.claims]
+    named = {item.machine.key: item.machine for item in owners if item.machine}
+    scopes = {machine.id.scope for machine in machines.values()} | {named[key].scope for key in machines.keys() & named}
+    vanished = {each.node for each in snapshot.attachments} - {node.name for node in snapshot.nodes}
+    existing = (
+        [machine for machine in machines.values() if machine.state is not MachineState.GONE] if snapshot.nodes else []
+    )
+    bearers = {name: sorted(machine.id.name for machine in existing if machine.bears(name)) for name in vanished}
+    return replace(
+        snapshot,
+        views=dict.fromkeys(sorted(scopes), CloudView()),
+        listing=machines,
+        lookups=machines,
+        instances_by_node_name={name: tuple(found) for name, found in bearers.items() if found},
+    )
+
+
+def _time_of(snapshot: Snapshot, status_heartbeats: list[datetime]) -> tuple[datetime, str | None]:
+    heartbeats = [*snapshot.heartbeats.values(), *status_heartbeats]
+    if heartbeats and (not snapshot.nodes or any(node.is_ready for node in snapshot.nodes)):
+        return max(heartbeats), None
+    # A dead kubelet's last heartbeat is older than the fault, which would then lie in the future.
+    newest = max([*heartbeats, *_past_times(snapshot)], default=_NO_TIME)
+    return (
+        newest,
+        "No live kubelet's heartbeat dates these files. Their newest timestamp does, so ages may be too short.",
+    )
+
+
+def _past_times(snapshot: Snapshot) -> Iterator[datetime]:
+    groups: list[Iterable[Object]] = [snapshot.nodes, snapshot.claims, snapshot.pools, snapshot.classes]
+    groups += [snapshot.overlays, snapshot.attachments, snapshot.budgets, snapshot.controllers, snapshot.crds.values()]
+    times: list[Any] = [snapshot.state.observed_at]
+    for item in (item for group in groups for item in group):
+        times += [item.created, item.deleted, *(condition.since for condition in item.conditions)]
+    # A pod's deletionTimestamp is the end of its grace period, which can be a day ahead.
+    times += [moment for pods in snapshot.pods.values() for pod in pods for moment in (pod.created, pod.started)]
+    times += [event.last for event in snapshot.events] + [machine.launched for machine in snapshot.listing.values()]
+    return filter(None, times)
+
+
+def _sources(contents: Contents, snapshot: Snapshot) -> tuple[Source, ...]:
+    errors: dict[str, str | None] = dict.fromkeys(
+        [*(f"kubernetes/{k}" for k in contents.objects.given), *snapshot.views]
+    )
+    faults = {f"kubernetes/{kind}": found for kind, found in contents.objects.faults.items()}
+    for name, found in (faults | contents.instances.faults).items():
+        errors[name] = found[0] + (f" (and {len(found) - 1} more)" if found[1:] else "")
+    errors |= {name: f"The command that wrote it failed: {said}" for name, said in contents.failed_commands.items()}
+    if snapshot.state_damage:
+        errors[f"kubernetes/{Kind.STATE}"] = snapshot.state_damage
+    return tuple(Source(name, error is None, error) for name, error in sorted(errors.items()))

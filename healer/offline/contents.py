@@ -1,0 +1,107 @@
+"""Telling what each value in a file is, and gathering it with its like."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from healer.errors import InputError
+from healer.model.snapshot import Kind
+from healer.model.text import join_names, printable, shorten
+from healer.offline import kubectl
+from healer.offline.documents import EXPECTED, Document, split
+from healer.offline.files import File
+from healer.offline.instances import Instances, is_azure_vm, is_ec2_instance
+from healer.offline.kubectl import Json, Objects
+from healer.offline.snapshot_file import Saved, decode_snapshot, is_snapshot
+
+_DEEPEST_ARRAY = 4  # --query 'Reservations[*].Instances[*]' nests two
+
+
+@dataclass
+class Contents:
+    objects: Objects = field(default_factory=Objects)
+    instances: Instances = field(default_factory=Instances)
+    snapshots: list[tuple[str, Saved]] = field(default_factory=list)
+    dumps: list[str] = field(default_factory=list)  # the files that hold anything else of use
+    failed_commands: dict[str, str] = field(default_factory=dict)  # by file
+    skipped: list[str] = field(default_factory=list)
+
+    def add(self, file: File) -> None:
+        documents, failures = split(file)
+        is_of_use, has_snapshot = False, False
+        for document in documents:
+            place = f"{file.name}: line {document.line}"
+            if is_snapshot(document.value):
+                self.snapshots.append((file.name, decode_snapshot(document.value, place)))
+                has_snapshot = True
+                continue
+            if _is_cut_off(document.value):
+                raise InputError(f"{file.name}: line {document.last_line}: the list is cut off here. Save it again.")
+            try:
+                is_of_use |= self._add(document.value, printable(place))
+            except ValueError as error:
+                raise InputError(f"{place}: {printable(shorten(str(error)))}. {EXPECTED}") from None
+        if failures:
+            self.failed_commands[printable(file.name)] = failures[0]
+        elif all(map(_is_empty_list, documents)):
+            self.objects.given |= _kinds_named_by(file)
+        if is_of_use:
+            self.dumps.append(file.name)
+        elif file.in_folder and not has_snapshot:
+            self.skipped.append(file.name)
+        elif not has_snapshot:
+            raise InputError(f"{file.name}: line {documents[0].line}: it holds no kind of object that healer reads")
+
+    def _add(self, value: object, place: str, depth: int = 0) -> bool:
+        """Whether it was of use. Raises ValueError where it is nothing that these commands print."""
+        if isinstance(value, list) and depth < _DEEPEST_ARRAY:
+            used = [self._add(item, place, depth + 1) for item in value]
+            return any(used) or not value
+        if not isinstance(value, dict):
+            raise ValueError(f"expected whole objects, and found {shorten(repr(value), 40)}")
+        if is_azure_vm(value) or is_ec2_instance(value):
+            self.instances.add("azure" if is_azure_vm(value) else "aws", value, place)
+        elif isinstance(value.get("Instances"), list):
+            for instance in value["Instances"]:
+                self.instances.add("aws", instance if isinstance(instance, dict) else {}, place)
+        elif pages := [value[key] for key in ("Reservations", "value") if isinstance(value.get(key), list)]:
+            return self._add(pages[0], place, depth + 1)
+        elif kubectl.is_list(value):
+            return self.objects.add_list(value, place)
+        elif kubectl.is_object(value) and value["kind"] != "Status" and {"metadata", "apiVersion"} & set(value):
+            return self.objects.add(value, place)
+        else:
+            raise ValueError(_what_it_is(value))
+        return True
+
+
+def _what_it_is(value: Json) -> str:
+    if value.get("kind") == "Status":
+        return f"this is an error from the API server ({value.get('message')})"
+    if "schemaVersion" in value and {"findings", "reports"} & set(value):
+        return "this is a report, which cannot be replayed"
+    return f"this is not a dump: its keys are {join_names(map(str, value), 5) or 'none'}"
+
+
+def _is_cut_off(value: object) -> bool:
+    """YAML that stops short is still YAML. But kubectl and aws sort their keys, so the last ones are known."""
+    if not isinstance(value, dict):
+        return False
+    if "items" in value and "apiVersion" in value:
+        return not kubectl.is_list(value)
+    reservations = value.get("Reservations")
+    if not isinstance(reservations, list) or len(reservations) < 2:
+        return False
+    *others, last = (isinstance(each, dict) and "ReservationId" in each for each in reservations)
+    return all(others) and not last
+
+
+def _is_empty_list(document: Document) -> bool:
+    return isinstance(document.value, dict) and document.value.get("kind") == "List" and not document.value.get("items")
+
+
+def _kinds_named_by(file: File) -> set[Kind]:
+    """kubectl's empty List does not say what it is a list of. The file's name often does."""
+    words = re.split(r"[^a-z]+", PurePath(file.name).name.lower())
+    named = {kind for kind in Kind if kind in words}
+    return named if len(named) == 1 else set()

@@ -1,0 +1,91 @@
+"""Machines from the output of `aws ec2 describe-instances`, `az vm list` and `az vmss list-instances`."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from healer.clouds.records import azure_machine, ec2_machine
+from healer.model.machines import Machine, MachineState, parse_provider_id
+from healer.model.text import printable, shorten
+from healer.offline.kubectl import MALFORMED, Json
+from healer.offline.times import check_times
+
+
+class _Aws(msgspec.Struct, rename="pascal", frozen=True):
+    pass
+
+
+class _State(_Aws, frozen=True):
+    name: str
+
+
+class _Tag(_Aws, frozen=True):
+    key: str
+    value: str = ""
+
+
+class _Placement(_Aws, frozen=True):
+    availability_zone: str | None = None
+
+
+class _Operator(_Aws, frozen=True):
+    managed: bool = False
+
+
+class _Instance(_Aws, frozen=True):
+    instance_id: str
+    state: _State
+    tags: tuple[_Tag, ...] | None = None
+    placement: _Placement = _Placement()
+    operator: _Operator = _Operator()
+    launch_time: str | None = None
+    instance_type: str | None = None
+    private_dns_name: str | None = None
+
+
+@dataclass
+class Instances:
+    by_key: dict[str, Machine] = field(default_factory=dict)
+    faults: dict[str, list[str]] = field(default_factory=dict)  # by cloud
+
+    def add(self, cloud: str, item: Json, place: str) -> None:
+        try:
+            machine = _ec2(item) if cloud == "aws" else azure_machine(item)
+            machine = msgspec.json.decode(msgspec.json.encode(machine), type=Machine)  # a tag can be anything
+            check_times(machine)
+        except MALFORMED as error:
+            fault = f"{place}: skipped the malformed machine {item.get('InstanceId') or item.get('name')}: {error}"
+            self.faults.setdefault(cloud, []).append(printable(shorten(fault, 400)))
+            return
+        earlier = self.by_key.get(machine.id.key)
+        # These records have no revision. But termination is final, and a VM listed without -d says the least.
+        if earlier is None or (earlier.state is not MachineState.GONE and machine.detail != "existing"):
+            self.by_key[machine.id.key] = machine
+
+
+def is_ec2_instance(value: Json) -> bool:
+    """Volumes' attachments and status checks have an InstanceId too."""
+    is_described = isinstance(value.get("State"), dict) or "LaunchTime" in value or "ImageId" in value
+    return is_described and ("InstanceId" in value or "InstanceType" in value)
+
+
+def is_azure_vm(value: Json) -> bool:
+    machine = parse_provider_id(value["id"]) if isinstance(value.get("id"), str) else None
+    return machine is not None and machine.cloud == "azure"
+
+
+def _ec2(item: Json) -> Machine:
+    raw = msgspec.convert(item, _Instance)
+    machine = parse_provider_id(raw.instance_id, raw.placement.availability_zone)
+    if machine is None:
+        raise ValueError("that is not an instance ID")
+    return ec2_machine(
+        machine,
+        raw.state.name,
+        {tag.key: tag.value for tag in raw.tags or ()},
+        launched=raw.launch_time,
+        zone=raw.placement.availability_zone,
+        size=raw.instance_type,
+        hostname=raw.private_dns_name,
+        managed=raw.operator.managed,
+    )

@@ -1,0 +1,163 @@
+"""Kubernetes objects from kubectl's output, gathered by kind."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from healer.kube import records, wire
+from healer.model import names
+from healer.model.crds import CRD
+from healer.model.objects import Event
+from healer.model.selectors import selects
+from healer.model.snapshot import Kind
+from healer.model.text import printable, shorten
+from healer.offline.times import check_times
+from healer.policy.schema import KarpenterHints
+
+Json = dict[str, Any]
+
+_STATE_NAME = "healer-state"
+_NODE_LEASES = "kube-node-lease"
+_KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
+    ("", "Node"): (Kind.NODES, records.node),
+    ("karpenter.sh", "NodeClaim"): (Kind.CLAIMS, records.claim),
+    ("karpenter.sh", "NodePool"): (Kind.POOLS, records.pool),
+    ("karpenter.sh", "NodeOverlay"): (Kind.OVERLAYS, records.overlay),
+    ("karpenter.k8s.aws", "EC2NodeClass"): (Kind.CLASSES, records.node_class),
+    ("karpenter.azure.com", "AKSNodeClass"): (Kind.CLASSES, records.node_class),
+    ("coordination.k8s.io", "Lease"): (Kind.LEASES, records.heartbeat),
+    ("", "Pod"): (Kind.PODS, records.pod),
+    ("storage.k8s.io", "VolumeAttachment"): (Kind.ATTACHMENTS, records.attachment),
+    ("policy", "PodDisruptionBudget"): (Kind.BUDGETS, records.budget),
+    ("", "Event"): (Kind.EVENTS, records.event),
+    ("events.k8s.io", "Event"): (Kind.EVENTS, records.event),
+    ("apps", "Deployment"): (Kind.CONTROLLERS, records.controller),
+    ("apiextensions.k8s.io", CRD): (Kind.CRDS, records.crd),
+}
+_GROUPS = {kind: group for group, kind in reversed(_KINDS)}
+_NEWER_EVENT_FIELDS = {
+    "regarding": "involvedObject",
+    "note": "message",
+    "deprecatedCount": "count",
+    "deprecatedFirstTimestamp": "firstTimestamp",
+    "deprecatedLastTimestamp": "lastTimestamp",
+}
+# msgspec's own errors, and what Python raises for a value of another shape than kubectl's.
+MALFORMED = (msgspec.DecodeError, ValueError, TypeError, AttributeError, KeyError, RecursionError)
+
+
+@dataclass
+class Objects:
+    given: set[Kind] = field(default_factory=set)  # kinds that the files speak of, if only to say that there are none
+    listed: set[Kind] = field(default_factory=set)  # those that came in a list
+    has_open_list: bool = False  # an empty or mixed List, which does not say what else was asked for
+    faults: dict[Kind, list[str]] = field(default_factory=dict)  # why a kind is not whole
+    status_heartbeats: list[datetime] = field(default_factory=list)
+    cluster_uids: set[str] = field(default_factory=set)
+    deployed_in: set[str] = field(default_factory=set)  # the namespaces of all Deployments
+    crd_names: set[str] = field(default_factory=set)  # Karpenter's and all others
+    _latest: dict[Kind, dict[tuple[str, ...], tuple[int, Any]]] = field(default_factory=dict)
+
+    def of(self, kind: Kind) -> tuple[Any, ...]:
+        return tuple(record for _, (_, record) in sorted(self._latest.get(kind, {}).items()))
+
+    def add_list(self, listing: Json, place: str) -> bool:
+        """Whether it held, or could have held, anything that healer reads."""
+        inherited = {"kind": listing["kind"].removesuffix("List")}
+        if inherited["kind"]:  # the API server leaves these out of a typed list's items
+            inherited["apiVersion"] = listing.get("apiVersion")
+        items = [item | {key: item.get(key) or value for key, value in inherited.items()} for item in _items(listing)]
+        if nameless := [number for number, item in enumerate(items, 1) if not is_object(item)]:
+            raise ValueError(f"item {nameless[0]} of this list has no kind")
+        kinds = {known[0] for item in items or [inherited] if (known := _known(item))}
+        self.listed |= kinds
+        self.has_open_list |= not inherited["kind"] and (not items or len(kinds) > 1)
+        self.given |= set() if items else kinds
+        metadata = listing.get("metadata")
+        for kind in kinds if isinstance(metadata, dict) and metadata.get("continue") else ():
+            self.faults.setdefault(kind, []).append(f"{place}: this is one page of a longer list")
+        used = [self.add(item, f"{place}, item {number}") for number, item in enumerate(items, 1)]
+        return any(used) or not items
+
+    def add(self, item: Json, place: str) -> bool:
+        """Whether it is of a kind that healer reads."""
+        metadata = item["metadata"] if isinstance(item.get("metadata"), dict) else {}
+        name, namespace = str(metadata.get("name", "")), str(metadata.get("namespace", ""))
+        if (item["kind"], name) == ("Namespace", "kube-system") and isinstance(metadata.get("uid"), str):
+            self.cluster_uids.add(printable(metadata["uid"]))
+            return True
+        known = (Kind.STATE, _state) if (item["kind"], name) == ("ConfigMap", _STATE_NAME) else _known(item)
+        if known is None:
+            return False
+        kind, decode = known
+        if kind is Kind.LEASES and namespace not in ("", _NODE_LEASES):
+            return True
+        self.given.add(kind)
+        try:
+            if self._is_wanted(kind, name, namespace, metadata):
+                self._keep(kind, (namespace, name, item["kind"]), item, decode)
+        except MALFORMED as error:
+            fault = f"{place}: skipped the malformed {item['kind']} {name or '(no name)'}: {error}"
+            self.faults.setdefault(kind, []).append(printable(shorten(fault, 400)))
+        return True
+
+    def _is_wanted(self, kind: Kind, name: str, namespace: str, metadata: Json) -> bool:
+        if kind is Kind.CONTROLLERS:
+            self.deployed_in.add(namespace)
+            return selects(KarpenterHints().selector, metadata.get("labels") or {})
+        if kind is Kind.CRDS:
+            self.crd_names.add(name)
+            return name in (*names.CRD_KINDS, names.AUTO_MODE_CRD, "")
+        return True
+
+    def _keep(self, kind: Kind, key: tuple[str, ...], item: Json, decode: Callable[[bytes], Any]) -> None:
+        if kind is Kind.EVENTS and "regarding" in item:
+            item = {_NEWER_EVENT_FIELDS.get(name, name): value for name, value in item.items()}
+        data = msgspec.json.encode(item)
+        record = decode(data)
+        check_times(record)
+        if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool"):
+            return
+        if kind is Kind.NODES:
+            conditions = msgspec.json.decode(data, type=wire.Node).status.conditions or ()
+            heartbeats = tuple(each.last_heartbeat_time for each in conditions if each.last_heartbeat_time)
+            check_times(heartbeats)
+            self.status_heartbeats += heartbeats
+        revision = str(item["metadata"].get("resourceVersion"))
+        number = int(revision) if re.fullmatch(r"[0-9]{1,30}", revision) else 0
+        latest = self._latest.setdefault(kind, {})
+        if key not in latest or number >= latest[key][0]:
+            latest[key] = (number, record)
+
+
+def is_object(value: Json) -> bool:
+    return isinstance(value.get("kind"), str) and bool(value["kind"])
+
+
+def is_list(value: Json) -> bool:
+    return is_object(value) and value["kind"].endswith("List") and "items" in value
+
+
+def _items(listing: Json) -> list[Json]:
+    items = [] if listing["items"] is None else listing["items"]
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError("the items of this list are not objects")
+    return items
+
+
+def _known(item: Json) -> tuple[Kind, Callable[[bytes], Any]] | None:
+    """Other projects have a NodePool or a Node too, so the group counts where it is stated."""
+    version = item.get("apiVersion")
+    group = version.rpartition("/")[0] if isinstance(version, str) else _GROUPS.get(item["kind"], "")
+    return _KINDS.get((group, item["kind"]))
+
+
+def _state(data: bytes) -> tuple[object, str | None]:
+    from healer.kube.state import decode_state  # late: only a dump with the state should pay for what it imports
+
+    stored = decode_state(msgspec.json.decode(data))
+    return stored.state, stored.damage

@@ -1,0 +1,117 @@
+"""The fleet as a grid of pools and zones, with one cell for each machine."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import StrEnum
+
+from healer.model.findings import Outcome
+from healer.model.hosts import Host
+from healer.model.machines import MachineState
+from healer.plan.result import PassResult
+
+NO_ZONE = "no zone"
+
+
+class Health(StrEnum):
+    """The worst first."""
+
+    GONE = "gone"
+    NOT_READY = "not-ready"
+    NO_NODE = "no-node"
+    FLAGGED = "flagged"
+    UNKNOWN = "unknown"
+    LEAVING = "leaving"
+    HEALED = "healed"
+    READY = "ready"
+    FOREIGN = "foreign"
+
+
+# Each has a sign of its own, so that colour is never the only difference.
+LEGEND = {
+    Health.GONE: ("\N{MULTIPLICATION SIGN}", "Machine gone"),
+    Health.NOT_READY: ("!", "Not Ready"),
+    Health.NO_NODE: ("\N{LATIN SMALL LETTER O WITH STROKE}", "No Node"),
+    Health.FLAGGED: ("i", "Ready, with a finding"),
+    Health.UNKNOWN: ("?", "Machine unknown"),
+    Health.LEAVING: ("\N{DOWNWARDS ARROW}", "Being deleted"),
+    Health.HEALED: ("\N{CHECK MARK}", "Healed"),
+    Health.READY: ("", "Ready"),
+    Health.FOREIGN: ("\N{EN DASH}", "Never touched"),
+}
+_ORDER = {health: number for number, health in enumerate(Health)}
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    health: Health
+    finding: int | None  # its number in the report, from 1
+
+
+@dataclass(frozen=True)
+class Row:
+    pool: str
+    is_pool: bool
+    zones: dict[str, list[Cell]]
+    finding: int | None  # about the pool itself
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.zones.values()))
+
+
+@dataclass(frozen=True)
+class ClusterMap:
+    zones: list[str]
+    rows: list[Row]
+    tally: dict[Health, int]
+
+    @property
+    def size(self) -> int:
+        return sum(self.tally.values())
+
+
+def map_cluster(result: PassResult) -> ClusterMap:
+    view, numbered = result.plan.view, list(enumerate(result.decisions, 1))
+    by_host = {each.finding.host.key: (number, each.outcome) for number, each in numbered if each.finding.host}
+    by_pool = {each.finding.object.name: number for number, each in numbered if each.finding.object.kind == "NodePool"}
+    grid: dict[tuple[bool, str], dict[str, list[Cell]]] = {(False, name): {} for name in view.pools}
+    for host in view.by_key.values():
+        number, outcome = by_host.get(host.key, (None, None))
+        # A region's listing also holds other clusters' machines.
+        if host.objects or number or (host.machine and host.machine.belongs_to(view.cluster_name)):
+            row = (False, host.pool) if host.pool else (True, "no pool" if host.is_karpenters else "not Karpenter's")
+            cell = Cell(host.ref.name, _health(host, outcome), number)
+            grid.setdefault(row, {}).setdefault(host.zone or NO_ZONE, []).append(cell)
+    groups = [cells for zones in grid.values() for cells in zones.values()]
+    for cells in groups:
+        cells.sort(key=lambda cell: (_ORDER[cell.health], cell.name))
+    tally = Counter(cell.health for cells in groups for cell in cells)
+    return ClusterMap(
+        zones=sorted({zone for zones in grid.values() for zone in zones}, key=lambda zone: (zone == NO_ZONE, zone)),
+        rows=[
+            Row(name, not is_other, zones, None if is_other else by_pool.get(name))
+            for (is_other, name), zones in sorted(grid.items())
+        ],
+        tally={health: tally[health] for health in Health if tally[health]},
+    )
+
+
+def _health(host: Host, outcome: Outcome | None) -> Health:
+    if host.is_foreign:
+        return Health.FOREIGN
+    if outcome is Outcome.HEALED:
+        return Health.HEALED
+    if host.state is MachineState.GONE:
+        return Health.GONE
+    if host.node is None:
+        return Health.NO_NODE
+    if not host.node.is_ready:
+        return Health.NOT_READY
+    if outcome:
+        return Health.FLAGGED
+    if host.deleted:
+        return Health.LEAVING
+    # A healthy scale-set member is never looked up, and its live kubelet speaks for it.
+    is_unasked = host.id is not None and host.id.scale_set is not None
+    return Health.UNKNOWN if host.state is MachineState.UNKNOWN and not is_unasked else Health.READY

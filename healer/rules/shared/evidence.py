@@ -1,0 +1,61 @@
+"""Sentences and figures that several rules share."""
+
+from collections.abc import Iterable
+
+from healer.model import names
+from healer.model.findings import Impact
+from healer.model.hosts import Host
+from healer.model.objects import Node, NodeClaim, Object
+from healer.model.reasons import Blocker, Reason
+from healer.model.text import join_names, pluralize, shorten
+from healer.model.view import ClusterView
+
+
+def impact_of(host: Host) -> Impact:
+    return Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists))
+
+
+def holdings(host: Host) -> str:
+    if host.pods is None:
+        return "its pods are not known"
+    held = [pluralize(len(items), noun) for items, noun in ((host.workloads, "pod"), (host.volumes, "volume")) if items]
+    return f"it holds {' and '.join(held)}" if held else "it holds no workload"
+
+
+def kubelet(view: ClusterView, node: Node) -> str:
+    heartbeat = view.snapshot.heartbeats.get(node.name)
+    if heartbeat is None:
+        return "No Lease of its kubelet was seen"
+    return f"The kubelet's Lease was last renewed {view.ago(heartbeat)} ago"
+
+
+def condition(view: ClusterView, item: Object, kind: str) -> str:
+    found = item.condition(kind)
+    if found is None:
+        return f"The {item.ref.kind} has no {kind} condition"
+    return f"The {item.ref.kind} has been {shorten(str(found))} for {view.ago(found.since or item.created)}"
+
+
+def deletions(view: ClusterView, host: Host) -> list[str]:
+    return [
+        f"{item.ref} has been deleting for {view.ago(item.deleted)}"
+        + (f", held by {', '.join(item.finalizers)}" if item.finalizers else "")
+        for item in host.objects
+        if item.deleted
+    ]
+
+
+def foreign_finalizers(objects: Iterable[Node | NodeClaim]) -> Blocker | None:
+    """Safety rule 5: others' finalizers stay, and are named."""
+    held = [f"{name} on {item.ref}" for item in objects for name in item.finalizers if name != names.FINALIZER]
+    if not held:
+        return None
+    return Blocker(
+        Reason.FOREIGN_FINALIZER,
+        f"Held by the finalizer {join_names(held)}, which is not healer's to remove",
+        "Find out why the controller that owns this finalizer has not released it.",
+    )
+
+
+def describe_command(item: Object) -> str:
+    return f"`kubectl describe {item.ref.kind.lower()} {item.name}`"

@@ -1,0 +1,89 @@
+"""When the next pass starts: after the interval, or as soon as a NotReady node could count as a ghost."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from healer.model.hosts import HEARTBEAT_LASTS
+from healer.model.objects import Node
+from healer.model.reasons import Reason
+from healer.plan.result import PassResult
+from healer.policy.schema import Policy
+
+# However many nodes change, early passes come three at once at most, and then one in ten seconds.
+_EARLY_BURST = 3.0
+_EARLY_EVERY = 10.0
+_GATHERING = 1.0  # nodes tend to fail together
+# A ghost's `after` may pass while the fleet is read. Only a share of the last read, in case the next is quicker.
+_HEAD_START = 0.75
+_LONGEST_HEAD_START = timedelta(seconds=10)
+_ANY_NODE = "*"
+
+
+class PassScheduler:
+    def __init__(self, when: Callable[[datetime], float], policy: Callable[[], Policy]) -> None:
+        self._when, self._policy = when, policy
+        self._alarms: dict[str, float] = {}
+        self._not_ready: dict[str, datetime] = {}
+        self._head_start = timedelta(0)
+        self._changed = asyncio.Event()
+        self._allowance, self._allowance_at = _EARLY_BURST, time.monotonic()
+
+    def node_changed(self, node: Node, is_gone: bool) -> None:
+        ready = node.condition("Ready")
+        if is_gone or node.is_foreign or ready is None or ready.status == "True":
+            self._alarms.pop(node.uid, None)
+            self._not_ready.pop(node.uid, None)
+            return
+        since = ready.since or node.created
+        is_booting = ready.status == "False" and since - node.created < timedelta(seconds=1)
+        if not is_booting and self._not_ready.get(node.uid) != since:
+            self._not_ready[node.uid] = since
+            after = self._policy().by_rule["ghost-node"].settings_for(node.labels).after
+            self._set(node.uid, self._when(since + after - self._head_start))
+
+    def wake(self) -> None:
+        self._not_ready.clear()  # their removal may have gone unseen
+        self._set(_ANY_NODE, 0.0)
+
+    def pass_begins(self) -> None:
+        now = time.monotonic()
+        self._alarms = {uid: alarm for uid, alarm in self._alarms.items() if alarm > now}
+
+    def pass_ended(self, result: PassResult) -> None:
+        snapshot = result.plan.view.snapshot
+        self._head_start = min((snapshot.latest - snapshot.now) * _HEAD_START, _LONGEST_HEAD_START)
+        for decision in result.decisions:
+            node = decision.finding.object
+            if decision.finding.rule != "ghost-node":
+                continue
+            heartbeat = snapshot.heartbeats.get(node.name)
+            is_vetoed = decision.blocker is not None and decision.blocker.reason is Reason.KUBELET_ALIVE
+            if is_vetoed and heartbeat and node.uid in self._not_ready:
+                if (lapse := heartbeat + HEARTBEAT_LASTS + timedelta(seconds=1)) > snapshot.now:
+                    self._set(node.uid, self._when(lapse))
+            elif decision.due:
+                self._set(node.uid or node.name, self._when(decision.due - self._head_start))
+
+    async def sleep(self, seconds: float, rest: float) -> None:
+        """`rest` is the least that an early pass waits, so that a large fleet's passes do not run back to back."""
+        began = time.monotonic()
+        while True:
+            self._changed.clear()
+            now = time.monotonic()
+            allowance = min(_EARLY_BURST, self._allowance + (now - self._allowance_at) / _EARLY_EVERY)
+            alarm = min(self._alarms.values(), default=began + seconds) + _GATHERING
+            early = max(alarm, began + rest, now + (1 - allowance) * _EARLY_EVERY)
+            if now >= began + seconds:
+                return
+            if now >= early:
+                self._allowance, self._allowance_at = allowance - 1, now
+                return
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), min(early, began + seconds) - now)
+
+    def _set(self, uid: str, alarm: float) -> None:
+        self._alarms[uid] = max(alarm, time.monotonic())
+        self._changed.set()
