@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from healer.execute.executor import PlanExecutor
-from healer.kube.state import StateStore
 from healer.model.snapshot import Snapshot
 from healer.model.state import Installation, State
 from healer.observe.observer import ExtraReads, Observer
@@ -15,7 +14,6 @@ from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
-from healer.report.notify import send_outbox
 from healer.state.memory import with_unsaved
 from healer.tasks import unless_stopped
 from healer.telemetry.tracing import span
@@ -59,8 +57,7 @@ class Reconciler:
             refresh = Refresher(self.observer, plan.view.snapshot, plan.policy)
             result = await self.executor.act(plan, refresh, stop, self._installation(plan.policy))
         if self.webhook and result.state.outbox:
-            store = StateStore(self.executor.reader.api.writing(), self.executor.namespace)
-            await send_outbox(self.webhook, store, replace(plan.view.snapshot.cluster, name=plan.view.cluster_name))
+            await self.executor.notify(self.webhook, replace(plan.view.snapshot.cluster, name=plan.view.cluster_name))
         return result
 
     def _installation(self, policy: Policy) -> Installation | None:

@@ -2,16 +2,14 @@
 
 import asyncio
 
-from msgspec.structs import replace
-
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import print_as
 from healer.cli.session import open_session
 from healer.errors import InputError
-from healer.kube.state import StateStore
+from healer.execute.controls import lift_pause, set_pause
 from healer.model.durations import format_time, parse_duration
-from healer.model.state import Pause, State
+from healer.model.state import Pause
 from healer.model.text import shorten
 from healer.report.screen import Screen
 from healer.report.status import Status, print_status, read_status
@@ -35,31 +33,26 @@ def pause(flags: Flags, context: str | None, reason: str, duration: str | None) 
     if not reason.strip() or (lasts is not None and not lasts):
         raise InputError("A pause needs a reason, and if it has a length, one above zero.")
 
-    async def set_pause() -> str:
+    async def run() -> str:
         async with open_session(Invocation.of(flags), context, writes=True) as session:
             person, api = await session.person(), session.reader.api
             is_new = (await session.store.load()).manifest is None
             new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
-            await StateStore(api.writing(), session.namespace).update(lambda state: replace(state, pause=new))
+            await set_pause(api, session.namespace, new)
             until = format_time(new.until) if new.until else "`healer resume`"
             doubt = " No healer has healed there yet: if yours runs elsewhere, pass --namespace." if is_new else ""
             return f"Paused in {session.namespace} until {until}.{doubt}"
 
-    Screen().line(asyncio.run(set_pause()))
+    Screen().line(asyncio.run(run()))
     return 0
 
 
 def resume(flags: Flags, context: str | None, *, forget_controller: bool) -> int:
-    def lift(state: State) -> State:
-        return replace(
-            state, pause=None, failed_replacements={}, controller=None if forget_controller else state.controller
-        )
-
-    async def lift_pause() -> str:
+    async def run() -> str:
         async with open_session(Invocation.of(flags), context, writes=True) as session:
-            await StateStore(session.reader.api.writing(), session.namespace).update(lift)
+            await lift_pause(session.reader.api, session.namespace, forget_controller=forget_controller)
             still = " Its policy still says paused: true, so it does not act yet." if session.policy.paused else ""
             return f"Resumed in {session.namespace}.{still}"
 
-    Screen().line(asyncio.run(lift_pause()))
+    Screen().line(asyncio.run(run()))
     return 0

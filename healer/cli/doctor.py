@@ -12,8 +12,8 @@ from healer.errors import ServiceError
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
 from healer.model import proof
-from healer.model.machines import cloud_of
 from healer.model.permissions import Permission
+from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.observe.crd_sources import helm_namespace
@@ -24,14 +24,6 @@ from healer.tasks import all_of
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red"}
 _TERMINATING_RULES = ("not-ready-node", "unclaimed-node", "leaked-instance")
-_TO_SEE = {
-    "aws": "Give healer credentials of the cluster's account that allow ec2:DescribeInstances.",
-    "azure": "Give healer's identity Microsoft.Compute/virtualMachines/read on that resource group.",
-}
-_TO_END = {
-    "aws": "Allow ec2:TerminateInstances on instances with this cluster's tags.",
-    "azure": "Allow Microsoft.Compute/virtualMachines/delete on that resource group.",
-}
 
 
 @dataclass(frozen=True)
@@ -141,7 +133,7 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
         )
     for scope in sorted(view.snapshot.views):
         cloud, hosts = session.clouds[scope], [host for host in view.hosts if host.id and host.id.scope == scope]
-        fix = _TO_SEE[cloud_of(scope)]
+        fix = provider_of(scope).how_to_allow_reading
         try:
             yield Check(f"{scope} identity", "ok", await cloud.identity(scope))
             if error := errors.get(scope):
@@ -154,7 +146,7 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
                 yield Check(
                     scope, "warning", f"not-found proves nothing here: {distrust}", "Set HEALER_AWS_ACCOUNT_ID."
                 )
-            fix = _TO_END[cloud_of(scope)]
+            fix = provider_of(scope).how_to_allow_ending
             ours = [
                 host.machine.id
                 for host in hosts

@@ -17,7 +17,8 @@ from healer.cli.options import Flags
 from healer.cli.printing import Printer, progress
 from healer.cli.reporting import plan_of_failure
 from healer.cli.session import Session, UnreachableError, open_session
-from healer.kube.lease import LEADER, Lease
+from healer.execute.lease import Lease
+from healer.kube.leases import LEADER
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.report.reviewed import load_review

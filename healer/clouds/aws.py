@@ -1,24 +1,16 @@
-"""EC2, through aioboto3."""
+"""Reading EC2's instances."""
 
-import asyncio
-import contextlib
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
-import aioboto3
-from aiobotocore.config import AioConfig
-from aiolimiter import AsyncLimiter
-from botocore import exceptions
-
-from healer.clouds.base import CloudSettings
-from healer.clouds.ec2_pages import Page, parse_page
-from healer.clouds.records import EC2_KARPENTER_TAGS
-from healer.errors import RefusedError, ServiceError
+from healer.clouds.aws_connection import AwsConnection
+from healer.clouds.base import Cloud, CloudError, CloudSettings
+from healer.clouds.ec2_pages import Page
+from healer.clouds.records import EC2_KARPENTER_TAGS, ec2_instance
+from healer.errors import ServiceError
 from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
-from healer.model.text import shorten
-from healer.retries import read_pages, retry_after_seconds, retrying
+from healer.retries import read_pages
 from healer.tasks import all_of
 
 T = TypeVar("T")
@@ -26,38 +18,24 @@ T = TypeVar("T")
 _PAGE_SIZE = 500
 _IDS_PER_CALL = 100
 _NOT_FOUND = "InvalidInstanceID.NotFound"
-_THROTTLED = ("RequestLimitExceeded", "EC2ThrottledException", "Throttling")
-_REFUSALS = ("OperationNotPermitted", "UnauthorizedOperation")
-# A fifth of EC2's burst and rate, which Karpenter shares: (calls, seconds).
-_RATES = {"terminate_instances": (10, 10)}
-_READ_RATE = (20, 5)
-
-
-class AwsError(ServiceError):
-    code = ""
-    full_text = ""
 
 
 class Aws:
     def __init__(self, settings: CloudSettings) -> None:
         self._settings = settings
-        self._session: Any = None
-        self._clients: dict[tuple[str, str], Any] = {}
-        self._limits: dict[tuple[str, str], AsyncLimiter] = {}
-        self._opening = asyncio.Lock()
-        self._closing = contextlib.AsyncExitStack()
+        self.connection = AwsConnection(settings)
 
     async def close(self) -> None:
-        await self._closing.aclose()
+        await self.connection.close()
 
     async def identity(self, scope: str) -> str:
-        return str((await self._call(scope, "get_caller_identity", service="sts")).get("Arn"))
+        return str((await self.connection.call(scope, "get_caller_identity", service="sts")).get("Arn"))
 
     async def confirm_account(self, scope: str) -> bool:
         expected = self._settings.aws_account_id
         if expected is None:
             return False
-        actual = (await self._call(scope, "get_caller_identity", service="sts")).get("Account")
+        actual = (await self.connection.call(scope, "get_caller_identity", service="sts")).get("Account")
         if actual != expected:
             raise ServiceError(
                 f"This view is untrustworthy: the credentials belong to account {actual}, "
@@ -91,7 +69,7 @@ class Aws:
         try:
             described = await self._describe(ids[0].scope, InstanceIds=[machine.key for machine in ids])
         except ServiceError as error:
-            if not isinstance(error, AwsError) or error.code not in (_NOT_FOUND, "InvalidInstanceID.Malformed"):
+            if not isinstance(error, CloudError) or error.code not in (_NOT_FOUND, "InvalidInstanceID.Malformed"):
                 return [Machine(machine, MachineState.UNKNOWN, str(error)) for machine in ids]
             return await self._sort_out(ids, error)
         found = {machine.id.key: machine for machine in described}
@@ -103,7 +81,7 @@ class Aws:
         alone = await all_of(self._look_up([machine]) for machine in ids if machine.key not in found)
         return [found[machine.key] for machine in ids if machine.key in found] + [each[0] for each in alone]
 
-    async def _sort_out(self, ids: Sequence[MachineId], error: AwsError) -> list[Machine]:
+    async def _sort_out(self, ids: Sequence[MachineId], error: CloudError) -> list[Machine]:
         """One bad ID fails a whole call. EC2 names those that it does not know; the rest are asked about again."""
         if len(ids) == 1:
             is_absent = error.code == _NOT_FOUND
@@ -118,19 +96,10 @@ class Aws:
         batches = [rest] if absent else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         return absent + [each for batch in await all_of(map(self._look_up, filter(None, batches))) for each in batch]
 
-    async def terminate(self, machine: MachineId, before_attempt: Callable[[], None]) -> None:
-        try:
-            # One ID a call: with several, EC2 can end some and still answer with an error.
-            await self._call(machine.scope, "terminate_instances", before=before_attempt, InstanceIds=[machine.key])
-        except AwsError as error:
-            if error.code in _REFUSALS:
-                raise RefusedError(f"EC2 refused to terminate {machine.name}: {error}") from None
-            raise
-
     async def may_terminate(self, machine: MachineId) -> bool:
         try:
-            await self._call(machine.scope, "terminate_instances", InstanceIds=[machine.key], DryRun=True)
-        except AwsError as error:
+            await self.connection.call(machine.scope, "terminate_instances", InstanceIds=[machine.key], DryRun=True)
+        except CloudError as error:
             if error.code in ("DryRunOperation", "UnauthorizedOperation"):
                 return error.code == "DryRunOperation"
             raise
@@ -140,81 +109,33 @@ class Aws:
         machines: list[Machine] = []
 
         async def page(token: str | None) -> str | None:
-            answer = await self._call(scope, "describe_instances", **query, **({"NextToken": token} if token else {}))
-            found: Page | None = answer.get("Page")
-            if found is None:
-                raise ServiceError("EC2's answer is not a list of instances")
+            answer = await self.connection.call(
+                scope, "describe_instances", **query, **({"NextToken": token} if token else {})
+            )
+            found = _page_of(answer, scope)
             machines.extend(found.machines)
             return found.token
 
         await read_pages(page)
         return machines
 
-    async def _call(
-        self, scope: str, operation: str, /, *, service: str = "ec2", before: Any = None, **arguments: Any
-    ) -> dict[str, Any]:
-        if (scope, operation) not in self._limits:
-            self._limits[scope, operation] = AsyncLimiter(*_RATES.get(operation, _READ_RATE))
 
-        async def attempt() -> dict[str, Any]:
-            await self._limits[scope, operation].acquire()
-            if before:
-                before()
-            try:
-                async with asyncio.timeout(self._settings.timeout):
-                    answer: dict[str, Any] = await getattr(await self._client(service, scope), operation)(**arguments)
-            except Exception as error:  # the SDK, its parsers and its credential sources each raise their own
-                raise _translate(error, self._settings.timeout) from None
-            return answer
-
-        return await retrying(attempt)
-
-    async def _client(self, service: str, scope: str) -> Any:
-        async with self._opening:
-            if (service, scope) not in self._clients:
-                self._session = self._session or aioboto3.Session(profile_name=self._settings.aws_profile)
-                if await self._session.get_credentials() is None:  # a client would never look for them again
-                    raise exceptions.NoCredentialsError
-                config = AioConfig(retries={"total_max_attempts": 1}, max_pool_connections=25)
-                opening = self._session.client(service, region_name=scope.split("/")[1], config=config)
-                client = self._clients[service, scope] = await self._closing.enter_async_context(opening)
-                client.meta.events.register("before-parse.ec2.DescribeInstances", partial(_parse_ourselves, scope))
-            return self._clients[service, scope]
+def open_cloud(settings: CloudSettings) -> Cloud:
+    return Aws(settings)
 
 
 def _batches(items: Sequence[T]) -> list[Sequence[T]]:
     return [items[start : start + _IDS_PER_CALL] for start in range(0, len(items), _IDS_PER_CALL)]
 
 
-def _parse_ourselves(
-    scope: str, response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
-) -> None:
-    if response_dict["status_code"] == 200:
-        customized_response_dict["Page"] = parse_page(response_dict["body"], scope)
-        response_dict["body"] = b"<DescribeInstancesResponse/>"
-
-
-def _translate(error: Exception, timeout: float) -> ServiceError:
-    if isinstance(error, ServiceError):
-        return error
-    if isinstance(error, TimeoutError):
-        return ServiceError(f"AWS did not answer within {timeout:g} s", transient=True)
-    if isinstance(error, exceptions.NoCredentialsError):
-        return ServiceError(
-            "No AWS credentials were found. Set AWS_PROFILE, or give the pod a role (IRSA or Pod Identity)."
-        )
-    if not isinstance(error, exceptions.ClientError):
-        is_network = isinstance(error, exceptions.HTTPClientError | exceptions.ConnectionError)
-        is_ours_to_fix = isinstance(error, exceptions.BotoCoreError) and not is_network
-        return ServiceError(f"AWS: {shorten(str(error), 200) or type(error).__name__}", transient=not is_ours_to_fix)
-    details, metadata = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
-    code, text, status = str(details.get("Code")), str(details.get("Message")), metadata.get("HTTPStatusCode", 0)
-    advice = " Check the credentials and their role with `healer doctor`." if status in (401, 403) else ""
-    translated = AwsError(
-        f"{code}: {shorten(text.split(' Encoded authorization')[0], 250)}{advice}",
-        status=status,
-        retry_after=retry_after_seconds(metadata.get("HTTPHeaders", {}).get("retry-after")),
-        transient=code in _THROTTLED or status == 429 or status >= 500,
-    )
-    translated.code, translated.full_text = code, text
-    return translated
+def _page_of(answer: dict[str, Any], scope: str) -> Page:
+    if "Page" in answer:
+        listed: Page = answer["Page"]
+        return listed
+    if "Reservations" not in answer:  # anything else must not pass for "no such instance"
+        raise ServiceError("EC2's answer is not a list of instances")
+    try:
+        machines = [ec2_instance(item, scope) for each in answer["Reservations"] for item in each.get("Instances", ())]
+    except ValueError as error:
+        raise ServiceError(f"EC2's answer does not describe an instance: {error}") from None
+    return Page(machines, answer.get("NextToken"))

@@ -1,10 +1,13 @@
 """What healer needs of a cloud, and the clouds that a cluster turns out to use."""
 
-from collections.abc import Callable, Sequence
+import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from healer.errors import ServiceError
 from healer.model.machines import Machine, MachineId, cloud_of
+from healer.model.providers import PROVIDERS
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,19 @@ class CloudSettings:
     azure_tenant: str | None = None
 
 
+class CloudError(ServiceError):
+    """An error in the cloud's own words."""
+
+    code = ""
+    full_text = ""
+
+
 class Cloud(Protocol):
-    """Every method but `look_up` raises ServiceError."""
+    """It only reads. Every method but `look_up` raises ServiceError."""
+
+    @property
+    def connection(self) -> object:
+        """What `writing` sends its one request over."""
 
     async def identity(self, scope: str) -> str:
         """Who the credentials are, in words."""
@@ -34,9 +48,6 @@ class Cloud(Protocol):
     async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
         """At least the machines that bear these names, whoever launched them."""
 
-    async def terminate(self, machine: MachineId, before_attempt: Callable[[], None]) -> None:
-        """Asks, and does not wait. Raises RefusedError where the cloud will not."""
-
     async def may_terminate(self, machine: MachineId) -> bool:
         """Asks about the permission, and ends nothing."""
 
@@ -49,16 +60,9 @@ class Clouds:
         self._open: dict[str, Cloud] = {}
 
     def __getitem__(self, scope: str) -> Cloud:
-        name = cloud_of(scope)
+        name = PROVIDERS[cloud_of(scope)].name
         if name not in self._open:
-            if name == "aws":
-                from healer.clouds.aws import Aws
-
-                self._open[name] = Aws(self._settings)
-            else:
-                from healer.clouds.azure import Azure
-
-                self._open[name] = Azure(self._settings)
+            self._open[name] = importlib.import_module(f"healer.clouds.{name}").open_cloud(self._settings)
         return self._open[name]
 
     async def look_up_one(self, machine: MachineId) -> Machine:

@@ -1,4 +1,4 @@
-"""DescribeInstances' XML, read for the few fields that healer needs. botocore would build every one of them."""
+"""A listing's XML, read for the few fields that healer needs. botocore would build every one of them."""
 
 from dataclasses import dataclass
 from xml.etree import ElementTree

@@ -1,7 +1,10 @@
 """From a cloud's description of a machine to healer's record of it. No SDK, so that saved files can use it too."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
+
+import msgspec
 
 from healer.model import names
 from healer.model.durations import parse_time
@@ -17,7 +20,60 @@ _EC2_STATES = {
     "stopped": MachineState.STOPPED,
     "terminated": MachineState.GONE,
 }
+_EC2_TRANSITION_TIME = re.compile(r"\(([0-9-]{10} [0-9:]{8}) (?:GMT|UTC)\)")
 _AZURE_STOPPED = ("stopping", "stopped", "deallocating", "deallocated", "hibernated")
+
+
+class _Aws(msgspec.Struct, rename="pascal", frozen=True):
+    pass
+
+
+class _State(_Aws, frozen=True):
+    name: str
+
+
+class _Tag(_Aws, frozen=True):
+    key: str
+    value: str = ""
+
+
+class _Placement(_Aws, frozen=True):
+    availability_zone: str | None = None
+
+
+class _Operator(_Aws, frozen=True):
+    managed: bool = False
+
+
+class _Instance(_Aws, frozen=True):
+    instance_id: str
+    state: _State
+    tags: tuple[_Tag, ...] | None = None
+    placement: _Placement = _Placement()
+    operator: _Operator = _Operator()
+    launch_time: Any = None  # text from the CLI, and a time from botocore
+    state_transition_reason: str | None = None
+    instance_type: str | None = None
+    private_dns_name: str | None = None
+
+
+def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
+    """From the form that botocore gives and the AWS CLI prints. Raises ValueError."""
+    raw = msgspec.convert(item, _Instance)
+    machine = parse_provider_id(raw.instance_id, raw.placement.availability_zone)
+    if machine is None:
+        raise ValueError("that is not an instance ID")
+    return ec2_machine(
+        MachineId(scope or machine.scope, machine.key, machine.name),
+        raw.state.name,
+        {tag.key: tag.value for tag in raw.tags or ()},
+        launched=str(raw.launch_time),
+        zone=raw.placement.availability_zone,
+        size=raw.instance_type,
+        hostname=raw.private_dns_name,
+        managed=raw.operator.managed,
+        transition=raw.state_transition_reason,
+    )
 
 
 def ec2_machine(
@@ -30,7 +86,9 @@ def ec2_machine(
     size: str | None,
     hostname: str | None,
     managed: bool,
+    transition: str | None = None,
 ) -> Machine:
+    stopped = _EC2_TRANSITION_TIME.search(transition or "") if _EC2_STATES.get(state) is MachineState.STOPPED else None
     owners = {key.removeprefix(_EC2_OWNER_PREFIX) for key in tags if key.startswith(_EC2_OWNER_PREFIX)}
     owners |= {tags[key] for key in ("eks:eks-cluster-name", "karpenter.sh/managed-by") if key in tags}
     return Machine(
@@ -39,6 +97,7 @@ def ec2_machine(
         detail=state if state in _EC2_STATES else f"the unfamiliar state {state!r}",
         ending=state == "shutting-down",
         launched=parse_time(launched),
+        stopped=parse_time(f"{stopped[1]}Z") if stopped else None,
         zone=zone,
         size=size,
         hostname=hostname or None,
@@ -57,7 +116,10 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
         raise ValueError(f"{vm.get('id')!r} is not the ID of a virtual machine")
     properties = vm.get("properties") or vm
     tags = {key.lower(): value for key, value in (vm.get("tags") or {}).items()}
-    codes = [str(status.get("code")) for status in (properties.get("instanceView") or {}).get("statuses") or []]
+    statuses = (properties.get("instanceView") or {}).get("statuses") or []
+    codes = [str(status.get("code")) for status in statuses]
+    # Azure dates only a VM's last operation, of which starting and deallocating are two.
+    operated = max(filter(None, (parse_time(str(status.get("time"))) for status in statuses)), default=None)
     powers = [code.split("/")[1] for code in codes if code.startswith("PowerState/")]
     power = powers[0] if powers else str(vm.get("powerState") or "").removeprefix("VM ")
     # Failed describes the last operation; such a VM may well be running.
@@ -70,6 +132,8 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
         detail="deleting" if is_deleting else power or "existing",
         ending=is_deleting,
         launched=parse_time(str(properties.get("timeCreated"))),
+        restarted=None if power in _AZURE_STOPPED else operated,
+        stopped=operated if power == "deallocated" else None,
         zone=f"{vm.get('location')}-{zones[0]}" if zones else None,
         size=(properties.get("hardwareProfile") or {}).get("vmSize"),
         hostname=(properties.get("osProfile") or {}).get("computerName"),

@@ -3,15 +3,15 @@
 import structlog
 
 from healer.errors import HealerError
-from healer.kube.api import Api
-from healer.kube.events import record_event
+from healer.execute.events import record_event
+from healer.kube.writing import WritingApi
 from healer.model.findings import READ_ONLY_ACTIONS, Finding, Step, StepResult
 
 log = structlog.get_logger()
 
 
 class AuditLog:
-    def __init__(self, api: Api, asked_by: str | None) -> None:
+    def __init__(self, api: WritingApi, asked_by: str | None) -> None:
         self._api, self._asked_by = api, asked_by
 
     async def record(self, finding: Finding, step: Step) -> None:

@@ -15,6 +15,7 @@ from healer.kube.manifests import class_ref_of
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION
 from healer.model.findings import Step
+from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.rules.unreadable_crd import repair_hold
 from healer.tasks import all_of
@@ -73,8 +74,8 @@ def _conversion(claim: Json, repair: Repair) -> Json:
     ref = class_ref_of(claim) or {}
     if ref.get("group"):
         return {}
-    usual = names.CLASS_CRDS.get(repair.view.karpenter.provider or "", ".")
-    group = ref.get("apiVersion", "").split("/")[0] or usual.split(".", 1)[1]
+    usual = provider_of(repair.view.karpenter.provider).class_crd
+    group = ref.get("apiVersion", "").split("/")[0] or usual.partition(".")[2]
     kind = ref.get("kind") or names.CRD_KINDS.get(usual)
     if not (group and kind and ref.get("name")):
         raise ServiceError(f"The claim {claim['metadata']['name']} does not say which node class is its own")

@@ -57,7 +57,7 @@ async def terminate(clients: Clients, repair: Repair, step: Step) -> str:
         clients.check_lease()
         freshness.check(f"The cloud keeps delaying the termination of {machine.name}")
 
-    await clients.clouds[machine.scope].terminate(machine, check_still_admitted)
+    await clients.cloud_writer.terminate(machine, check_still_admitted, force=True)
     return "the cloud is terminating it"
 
 

@@ -5,20 +5,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from healer.clouds.base import Clouds
+from healer.clouds.writing import CloudWriter
 from healer.errors import HealerError
 from healer.execute.audit_log import AuditLog
+from healer.execute.backup_writer import BackupWriter
 from healer.execute.gate import INTERRUPTED, Gate, Refresh
+from healer.execute.lease import Lease
+from healer.execute.notify import send_outbox
 from healer.execute.recorder import StateRecorder
 from healer.execute.repair import Clients
 from healer.execute.runner import Runner
-from healer.kube.backups import Backups
-from healer.kube.lease import ACTOR, Lease
+from healer.execute.state_writer import StateWriter
+from healer.execute.writer import Writer
+from healer.kube.leases import ACTOR
 from healer.kube.reader import Reader
-from healer.kube.state import StateStore
-from healer.kube.writer import Writer
+from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
+from healer.model.snapshot import Cluster
 from healer.model.state import Installation
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
@@ -39,10 +44,10 @@ class PlanExecutor:
     async def act(
         self, plan: Plan, refresh: Refresh, stop: asyncio.Event, installation: Installation | None
     ) -> PassResult:
-        api = self.reader.api.writing()
-        decisions, lease = plan.decisions, Lease(api, self.namespace, ACTOR, self.identity)
+        api = WritingApi(self.reader.api)
+        decisions, lease = plan.decisions, Lease(self.reader.api, self.namespace, ACTOR, self.identity)
         if not plan.planned:
-            recorder = StateRecorder(plan, StateStore(api, self.namespace))
+            recorder = StateRecorder(plan, StateWriter(api, self.namespace))
             await recorder.note_observations(installation)
             await recorder.note_outcomes(decisions, notifies=self.notifies)
         elif blocker := await self._acquire(lease, stop):
@@ -50,8 +55,8 @@ class PlanExecutor:
             decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in decisions)
             return PassResult(plan, decisions, plan.state, dry_run=False)
         else:
-            api = api.writing(lease.check)
-            store = StateStore(api, self.namespace)
+            api = WritingApi(self.reader.api, lease.check)
+            store = StateWriter(api, self.namespace)
             recorder = StateRecorder(plan, store)
             async with lease.kept():
                 await recorder.note_observations(installation)
@@ -61,8 +66,11 @@ class PlanExecutor:
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)
         if installation and not stop.is_set():
-            await recorder.back_up_crds(self.reader, Backups(self.reader.api.writing(), self.namespace))
+            await recorder.back_up_crds(self.reader, BackupWriter(WritingApi(self.reader.api), self.namespace))
         return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
+
+    async def notify(self, webhook: str, cluster: Cluster) -> None:
+        await send_outbox(webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)
 
     async def _acquire(self, lease: Lease, stop: asyncio.Event) -> Blocker | None:
         self.progress("Taking the actor Lease")
@@ -75,14 +83,23 @@ class PlanExecutor:
         return None
 
     def _clients(self, plan: Plan, lease: Lease, stop: asyncio.Event) -> Clients:
-        api = self.reader.api.writing(lease.check)
+        api = WritingApi(self.reader.api, lease.check)
         objects = {decision.finding.object.name for decision in plan.planned}
 
         async def attachments() -> list[VolumeAttachment]:
             return (await self.reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
 
-        writer, backups = Writer(api, self.reader), Backups(api, self.namespace)
-        return Clients(self.reader, writer, backups, self.clouds, lease.check, SharedRead(attachments, 0.5), stop)
+        writer, backups = Writer(api, self.reader), BackupWriter(api, self.namespace)
+        return Clients(
+            self.reader,
+            writer,
+            backups,
+            self.clouds,
+            CloudWriter(self.clouds),
+            lease.check,
+            SharedRead(attachments, 0.5),
+            stop,
+        )
 
     async def _run_all(self, plan: Plan, gate: Gate, audit_log: AuditLog) -> tuple[Decision, ...]:
         total, finished = len(plan.planned), 0

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from healer.errors import StateError
 from healer.execute.repair import Clients, Repair, StopRepair
-from healer.kube.state import StateStore
+from healer.execute.state_writer import StateWriter
 from healer.model.findings import Finding, Outcome, Remedy, Step
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
@@ -27,7 +27,7 @@ INTERRUPTED = Blocker(
 
 
 class Gate:
-    def __init__(self, plan: Plan, clients: Clients, store: StateStore, refresh: Refresh) -> None:
+    def __init__(self, plan: Plan, clients: Clients, store: StateWriter, refresh: Refresh) -> None:
         self._plan, self._clients, self._store, self._refresh = plan, clients, store, refresh
         # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
         self.proving = asyncio.Semaphore(8)

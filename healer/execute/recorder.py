@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from healer.errors import ConflictError, HealerError
-from healer.kube.backups import Backups
+from healer.execute.backup_writer import BackupWriter
+from healer.execute.state_writer import StateWriter
 from healer.kube.manifests import portable
 from healer.kube.reader import Reader
-from healer.kube.state import StateStore
 from healer.model import names
 from healer.model.crds import Crd, fingerprint
 from healer.model.findings import Decision
@@ -23,7 +23,7 @@ from healer.state.memory import remember
 
 
 class StateRecorder:
-    def __init__(self, plan: Plan, store: StateStore) -> None:
+    def __init__(self, plan: Plan, store: StateWriter) -> None:
         self._plan, self._store = plan, store
         self.state = plan.state
         self.failures: list[Source] = []
@@ -56,7 +56,7 @@ class StateRecorder:
         except HealerError as error:
             self.failures.append(Source("kubernetes/state", False, f"It could not be saved: {error}"))
 
-    async def back_up_crds(self, reader: Reader, backups: Backups) -> None:
+    async def back_up_crds(self, reader: Reader, backups: BackupWriter) -> None:
         view = self._plan.view
         if not self._plan.policy.crds.uses("backup") or not view.karpenter.installed or standing_back(view):
             return
@@ -68,7 +68,7 @@ class StateRecorder:
         except (HealerError, ValueError) as error:
             self.failures.append(Source("kubernetes/crd-backups", False, str(error)))
 
-    async def _back_up(self, reader: Reader, backups: Backups, crd: Crd) -> None:
+    async def _back_up(self, reader: Reader, backups: BackupWriter, crd: Crd) -> None:
         view = self._plan.view
         version = view.karpenter.version_text or names.UNKNOWN_VERSION
         beside = fingerprint(view.snapshot.crds, crd.name)

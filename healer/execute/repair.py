@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from healer.clouds.base import Clouds
+from healer.clouds.writing import CloudWriter
 from healer.errors import ServiceError
-from healer.kube.backups import Backups
+from healer.execute.backup_writer import BackupWriter
+from healer.execute.writer import Writer
 from healer.kube.reader import Reader
-from healer.kube.writer import Writer
 from healer.model.findings import Finding, Outcome, Step
 from healer.model.hosts import Host
 from healer.model.objects import Node, Pod, VolumeAttachment
@@ -42,8 +43,9 @@ class Clients:
 
     reader: Reader
     writer: Writer
-    backups: Backups
+    backups: BackupWriter
     clouds: Clouds
+    cloud_writer: CloudWriter
     check_lease: Callable[[], None]
     attachments: SharedRead[list[VolumeAttachment]]
     stop: asyncio.Event

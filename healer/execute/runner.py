@@ -9,8 +9,8 @@ from healer.errors import ConflictError, HealerError, RefusedError, StaleError
 from healer.execute import claim_repair, cleanup, crds, disruption
 from healer.execute.audit_log import AuditLog
 from healer.execute.gate import Gate
+from healer.execute.lease import LeaseLostError
 from healer.execute.repair import Clients, Handler, Repair, StopRepair
-from healer.kube.lease import LeaseLostError
 from healer.model.findings import Action, Decision, Outcome, Remedy, Step, StepResult
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import shorten

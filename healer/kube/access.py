@@ -6,7 +6,7 @@ from healer.model.permissions import Permission
 
 async def who_am_i(api: Api) -> str | None:
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-    answer = as_json(await api.writing().request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review))
+    answer = await api.review("identity", review)
     username: str | None = answer.get("status", {}).get("userInfo", {}).get("username")
     return username
 
@@ -21,10 +21,9 @@ async def is_allowed(api: Api, permission: Permission) -> bool:
         "namespace": permission.namespace,
         "name": permission.name,
     }
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    answer = as_json(await api.writing().request("POST", path, {"spec": {"resourceAttributes": attributes}}))
+    answer = await api.review("access", {"spec": {"resourceAttributes": attributes}})
     return bool(answer.get("status", {}).get("allowed"))
 
 
 async def server_version(api: Api) -> str:
-    return str(as_json(await api.request("GET", "/version")).get("gitVersion"))
+    return str(as_json(await api.get("/version")).get("gitVersion"))

@@ -1,25 +1,28 @@
-"""Requests to the API server, with retries and paging. An Api cannot write unless it was made to."""
+"""Reading from the API server, with retries and paging. An Api has no way to write."""
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
 from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
 from healer.model.text import shorten
-from healer.retries import Freshness, read_pages, retrying
+from healer.retries import read_pages, retrying
 
 T = TypeVar("T")
 Json = dict[str, Any]
 Decode = Callable[[bytes | msgspec.Raw], T]
 
 _PAGE_SIZE = 500
-_MANAGER = {"fieldManager": "healer"}
-_CALLS_AT_ONCE = 12
+_REVIEWS = {
+    "access": "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+    "identity": "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+}
+CALLS_AT_ONCE = 12
 _LIST_RESTARTS = 2
 
 
@@ -63,28 +66,10 @@ def as_json(data: bytes | msgspec.Raw) -> Json:
     return msgspec.json.decode(data, type=Json)
 
 
-def _refuse_writes() -> None:
-    raise RuntimeError("a write was attempted outside the gate")
-
-
 @dataclass(frozen=True)
 class Api:
     connection: Connection
-    before_write: Callable[[], None] = _refuse_writes
-    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
-    goes_stale: bool = False
-
-    def writing(self, check: Callable[[], None] = lambda: None) -> "Api":
-        """`check` runs just before each attempt at a write, and stops it by raising."""
-        return replace(self, before_write=check)
-
-    def while_fresh(self) -> "Api":
-        """For writes that rest on reads of other objects: a late retry raises StaleError."""
-        return replace(self, goes_stale=True)
-
-    def urgent(self) -> "Api":
-        """With a queue of its own, so that renewing a Lease never waits behind a mass clean-up."""
-        return replace(self, slots=asyncio.Semaphore(_CALLS_AT_ONCE))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
 
     @property
     def now(self) -> datetime:
@@ -93,44 +78,32 @@ class Api:
             raise ServiceError("The API server's answers have no Date header, so the time is not known")
         return self.connection.server_time
 
-    async def request(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        params: Mapping[str, str] | None = None,
-        content_type: str = "application/json",
-    ) -> bytes:
-        data = None if body is None else msgspec.json.encode(body)
-        headers = {} if data is None else {"Content-Type": content_type}
+    async def get(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+        return await self._send("GET", path, params or {}, None, {})
 
+    async def review(self, kind: Literal["access", "identity"], body: Json) -> Json:
+        """A question about the caller. It is sent as a POST, and stores nothing."""
+        headers = {"Content-Type": "application/json"}
+        return as_json(await self._send("POST", _REVIEWS[kind], {}, msgspec.json.encode(body), headers))
+
+    async def _send(
+        self, method: str, path: str, params: Mapping[str, str], data: bytes | None, headers: Mapping[str, str]
+    ) -> bytes:
         async def attempt() -> bytes:
             async with self.slots:
-                if method != "GET":
-                    self.before_write()
-                return await self.connection.send(method, path, params or {}, data, headers)
+                return await self.connection.send(method, path, params, data, headers)
 
-        return await retrying(attempt, Freshness() if self.goes_stale else None)
+        return await retrying(attempt)
 
     async def find(self, path: str, decode: Decode[T]) -> T | None:
         try:
-            data = await self.request("GET", path)
+            data = await self.get(path)
         except NotFoundError:
             return None
         try:
             return decode(data)
         except msgspec.DecodeError as error:
             raise ServiceError(f"{path} is malformed: {error}") from None
-
-    async def merge(self, path: str, patch: Json) -> bytes:
-        return await self.request("PATCH", path, patch, params=_MANAGER, content_type="application/merge-patch+json")
-
-    async def create(self, path: str, body: Json) -> bytes:
-        return await self.request("POST", path, body, params=_MANAGER)
-
-    async def put(self, path: str, body: Json) -> bytes:
-        return await self.request("PUT", path, body, params=_MANAGER)
 
     async def list(
         self, path: str, decode: Decode[T], keep: Callable[[T], bool] | None = None, **params: str
@@ -170,7 +143,7 @@ class Api:
 
     async def _page(self, path: str, params: Mapping[str, str]) -> _Page:
         try:
-            return msgspec.json.decode(await self.request("GET", path, params=params), type=_Page)
+            return msgspec.json.decode(await self.get(path, params), type=_Page)
         except msgspec.DecodeError as error:
             raise ServiceError(f"The answer for {path} is not a list: {error}") from None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from healer.kube.backups import backup_name
-from healer.kube.lease import ACTOR, LEADER
+from healer.kube.leases import ACTOR, LEADER
 from healer.kube.state import STATE_NAME
 from healer.model import names
 from healer.model.permissions import Permission

@@ -1,23 +1,18 @@
-"""The state ConfigMap. It is only ever changed by compare-and-swap, so that processes share one budget."""
+"""The state ConfigMap: its format, and reading it."""
 
-import asyncio
 import contextlib
-import random
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 
-from healer.errors import ConflictError, ServiceError, StateError
+from healer.errors import ServiceError
 from healer.kube import paths
 from healer.kube.api import Api, Json, as_json
-from healer.model import names
 from healer.model.state import STATE_VERSION, Pause, State
 
 STATE_NAME = "healer-state"
-_KEY = "state.json"
-_LABEL = "healer/state"
-_SWAP_ATTEMPTS = 10
+STATE_KEY = "state.json"
+STATE_LABEL = "healer/state"
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ def decode_state(manifest: Json) -> Stored:
     where = f"The ConfigMap {manifest['metadata'].get('namespace')}/{STATE_NAME}"
     data: Json = {}
     try:
-        data = as_json((manifest.get("data") or {}).get(_KEY, "").encode())
+        data = as_json((manifest.get("data") or {}).get(STATE_KEY, "").encode())
         version = data.get("version")
         if isinstance(version, int) and version > STATE_VERSION:
             damage = f"{where} is in format {version}, from a newer healer. Upgrade this one."
@@ -56,40 +51,17 @@ def _salvage(data: Json) -> State:
 
 
 async def find_installations(api: Api) -> list[str]:
-    found = await api.list("/api/v1/configmaps", as_json, labelSelector=f"{_LABEL}=true")
+    found = await api.list("/api/v1/configmaps", as_json, labelSelector=f"{STATE_LABEL}=true")
     return sorted(item["metadata"]["namespace"] for item in found.whole() if item["metadata"]["name"] == STATE_NAME)
 
 
 class StateStore:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
-        self._namespace = namespace
         self._path = paths.core(namespace, "configmaps")
-        self._swapping = asyncio.Lock()
 
     async def load(self) -> Stored:
         manifest = await self._api.find(f"{self._path}/{STATE_NAME}", as_json)
         if manifest is not None and "metadata" not in manifest:
             raise ServiceError(f"The answer for the ConfigMap {STATE_NAME} is not a ConfigMap")
         return decode_state(manifest) if manifest else Stored(State())
-
-    async def update(self, change: Callable[[State], State]) -> State:
-        """`change` may run more than once, each time on what is stored at that moment."""
-        async with self._swapping:
-            for attempt in range(_SWAP_ATTEMPTS):
-                stored = await self.load()
-                if stored.damage:
-                    raise StateError(stored.damage)
-                state = change(stored.state)
-                with contextlib.suppress(ConflictError):
-                    if state != stored.state:
-                        await self._write(stored.manifest, state)
-                    return state
-                await asyncio.sleep(random.uniform(0, 0.05 * attempt))
-        raise ServiceError(f"The ConfigMap {self._namespace}/{STATE_NAME} keeps changing, so it could not be updated")
-
-    async def _write(self, manifest: Json | None, state: State) -> None:
-        metadata: Json = manifest["metadata"] if manifest else {"name": STATE_NAME}
-        labels = {**metadata.get("labels", {}), _LABEL: "true", names.MANAGED_BY: "healer"}
-        body = {"metadata": {**metadata, "labels": labels}, "data": {_KEY: encode_state(state)}}
-        await (self._api.put(f"{self._path}/{STATE_NAME}", body) if manifest else self._api.create(self._path, body))

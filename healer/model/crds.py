@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from healer.model import names
 from healer.model.objects import Object, Ref
+from healer.model.providers import CLASS_CRDS
 
 CRD = "CustomResourceDefinition"
 OLD_CLAIM_VERSION = "v1beta1"
@@ -96,5 +97,5 @@ def _normal(value: object) -> object:
 
 def fingerprint(crds: Mapping[str, Crd], without: str) -> str:
     """Stands in for Karpenter's version where that cannot be seen: an upgrade changes the other CRDs."""
-    parts = (name for name in (names.POOL_CRD, names.CLAIM_CRD, *names.CLASS_CRDS.values()) if name != without)
+    parts = (name for name in (names.POOL_CRD, names.CLAIM_CRD, *CLASS_CRDS) if name != without)
     return "-".join(crds[name].digest[:8] for name in parts if name in crds)

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 from healer.model import names
 from healer.model.objects import Controller
+from healer.model.providers import PROVIDERS, Version, provider_of
 from healer.model.releases import (
-    FIRST_WITH_CLAIMS,
     KNOWN_FAULTS,
     NEEDS,
-    PROVIDER_NAMES,
     KnownFault,
     Need,
-    Version,
     parse_version,
     show_version,
 )
@@ -35,7 +33,7 @@ class Karpenter:
     def describe(self) -> str:
         if self.managed:
             return f"Karpenter {self.version_text} on managed AKS" if self.version else "Karpenter on managed AKS"
-        provider = f"Karpenter's {PROVIDER_NAMES[self.provider]} provider" if self.provider else "Karpenter"
+        provider = f"Karpenter's {provider_of(self.provider).title} provider" if self.provider else "Karpenter"
         return f"{provider} {self.version_text}" if self.version else provider
 
     @property
@@ -48,7 +46,7 @@ class Karpenter:
             return []
         if self.provider is None:
             return [names.POOL_CRD, names.CLAIM_CRD]
-        if self.version and self.version < FIRST_WITH_CLAIMS[self.provider]:
+        if self.version and self.version < provider_of(self.provider).first_with_claims:
             return []
         return [need.crd for need in NEEDS if need.provider == self.provider and self._needs(need)]
 
@@ -71,7 +69,7 @@ def identify(snapshot: Snapshot, stated_provider: str | None, stated_version: st
         version=_version_of(controller) or parse_version(stated_version),
         gates=_gates_of(controller),
         controller=controller,
-        managed=never_seen and provider == "azure",
+        managed=never_seen and provider_of(provider).can_be_managed,
         installed=controller is not None or (has_crds and not is_auto_mode),
         absence=absence_of(snapshot.controllers, snapshot.state.controller) if snapshot.has(Kind.CONTROLLERS) else None,
     )
@@ -90,16 +88,20 @@ def absence_of(controllers: tuple[Controller, ...], remembered: str | None) -> s
 def _provider_of(controller: Controller | None) -> str | None:
     if controller is None:
         return None
-    if "/aks/" in controller.image or "AZURE_NODE_RESOURCE_GROUP" in controller.settings:
-        return "azure"
-    return "aws" if controller.image.startswith("public.ecr.aws/") else None
+    marked = [
+        provider.name
+        for provider in PROVIDERS.values()
+        if (provider.image_mark and provider.image_mark in controller.image)
+        or provider.setting_mark in controller.settings
+    ]
+    return marked[0] if len(marked) == 1 else None
 
 
 def _provider_in(snapshot: Snapshot) -> str | None:
     kinds = {pool.node_class.kind for pool in snapshot.pools}
     for found in (
-        [provider for provider, crd in names.CLASS_CRDS.items() if crd in snapshot.crds],
-        [provider for provider, crd in names.CLASS_CRDS.items() if names.CRD_KINDS[crd] in kinds],
+        [provider.name for provider in PROVIDERS.values() if provider.class_crd in snapshot.crds],
+        [provider.name for provider in PROVIDERS.values() if provider.class_kind in kinds],
     ):
         if len(found) == 1:
             return found[0]

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from healer.model.providers import PROVIDERS, provider_of
+
 UNKNOWN_REGION = "aws/unknown-region"
 
 _EC2 = re.compile(r"(?:aws://(?:/(?P<zone>[a-z0-9-]*))?/)?(?P<id>i-[0-9a-f]{8,17})")
@@ -69,7 +71,7 @@ def parse_provider_id(provider_id: str, region_hint: str | None = None) -> Machi
 
 def is_foreign_provider_id(provider_id: str) -> bool:
     scheme, separator, rest = provider_id.partition("://")
-    return bool(separator) and (scheme.lower() not in ("aws", "azure") or (scheme == "aws" and "/fargate-" in rest))
+    return bool(separator) and (scheme.lower() not in PROVIDERS or (scheme == "aws" and "/fargate-" in rest))
 
 
 class MachineState(StrEnum):
@@ -95,6 +97,12 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     claim: str | None = None
     auto_mode: bool = False
     via_machine_api: bool = False
+    restarted: datetime | None = None  # at the latest; EC2 moves `launched` instead
+    stopped: datetime | None = None  # where the cloud says when
+
+    @property
+    def started(self) -> datetime | None:
+        return self.restarted or self.launched
 
     @property
     def exists(self) -> bool:
@@ -109,7 +117,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
         return node_name.lower().split(".")[0] in names
 
     def describe(self) -> str:
-        cloud = "EC2" if self.id.cloud == "aws" else "Azure"
+        cloud = provider_of(self.id.scope).cloud_title
         if self.state is MachineState.UNKNOWN:
             return f"{cloud} gave no usable answer for {self.id.name}: {self.detail}"
         if self.state is MachineState.NOT_FOUND:

@@ -41,7 +41,6 @@ BUFFER_CRD = "capacitybuffers.autoscaling.x-k8s.io"
 EC2_CLASS_CRD = "ec2nodeclasses.karpenter.k8s.aws"
 AKS_CLASS_CRD = "aksnodeclasses.karpenter.azure.com"
 AUTO_MODE_CRD = "nodeclasses.eks.amazonaws.com"
-CLASS_CRDS = {"aws": EC2_CLASS_CRD, "azure": AKS_CLASS_CRD}
 CRD_KINDS = {
     POOL_CRD: "NodePool",
     CLAIM_CRD: "NodeClaim",

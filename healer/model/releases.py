@@ -4,9 +4,7 @@ import re
 from dataclasses import dataclass
 
 from healer.model import names
-
-Version = tuple[int, int, int]
-PROVIDER_NAMES = {"aws": "AWS", "azure": "Azure"}
+from healer.model.providers import Version
 
 
 def parse_version(text: str | None) -> Version | None:
@@ -26,8 +24,6 @@ class Need:
     gate: str | None = None
 
 
-FIRST_WITH_CLAIMS = {"aws": (0, 32, 0), "azure": (0, 3, 0)}
-FIRST_WITH_V1 = {"aws": (1, 0, 0), "azure": (0, 7, 0)}
 NEEDS = (
     Need("aws", names.POOL_CRD),
     Need("aws", names.CLAIM_CRD),

@@ -9,6 +9,7 @@ from healer.kube.api import Decode, Listing
 from healer.kube.reader import Reader, list_failure
 from healer.kube.state import StateStore
 from healer.model import names
+from healer.model.providers import CLASS_CRDS
 from healer.model.snapshot import Kind
 from healer.observe.builder import SnapshotBuilder, source_of
 from healer.tasks import all_of
@@ -62,7 +63,7 @@ class ClusterReads:
 
     async def classes_and_overlays(self) -> None:
         self._builder.reread(Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS)
-        classes = [await self._custom(Kind.CLASSES, crd, records.node_class) for crd in names.CLASS_CRDS.values()]
+        classes = [await self._custom(Kind.CLASSES, crd, records.node_class) for crd in CLASS_CRDS]
         overlays = await self._custom(Kind.OVERLAYS, names.OVERLAY_CRD, records.overlay)
         await self._custom(Kind.BUFFERS, names.BUFFER_CRD, records.uid)  # only to see that it can be listed
         self._builder.set(classes=sum(classes, ()), overlays=overlays)

@@ -18,16 +18,14 @@ from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
 from healer.model import names
 from healer.model.crds import Offer, digest_of, fingerprint
 from healer.model.karpenter import Karpenter
+from healer.model.providers import provider_of
 from healer.model.text import shorten
 from healer.model.view import ClusterView
 from healer.policy.schema import CrdSource
 from healer.tasks import SharedRead
 from healer.web.client import download
 
-_UPSTREAM = {
-    "aws": "https://raw.githubusercontent.com/aws/karpenter-provider-aws/v{version}/pkg/apis/crds/{file}",
-    "azure": "https://raw.githubusercontent.com/Azure/karpenter-provider-azure/v{version}/pkg/apis/crds/{file}",
-}
+_UPSTREAM = "https://raw.githubusercontent.com/{repository}/v{version}/pkg/apis/crds/{file}"
 
 
 def _offer(source: str, manifest: Json, *, names_version: bool = False) -> Offer:
@@ -65,7 +63,9 @@ def _from_directory(folder: Path, name: str) -> Offer:
 
 
 def url_of(source: CrdSource, name: str, karpenter: Karpenter) -> str:
-    template = source.template or _UPSTREAM.get(karpenter.provider or "", "{provider}")
+    template = source.template or _UPSTREAM.replace(
+        "{repository}", provider_of(karpenter.provider).repository or "{provider}"
+    )
     known = {"provider": karpenter.provider, "version": karpenter.version_text, "file": names.crd_file(name)}
     for key, value in known.items():
         if value is None and f"{{{key}}}" in template:

@@ -7,6 +7,7 @@ from healer.clouds.base import Clouds
 from healer.model import names
 from healer.model.machines import UNKNOWN_REGION, CloudView, Machine, MachineId, MachineState, aws_scope, azure_scope
 from healer.model.objects import Node, NodeClaim
+from healer.model.providers import AWS
 from healer.model.snapshot import Snapshot
 from healer.model.text import pluralize
 from healer.model.view import ClusterView
@@ -28,7 +29,7 @@ def scope_of_last_resort(view: ClusterView) -> set[str]:
     subscription = settings.get("AZURE_SUBSCRIPTION_ID") or settings.get("ARM_SUBSCRIPTION_ID")
     if subscription and (group := settings.get("AZURE_NODE_RESOURCE_GROUP")):
         return {azure_scope(subscription, group)}
-    if view.karpenter.provider != "aws":
+    if view.karpenter.provider != AWS.name:
         return set()
     places = [settings.get("AWS_REGION"), *(node.labels.get(names.REGION_LABEL) for node in snapshot.nodes)]
     return {aws_scope(*places, os.environ.get("AWS_REGION"), os.environ.get("AWS_DEFAULT_REGION"))} - {UNKNOWN_REGION}

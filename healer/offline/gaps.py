@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from healer.model.machines import UNKNOWN_REGION, cloud_of
 from healer.model.objects import Node, NodeClaim
+from healer.model.providers import provider_of
 from healer.model.snapshot import Kind, Snapshot
 from healer.model.text import join_names, pluralize
 from healer.offline.kubectl import Objects
@@ -19,7 +19,6 @@ _RESOURCES = {
     Kind.CRDS: "crds",
 }
 _OFTEN_NONE = {Kind.ATTACHMENTS, Kind.BUDGETS, Kind.EVENTS}
-_CLASSES = {"aws": "ec2nodeclasses", "azure": "aksnodeclasses"}
 
 
 def warnings(objects: Objects, snapshot: Snapshot, has_all_pods: bool) -> Iterator[str]:
@@ -52,7 +51,10 @@ def _lacking(objects: Objects, snapshot: Snapshot) -> str:
     # A cluster may have none of these, and then no command could end the warning.
     if objects.has_open_list and not clouds and _OFTEN_NONE.issuperset(absent):
         return ""
-    resources = [*(_RESOURCES[kind] for kind in absent), *sorted(_CLASSES[cloud] for cloud in clouds)]
+    resources = [
+        *(_RESOURCES[kind] for kind in absent),
+        *sorted(provider_of(cloud).class_crd.partition(".")[0] for cloud in clouds),
+    ]
     # Asking kubectl for a kind that the cluster lacks fails the whole command.
     if Kind.OVERLAYS not in objects.given and resources and "nodeoverlays.karpenter.sh" in snapshot.crds:
         resources.append("nodeoverlays")
@@ -63,7 +65,7 @@ def _machines(snapshot: Snapshot) -> Iterator[str]:
     omitted: dict[str, set[str]] = {}
     for item in _owners(snapshot):
         if (machine := item.machine) and machine.key not in snapshot.listing:
-            command = _list_command(machine.scope, machine.scale_set)
+            command = provider_of(machine.scope).list_command(machine.scope.split("/")[1:], machine.scale_set)
             omitted.setdefault(command, set()).add(machine.name)
     if omitted:
         machines = set().union(*omitted.values())
@@ -72,12 +74,3 @@ def _machines(snapshot: Snapshot) -> Iterator[str]:
             f"A machine that a dump omits is unknown, not gone. Add {join_names(omitted)}; "
             "if it is absent there too, only a live report can tell."
         )
-
-
-def _list_command(scope: str, scale_set: str | None) -> str:
-    if cloud_of(scope) == "aws":
-        region = "" if scope == UNKNOWN_REGION else f" --region {scope.split('/')[1]}"
-        return f"`aws ec2 describe-instances{region} --output json`"
-    _, subscription, group = scope.split("/")
-    listing = f"vmss list-instances -n {scale_set}" if scale_set else "vm list -d"
-    return f"`az {listing} -g {group} --subscription {subscription} -o json`"

@@ -1,46 +1,16 @@
 """Machines from the output of `aws ec2 describe-instances`, `az vm list` and `az vmss list-instances`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
-from healer.clouds.records import azure_machine, ec2_machine
+from healer.clouds.records import azure_machine, ec2_instance
 from healer.model.machines import Machine, MachineState, parse_provider_id
+from healer.model.providers import AWS, AZURE
 from healer.model.text import printable, shorten
 from healer.offline.kubectl import MALFORMED, Json
 from healer.offline.times import check_times
-
-
-class _Aws(msgspec.Struct, rename="pascal", frozen=True):
-    pass
-
-
-class _State(_Aws, frozen=True):
-    name: str
-
-
-class _Tag(_Aws, frozen=True):
-    key: str
-    value: str = ""
-
-
-class _Placement(_Aws, frozen=True):
-    availability_zone: str | None = None
-
-
-class _Operator(_Aws, frozen=True):
-    managed: bool = False
-
-
-class _Instance(_Aws, frozen=True):
-    instance_id: str
-    state: _State
-    tags: tuple[_Tag, ...] | None = None
-    placement: _Placement = _Placement()
-    operator: _Operator = _Operator()
-    launch_time: str | None = None
-    instance_type: str | None = None
-    private_dns_name: str | None = None
 
 
 @dataclass
@@ -50,7 +20,7 @@ class Instances:
 
     def add(self, cloud: str, item: Json, place: str) -> None:
         try:
-            machine = _ec2(item) if cloud == "aws" else azure_machine(item)
+            machine = _READERS[cloud](item)
             machine = msgspec.json.decode(msgspec.json.encode(machine), type=Machine)  # a tag can be anything
             check_times(machine)
         except MALFORMED as error:
@@ -71,21 +41,7 @@ def is_ec2_instance(value: Json) -> bool:
 
 def is_azure_vm(value: Json) -> bool:
     machine = parse_provider_id(value["id"]) if isinstance(value.get("id"), str) else None
-    return machine is not None and machine.cloud == "azure"
+    return machine is not None and machine.cloud == AZURE.name
 
 
-def _ec2(item: Json) -> Machine:
-    raw = msgspec.convert(item, _Instance)
-    machine = parse_provider_id(raw.instance_id, raw.placement.availability_zone)
-    if machine is None:
-        raise ValueError("that is not an instance ID")
-    return ec2_machine(
-        machine,
-        raw.state.name,
-        {tag.key: tag.value for tag in raw.tags or ()},
-        launched=raw.launch_time,
-        zone=raw.placement.availability_zone,
-        size=raw.instance_type,
-        hostname=raw.private_dns_name,
-        managed=raw.operator.managed,
-    )
+_READERS: dict[str, Callable[[Json], Machine]] = {AWS.name: ec2_instance, AZURE.name: azure_machine}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
 
-from healer.kube.lease import ACTOR, LEADER, holder_of, read_lease
+from healer.kube.leases import ACTOR, LEADER, holder_of, read_lease
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model import names

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from healer.model.releases import PROVIDER_NAMES
+from healer.model.providers import provider_of
 from healer.model.snapshot import Source
 from healer.model.text import join_names, pluralize
 from healer.report.document import BudgetReport, Report
@@ -60,7 +60,7 @@ def karpenter(report: Report) -> str:
     found = report.karpenter
     if not found.installed:
         return "not seen" if report.complete else "unknown"
-    name = "managed AKS" if found.managed else PROVIDER_NAMES.get(found.provider or "", "Karpenter")
+    name = "managed AKS" if found.managed else provider_of(found.provider).title
     return f"{name} {found.version}" if found.version else name
 
 

@@ -1,6 +1,7 @@
 """Holds that the CRD rules share with each other and with the brakes."""
 
 from healer.model import names
+from healer.model.providers import provider_of
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
@@ -41,9 +42,9 @@ def no_source(view: ClusterView, name: str) -> Blocker | None:
 
 def supply(view: ClusterView, name: str) -> str:
     karpenter = view.karpenter
-    repository = {"aws": "aws/karpenter-provider-aws", "azure": "Azure/karpenter-provider-azure"}
+    repository = provider_of(karpenter.provider).repository or "the provider"
     tag = f"tag v{karpenter.version_text}" if karpenter.version else "the running release's tag"
     return (
-        f"Take pkg/apis/crds/{names.crd_file(name)} from {repository.get(karpenter.provider or '', 'the provider')} "
+        f"Take pkg/apis/crds/{names.crd_file(name)} from {repository} "
         f"at {tag}, and run `healer heal {name} --crd-file FILE`; or add a source under crds.sources in the policy."
     )

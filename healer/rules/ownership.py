@@ -3,12 +3,12 @@
 from healer.model import proof
 from healer.model.machines import Machine, MachineState, cloud_of
 from healer.model.objects import NodeClaim
+from healer.model.providers import cloud_of_class
 from healer.model.reasons import Blocker, Reason, unknown, unread
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 
-_CLOUDS = {"EC2NodeClass": "aws", "AKSNodeClass": "azure"}
 _NAME_THE_PLACES = "Name where Karpenter launches with --aws-regions or --azure-resource-groups."
 
 
@@ -18,7 +18,7 @@ def names_claim(machine: Machine, claim: NodeClaim) -> bool:
 
 def could_own(claim: NodeClaim, machine: Machine) -> bool:
     """An instance that never registered has no claim tag, so its pool is all there is to go by."""
-    if _CLOUDS.get(claim.node_class.kind, machine.id.cloud) != machine.id.cloud:
+    if cloud_of_class(claim.node_class.kind) not in (None, machine.id.cloud):
         return False
     return names_claim(machine, claim) or (machine.claim is None and machine.pool == claim.pool)
 
@@ -57,7 +57,7 @@ def unaccounted_machines(view: ClusterView) -> list[Machine]:
 
 def machine_could_exist(view: ClusterView, claim: NodeClaim) -> Blocker | None:
     """A launch can succeed without its providerID ever being written to the claim."""
-    cloud = _CLOUDS.get(claim.node_class.kind)
+    cloud = cloud_of_class(claim.node_class.kind)
     if not view.snapshot.has(Kind.NODES, Kind.CLAIMS):
         return unread("Not every Node and claim was read")
     if proof.is_young(view.by_key[f"claim/{claim.uid}"], view.now):

@@ -7,8 +7,9 @@ from healer.model import names
 from healer.model.crds import Crd, fingerprint
 from healer.model.findings import Action, Finding, Remedy, Step
 from healer.model.objects import Object
+from healer.model.providers import provider_of
 from healer.model.reasons import Blocker, Reason, unread
-from healer.model.releases import FIELD_ARRIVALS, FIRST_WITH_V1, parse_version, show_version
+from healer.model.releases import FIELD_ARRIVALS, parse_version, show_version
 from healer.model.snapshot import Snapshot
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
@@ -55,7 +56,7 @@ def skew_of(view: ClusterView, crd: Crd) -> list[str]:
         facts.append(f"Its chart is at {show_version(chart)}, but {controller}")
     if karpenter.provider and "v1beta1" in crd.versions and "v1" not in crd.versions:
         has_v1_by_now = crd.name in (names.POOL_CRD, names.CLAIM_CRD, names.EC2_CLASS_CRD)
-        first = FIRST_WITH_V1[karpenter.provider]
+        first = provider_of(karpenter.provider).first_with_v1
         if has_v1_by_now and karpenter.version >= first:
             facts.append(f"It is older than {show_version(first)} (it has no v1), but {controller}")
     facts += [

@@ -8,7 +8,7 @@ import time
 import structlog
 
 from healer.errors import ServiceError
-from healer.kube.lease import Lease
+from healer.execute.lease import Lease
 from healer.kube.watch import watch_nodes
 from healer.model.state import State
 from healer.plan.request import Request

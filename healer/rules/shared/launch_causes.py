@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from healer.model import names
 from healer.model.objects import NodePool
+from healer.model.providers import CLASS_CRDS
 from healer.model.releases import OVERLAY_LAUNCH
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, shorten
@@ -32,7 +33,7 @@ def missing_crd_cause(view: ClusterView) -> Cause | None:
 
 def node_class_cause(view: ClusterView, pool: NodePool) -> Cause | None:
     wanted = pool.node_class
-    known_kinds = [names.CRD_KINDS[crd] for crd in names.CLASS_CRDS.values() if crd in view.snapshot.crds]
+    known_kinds = [names.CRD_KINDS[crd] for crd in CLASS_CRDS if crd in view.snapshot.crds]
     name = f"{wanted.kind or 'node class'} {wanted.name}"
     found = next(
         (item for item in view.snapshot.classes if item.name == wanted.name and wanted.kind in ("", item.kind)), None
@@ -73,8 +74,8 @@ def failure_cause(view: ClusterView, pool: NodePool, reason: str, message: str) 
 
 def _overlay_cause(view: ClusterView, pool: NodePool, message: str) -> Cause | None:
     karpenter = view.karpenter
-    may_be_affected = karpenter.provider != "aws" and (
-        karpenter.version is None or OVERLAY_LAUNCH.affects("azure", karpenter.version)
+    may_be_affected = karpenter.provider in (None, OVERLAY_LAUNCH.provider) and (
+        karpenter.version is None or OVERLAY_LAUNCH.affects(OVERLAY_LAUNCH.provider, karpenter.version)
     )
     for overlay in sorted(view.snapshot.overlays, key=lambda overlay: overlay.name):
         applies = overlay.capacity and (not overlay.pools or pool.name in overlay.pools)

@@ -6,15 +6,15 @@ import msgspec
 import structlog
 
 from healer.errors import HealerError
-from healer.kube.state import StateStore
+from healer.execute.state_writer import StateWriter
 from healer.model.snapshot import Cluster
 from healer.model.state import Notice, State
 from healer.model.text import printable
-from healer.report.document import SCHEMA_VERSION
 from healer.state.history import with_outbox
 from healer.web.client import post_json
 
 _TIMEOUT = 5.0
+_SCHEMA_VERSION = 1
 log = structlog.get_logger()
 
 
@@ -24,11 +24,11 @@ def payload(cluster: Cluster, notices: Sequence[Notice]) -> bytes:
     text = "\n".join(map(printable, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     quiet = {"mrkdwn": False, "unfurl_links": False}
     return msgspec.json.encode(
-        {"text": text, **quiet, "schemaVersion": SCHEMA_VERSION, "cluster": cluster, "events": notices}
+        {"text": text, **quiet, "schemaVersion": _SCHEMA_VERSION, "cluster": cluster, "events": notices}
     )
 
 
-async def send_outbox(url: str, store: StateStore, cluster: Cluster) -> None:
+async def send_outbox(url: str, store: StateWriter, cluster: Cluster) -> None:
     """Taken out before they are sent, so that two processes never send the same; put back if that fails."""
     taken: list[Notice] = []
 

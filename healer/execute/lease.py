@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator
 from healer.errors import ConflictError, HealerError, NotFoundError, ServiceError
 from healer.kube import paths
 from healer.kube.api import Api, Json, as_json
+from healer.kube.leases import holder_of, read_lease
+from healer.kube.writing import WritingApi
 from healer.model import names
 
-ACTOR = "healer-actor"
-LEADER = "healer-leader"
 _DURATION = 15
 _TRUSTED_FOR = 10.0  # the rest of the duration lets a write in flight land before anyone takes over
 _RENEW_EVERY = 2.0
@@ -27,17 +27,9 @@ class LeaseLostError(HealerError):
     pass
 
 
-async def read_lease(api: Api, namespace: str, name: str) -> Json | None:
-    return await api.find(f"{paths.leases(namespace)}/{name}", as_json)
-
-
-def holder_of(lease: Json | None) -> str | None:
-    return (lease or {}).get("spec", {}).get("holderIdentity") or None
-
-
 class Lease:
     def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
-        self._api = api.urgent().writing()
+        self._api = WritingApi(api).urgent()
         self._namespace, self._name, self._identity = namespace, name, identity
         self._held: Json | None = None
         self._trusted_until = 0.0
@@ -54,7 +46,7 @@ class Lease:
     async def acquire(self, timeout: float = math.inf) -> None:
         deadline = time.monotonic() + timeout
         while True:
-            current = await read_lease(self._api, self._namespace, self._name)
+            current = await read_lease(self._api.reads, self._namespace, self._name)
             if self._is_free(current):
                 with contextlib.suppress(ConflictError):
                     await self._write(current, self._identity)
@@ -105,7 +97,7 @@ class Lease:
         try:
             await self._write(self._held, holder)
         except (ConflictError, NotFoundError):  # perhaps only the answer to our last write was lost
-            current = await read_lease(self._api, self._namespace, self._name)
+            current = await read_lease(self._api.reads, self._namespace, self._name)
             if holder_of(current) != self._identity:
                 return False
             await self._write(current, holder)
@@ -113,7 +105,7 @@ class Lease:
 
     async def _write(self, current: Json | None, holder: str) -> None:
         began = time.monotonic()
-        now = self._api.now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = self._api.reads.now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = dict(current.get("spec", {})) if current else {}
         if holder and holder != holder_of(current):
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

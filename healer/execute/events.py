@@ -4,7 +4,8 @@ import hashlib
 
 from healer.errors import ConflictError
 from healer.kube import paths
-from healer.kube.api import Api, as_json
+from healer.kube.api import as_json
+from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.crds import CRD
 from healer.model.durations import format_time
@@ -19,9 +20,9 @@ _API_VERSIONS = {
 }
 
 
-async def record_event(api: Api, about: Ref, reason: str, message: str, *, warning: bool) -> None:
+async def record_event(api: WritingApi, about: Ref, reason: str, message: str, *, warning: bool) -> None:
     digest = hashlib.sha256(f"{about} {about.uid} {reason}".encode()).hexdigest()[:20]
-    name, now = f"healer.{digest}", format_time(api.now)
+    name, now = f"healer.{digest}", format_time(api.reads.now)
     latest = {"message": shorten(message, 1000), "lastTimestamp": now}
     involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
     try:
@@ -40,5 +41,5 @@ async def record_event(api: Api, about: Ref, reason: str, message: str, *, warni
             },
         )
     except ConflictError:
-        if existing := await api.find(f"{paths.EVENTS}/{name}", as_json):
+        if existing := await api.reads.find(f"{paths.EVENTS}/{name}", as_json):
             await api.merge(f"{paths.EVENTS}/{name}", {"count": existing.get("count", 1) + 1, **latest})

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 
 from healer.errors import ConflictError, NotFoundError, ServiceError
 from healer.kube import paths
-from healer.kube.api import Api, Json
+from healer.kube.api import Json
 from healer.kube.reader import Reader
+from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.durations import format_time
 from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 
 
 class Writer:
-    def __init__(self, api: Api, reader: Reader) -> None:
+    def __init__(self, api: WritingApi, reader: Reader) -> None:
         self._api = api.while_fresh()
         self._patient = api  # for writes that are right however late they land
         self._reader = reader

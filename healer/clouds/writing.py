@@ -1,0 +1,52 @@
+"""Ending a machine: the one write to a cloud. Only `execute` may import this."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from healer.clouds.base import CloudError, Clouds
+from healer.errors import RefusedError
+from healer.model.machines import MachineId
+
+Check = Callable[[], None]
+
+
+async def _terminate_instance(connection: Any, machine: MachineId, before_attempt: Check, force: bool) -> None:
+    try:
+        # One ID a call: with several, EC2 can end some and still answer with an error.
+        await connection.call(machine.scope, "terminate_instances", before=before_attempt, InstanceIds=[machine.key])
+    except CloudError as error:
+        if error.code in ("OperationNotPermitted", "UnauthorizedOperation"):
+            raise RefusedError(f"EC2 refused to terminate {machine.name}: {error}") from None
+        raise
+
+
+async def _delete_vm(connection: Any, machine: MachineId, before_attempt: Check, force: bool) -> None:
+    if machine.scale_set:  # Karpenter never makes these
+        raise RefusedError(f"{machine.name} belongs to a scale set")
+    vms, group = connection.client(machine.scope).virtual_machines, machine.scope.split("/")[2]
+    try:
+        await connection.call(
+            "delete",
+            lambda: vms.begin_delete(group, machine.name, force_deletion=force or None, polling=False),
+            before_attempt,
+        )
+    except CloudError as error:
+        if error.status in (403, 409):
+            raise RefusedError(f"Azure refused to delete {machine.name}: {error}") from None
+        raise
+
+
+_BY_CLOUD: dict[str, Callable[[Any, MachineId, Check, bool], Awaitable[None]]] = {
+    "aws": _terminate_instance,
+    "azure": _delete_vm,
+}
+
+
+@dataclass(frozen=True)
+class CloudWriter:
+    clouds: Clouds
+
+    async def terminate(self, machine: MachineId, before_attempt: Check, *, force: bool) -> None:
+        """Asks, and does not wait. `force` skips Azure's graceful shutdown. Raises RefusedError."""
+        await _BY_CLOUD[machine.cloud](self.clouds[machine.scope].connection, machine, before_attempt, force)

@@ -1,0 +1,54 @@
+"""Requests that change something. Only `execute` may import this."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from healer.kube.api import CALLS_AT_ONCE, Api, Json
+from healer.retries import Freshness, retrying
+
+_MANAGER = {"fieldManager": "healer"}
+
+
+@dataclass(frozen=True)
+class WritingApi:
+    reads: Api
+    before_write: Callable[[], None] = lambda: None  # runs just before each attempt, and stops it by raising
+    goes_stale: bool = False
+
+    def while_fresh(self) -> "WritingApi":
+        """For writes that rest on reads of other objects: a late retry raises StaleError."""
+        return replace(self, goes_stale=True)
+
+    def urgent(self) -> "WritingApi":
+        """With a queue of its own, so that renewing a Lease never waits behind a mass clean-up."""
+        return replace(self, reads=replace(self.reads, slots=asyncio.Semaphore(CALLS_AT_ONCE)))
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        data, headers = msgspec.json.encode(body), {"Content-Type": content_type}
+
+        async def attempt() -> bytes:
+            async with self.reads.slots:
+                self.before_write()
+                return await self.reads.connection.send(method, path, params or {}, data, headers)
+
+        return await retrying(attempt, Freshness() if self.goes_stale else None)
+
+    async def merge(self, path: str, patch: Json) -> bytes:
+        return await self.request("PATCH", path, patch, params=_MANAGER, content_type="application/merge-patch+json")
+
+    async def create(self, path: str, body: Json) -> bytes:
+        return await self.request("POST", path, body, params=_MANAGER)
+
+    async def put(self, path: str, body: Json) -> bytes:
+        return await self.request("PUT", path, body, params=_MANAGER)
