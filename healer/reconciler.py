@@ -1,70 +1,60 @@
-"""One pass: observe, diagnose, plan, act, report. A dry run is the pass without `act`."""
+"""One pass: observe, diagnose, plan, act, report. A dry run is the pass without `act`, and a replay observes a file."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from healer.execute.executor import PlanExecutor
 from healer.model.snapshot import Snapshot
-from healer.model.state import Installation, State
-from healer.observe.observer import ExtraReads, Observer
-from healer.observe.refresh import Refresher
+from healer.model.state import State
 from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
+from healer.safety.view import view_of
 from healer.state.memory import with_unsaved
 from healer.tasks import unless_stopped
 from healer.telemetry.tracing import span
 
-_LARGEST_STORED_POLICY = 50_000
-
 
 @dataclass(frozen=True)
 class Reconciler:
-    observer: Observer
-    executor: PlanExecutor | None
-    installation: Installation | None = None  # what a healing pass records of itself
-    webhook: str | None = None
+    observe: Callable[[Policy], Awaitable[Snapshot]]
+    act: Callable[[Plan, asyncio.Event], Awaitable[PassResult]] | None = None
     time_limit: float = 480.0
 
+    @classmethod
+    def replaying(cls, snapshot: Snapshot) -> "Reconciler":
+        async def observe(policy: Policy) -> Snapshot:
+            return snapshot
+
+        return cls(observe)
+
     async def run_pass(
-        self, policy: Policy, request: Request, stop: asyncio.Event, unsaved: State | None = None
+        self,
+        policy: Policy,
+        request: Request | None = None,
+        stop: asyncio.Event | None = None,
+        unsaved: State | None = None,
     ) -> PassResult:
         """`stop` ends the pass after the step in hand; the time limit sets it too."""
+        stop = stop or asyncio.Event()
         timer = asyncio.get_running_loop().call_later(self.time_limit, stop.set)
         try:
-            plan = await unless_stopped(self.plan(policy, request, unsaved=unsaved), stop)
-            return await self.act(plan, stop)
+            with span("observe"):
+                snapshot = await unless_stopped(self._observe(policy, unsaved), stop)
+            with span("plan"):
+                plan = make_plan(view_of(snapshot, policy), policy, request)
+            if plan.request.review:
+                plan.request.review.check_cluster(snapshot)
+            if self.act is None:
+                return PassResult.of_dry_run(plan)
+            with span("act"):
+                return await self.act(plan, stop)
         finally:
             timer.cancel()
 
-    async def plan(
-        self, policy: Policy, request: Request, extra: ExtraReads | None = None, unsaved: State | None = None
-    ) -> Plan:
-        with span("observe"):
-            snapshot = await self.observer.observe(policy, extra)
-        with span("plan"):
-            return plan_for(replace(snapshot, state=with_unsaved(snapshot.state, unsaved)), policy, request)
-
-    async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
-        if plan.request.review:
-            plan.request.review.check_cluster(plan.view.snapshot)
-        if self.executor is None:
-            return PassResult.of_dry_run(plan)
-        with span("act"):
-            refresh = Refresher(self.observer, plan.view.snapshot, plan.policy)
-            result = await self.executor.act(plan, refresh, stop, self._installation(plan.policy))
-        if self.webhook and result.state.outbox:
-            await self.executor.notify(self.webhook, replace(plan.view.snapshot.cluster, name=plan.view.cluster_name))
-        return result
-
-    def _installation(self, policy: Policy) -> Installation | None:
-        stored = policy.as_stored()
-        fits = len(stored) <= _LARGEST_STORED_POLICY
-        return replace(self.installation, policy=stored if fits else None) if self.installation else None
-
-
-def plan_for(snapshot: Snapshot, policy: Policy, request: Request | None = None) -> Plan:
-    return make_plan(policy.view(snapshot), policy, request)
+    async def _observe(self, policy: Policy, unsaved: State | None) -> Snapshot:
+        snapshot = await self.observe(policy)
+        return replace(snapshot, state=with_unsaved(snapshot.state, unsaved))

@@ -1,13 +1,13 @@
 """The one retry policy of all adapters. The SDKs' own retries are off, so that they do not multiply."""
 
 import random
-import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
 from healer.errors import ServiceError, StaleError
+from healer.tasks import clock
 
 T = TypeVar("T")
 
@@ -21,10 +21,10 @@ class Freshness:
     """How long reads may be acted on. No precondition on a pod, claim or machine notices that its node recovered."""
 
     def __init__(self, lasts: float = _READS_STAY_FRESH) -> None:
-        self._ends = time.monotonic() + lasts
+        self._ends = clock() + lasts
 
     def check(self, delay: object) -> None:
-        if time.monotonic() > self._ends:
+        if clock() > self._ends:
             raise StaleError(f"The write was held up until healer's reads were too old to act on. {delay}")
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +12,11 @@ T = TypeVar("T")
 
 class StoppedError(HealerError):
     pass
+
+
+def clock() -> float:
+    """Seconds, by the event loop's own clock, which `asyncio.sleep` also follows."""
+    return asyncio.get_running_loop().time()
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -51,14 +55,14 @@ class SharedRead(Generic[T]):
         self._outcome: tuple[T] | HealerError | None = None
 
     async def get(self) -> T:
-        asked = time.monotonic()
+        asked = clock()
         async with self._reading:
             if self._outcome is None or asked - self._ended > self._lasts:
                 try:
                     self._outcome = (await self._read(),)
                 except HealerError as error:  # shared too, or each caller in turn would wait out a time-out
                     self._outcome = error
-                self._ended = time.monotonic()
+                self._ended = clock()
             if isinstance(self._outcome, HealerError):
                 raise self._outcome
             return self._outcome[0]

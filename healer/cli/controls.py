@@ -8,17 +8,20 @@ from healer.cli.printing import print_as
 from healer.cli.session import open_session
 from healer.errors import InputError
 from healer.execute.controls import lift_pause, set_pause
+from healer.kube.installed import read_installed
 from healer.model.durations import format_time, parse_duration
 from healer.model.state import Pause
 from healer.model.text import shorten
 from healer.report.screen import Screen
-from healer.report.status import Status, print_status, read_status
+from healer.report.status import Status, build_status, print_status
 
 
 def status(flags: Flags, context: str | None, output: Format) -> int:
     async def read() -> Status:
         async with open_session(Invocation.of(flags), context) as session:
-            return await read_status(session.reader, session.store, session.namespace, session.policy)
+            return build_status(
+                await read_installed(session.reader, session.namespace), session.namespace, session.policy
+            )
 
     found = asyncio.run(read())
     print_as(found, print_status, output)

@@ -11,19 +11,20 @@ from healer.cli.session import Session, open_session
 from healer.errors import ServiceError
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
-from healer.model import proof
+from healer.model.findings import Action
+from healer.model.hosts import live_nodes
 from healer.model.permissions import Permission
 from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.observe.crd_sources import helm_namespace
-from healer.plan.request import Request
 from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
+from healer.rules import RULES
+from healer.safety import proof
 from healer.tasks import all_of
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red"}
-_TERMINATING_RULES = ("not-ready-node", "unclaimed-node", "leaked-instance")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ async def _run_checks(invocation: Invocation, context: str | None, *, healing: b
             detail = f"{await server_version(api)} at {api.connection.host}, as {await session.person()}"
             checks.append(Check("API server", "ok", detail))
             with progress() as show:
-                view = (await session.reconciler(show).plan(session.policy, Request())).view
+                view = (await session.reconciler(show).run_pass(session.policy)).plan.view
             checks += await _permission_checks(session, view, healing=healing, looping=looping)
             checks += _cluster_checks(view)
             checks += [check async for check in _cloud_checks(session, view, healing=healing)]
@@ -76,6 +77,8 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
     needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
     needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
     needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(view)), "reporting")
+    optional = set(permissions.to_protect())
+    needs |= dict.fromkeys(optional, "protecting local volumes")
     answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)
     missing: dict[tuple[Permission, str], list[str]] = {}
     for (permission, purpose), allowed in zip(needs.items(), answers, strict=True):
@@ -84,7 +87,7 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
     return [
         Check(
             "Permission",
-            "failed",
+            "warning" if permission in optional else "failed",
             f"{purpose} needs to {permission}" + (f" ({join_names(filter(None, named))})" if any(named) else ""),
             f"Add to a {'Role' if permission.namespace else 'ClusterRole'}: "
             f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], verbs: [{permission.verb}]}}',
@@ -115,6 +118,9 @@ def _cluster_checks(view: ClusterView) -> Iterator[Check]:
         yield Check("Known fault", "warning", fault.hint, "Upgrade Karpenter.")
     if view.cluster_name:
         yield Check("Cluster name", "ok", view.cluster_name)
+    elif view.name_dispute:
+        detail = f"unknown, so no machine is ended. It is called {view.name_dispute}"
+        yield Check("Cluster name", "failed", detail, "Correct HEALER_CLUSTER_NAME, or whichever is wrong.")
     else:
         yield Check(
             "Cluster name", "warning", "unknown, so nothing is terminated or called leaked", "Set HEALER_CLUSTER_NAME."
@@ -123,7 +129,9 @@ def _cluster_checks(view: ClusterView) -> Iterator[Check]:
 
 async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -> AsyncIterator[Check]:
     errors = {source.name: source.error for source in view.sources}
-    terminates = healing and any(session.policy.by_rule[rule].heals for rule in _TERMINATING_RULES)
+    terminates = healing and any(
+        session.policy.by_rule[name].heals and Action.TERMINATE in rule.actions for name, rule in RULES.items()
+    )
     if not view.snapshot.views:
         yield Check(
             "Clouds",
@@ -138,7 +146,7 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
             yield Check(f"{scope} identity", "ok", await cloud.identity(scope))
             if error := errors.get(scope):
                 raise ServiceError(error)
-            live = [host for host in proof.live_nodes(hosts) if host.id and not host.id.scale_set]
+            live = [host for host in live_nodes(hosts) if host.id and not host.id.scale_set]
             yield Check(
                 scope, "ok", f"it shows {len(live) - len(proof.invisible(live))} of {pluralize(len(live), 'live node')}"
             )

@@ -9,7 +9,7 @@ from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import Printer, progress
 from healer.cli.running import stop_on_signal
-from healer.cli.session import Session, open_session
+from healer.cli.session import open_session
 from healer.errors import InputError
 from healer.model import names
 from healer.model.reasons import Reason
@@ -32,41 +32,41 @@ def heal(
         raise InputError(f"--crd-file goes with the name of one of Karpenter's CRDs: {', '.join(names.CRD_KINDS)}")
     extra = ExtraReads(focus=name, offers={name: offer_from_file(crd_file, name)} if crd_file else {})
 
-    async def look(request: Request | None, earlier: Plan | None, *, acts: bool) -> PassResult:
+    async def look() -> PassResult:
         async with open_session(invocation, context, writes=True) as session:
-            plan = await _plan(session, request or Request(name=name, asked_by=await session.person()), extra, earlier)
-            if not (acts and plan.planned):
-                return replace(PassResult.of_dry_run(plan), dry_run=not acts)
-            with progress() as show, stop_on_signal() as stop:
-                return await session.reconciler(show, acts=True).act(plan, stop)
+            request = Request(name=name, asked_by=await session.person())
+            with progress() as show:
+                reconciler = session.reconciler(show, extra)
+                result = await reconciler.run_pass(session.policy, request)
+                if any(each.blocker and each.blocker.reason is Reason.SEEN_ONCE for each in result.decisions):
+                    result = await reconciler.run_pass(session.policy, request, unsaved=result.state)
+                return result
 
-    result = asyncio.run(look(None, None, acts=confirmed))
+    async def act(shown: Plan) -> PassResult:
+        """The person may have taken their time, so this looks again, and does no more than they saw."""
+        request = replace(shown.request, review=Review.of(shown.view.snapshot, shown.planned))
+        async with open_session(invocation, context, writes=True) as session:
+            with progress() as show, stop_on_signal() as stop:
+                return await session.reconciler(show, extra, acts=True).run_pass(
+                    session.policy, request, stop, shown.state
+                )
+
+    result = asyncio.run(look())
     plan = result.plan
+    if len(plan.decisions) > 1:
+        choices = ", ".join(str(each.finding.object) for each in plan.decisions)
+        raise InputError(f"{name} could mean several findings. Name one of {choices}.")
     if not plan.decisions and result.is_complete:
         _check_name(plan, name)
         if printer.output is Format.TABLE:
             Screen().line(f"{name}: no rule finds fault with it, so nothing was done.")
             return 0
-    if not confirmed and plan.planned:
-        if not _person_agrees(plan):
-            print("Nothing was done.", file=sys.stderr)
-            return 0
-        # They may have taken their time, so look again, and do no more than they saw.
-        request = replace(plan.request, review=Review.of(plan.view.snapshot, plan.planned))
-        result = asyncio.run(look(request, plan, acts=True))
-    return printer.show([result])
-
-
-async def _plan(session: Session, request: Request, extra: ExtraReads, earlier: Plan | None) -> Plan:
-    with progress() as show:
-        reconciler = session.reconciler(show)
-        plan = await reconciler.plan(session.policy, request, extra, earlier.state if earlier else None)
-        if any(each.blocker and each.blocker.reason is Reason.SEEN_ONCE for each in plan.decisions):
-            plan = await reconciler.plan(session.policy, request, extra, plan.state)
-    if len(plan.decisions) > 1:
-        choices = ", ".join(str(each.finding.object) for each in plan.decisions)
-        raise InputError(f"{request.name} could mean several findings. Name one of {choices}.")
-    return plan
+    if not plan.planned:
+        return printer.show([replace(result, dry_run=not confirmed)])
+    if not confirmed and not _person_agrees(plan):
+        print("Nothing was done.", file=sys.stderr)
+        return 0
+    return printer.show([asyncio.run(act(plan))])
 
 
 def _check_name(plan: Plan, name: str) -> None:

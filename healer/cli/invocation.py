@@ -7,9 +7,9 @@ from healer.cli.options import Flags
 from healer.cli.settings import Settings, load_settings
 from healer.errors import InputError
 from healer.model.text import suggest
-from healer.policy.load import load_policy
-from healer.policy.rules import DEFAULTS
+from healer.policies import load_policy
 from healer.policy.schema import Policy
+from healer.rules import RULES
 from healer.telemetry.logs import configure_logs
 
 
@@ -29,6 +29,6 @@ class Invocation:
 def chosen_rules(given: Sequence[str]) -> frozenset[str]:
     rules = [rule.strip() for each in given for rule in each.split(",")]
     for rule in rules:
-        if rule not in DEFAULTS:
-            raise InputError(f"--rule: there is no rule {rule!r}.{suggest(rule, DEFAULTS)}")
+        if rule not in RULES:
+            raise InputError(f"--rule: there is no rule {rule!r}.{suggest(rule, RULES)}")
     return frozenset(rules)

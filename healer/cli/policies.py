@@ -12,7 +12,7 @@ import yaml
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags
 from healer.errors import InputError
-from healer.policy.load import load_policy
+from healer.policies import CurrentPolicy, default_policy, load_policy
 from healer.policy.schema import Policy
 
 
@@ -51,11 +51,13 @@ async def _installed_policy(invocation: Invocation, context: str | None) -> Poli
         if context or invocation.kubeconfig:
             raise
         structlog.get_logger().info("there is no cluster to ask, so this is the built-in policy")
-        return Policy()
+        return default_policy()
 
 
 def schema() -> int:
     print(
-        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Policy.model_json_schema()}, indent=2)
+        json.dumps(
+            {"$schema": "https://json-schema.org/draft/2020-12/schema", **CurrentPolicy.model_json_schema()}, indent=2
+        )
     )
     return 0

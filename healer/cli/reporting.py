@@ -12,10 +12,10 @@ from healer.cli.printing import Printer, print_as, progress
 from healer.errors import HealerError, InputError
 from healer.model.snapshot import Cluster
 from healer.model.text import pluralize
-from healer.plan.planner import Plan, make_plan
 from healer.plan.request import Request
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
+from healer.policies import default_policy
+from healer.reconciler import Reconciler
 from healer.report.screen import Screen
 from healer.report.table import print_trouble
 from healer.tasks import all_of
@@ -34,8 +34,8 @@ def saved_paths(saved: list[str] | None, more: list[str] | None, *, is_live: boo
 def demo(flags: Flags, printer: Printer) -> int:
     from healer.offline.demo import demo_snapshot
 
-    policy = Invocation.of(flags).policy or Policy()
-    return printer.show([PassResult.of_dry_run(make_plan(policy.view(demo_snapshot()), policy))])
+    policy = Invocation.of(flags).policy or default_policy()
+    return printer.show([asyncio.run(Reconciler.replaying(demo_snapshot()).run_pass(policy))])
 
 
 def report(
@@ -49,13 +49,13 @@ def report(
     invocation, request = Invocation.of(flags), Request(rules=chosen_rules(rules))
     is_fleet = everywhere or len(contexts) > 1
     if paths:
-        plans = [_replay(invocation, paths, request)]
+        results = [_replay(invocation, paths, request)]
     elif is_fleet:
-        plans = asyncio.run(_observe_fleet(invocation, _fleet_contexts(invocation, contexts, everywhere), request))
+        results = asyncio.run(_observe_fleet(invocation, _fleet_contexts(invocation, contexts, everywhere), request))
     else:
         with progress() as show:
-            plans = [asyncio.run(_observe(invocation, contexts[0] if contexts else None, request, show))]
-    return printer.show([PassResult.of_dry_run(plan) for plan in plans], fleet=is_fleet)
+            results = [asyncio.run(_observe(invocation, contexts[0] if contexts else None, request, show))]
+    return printer.show(results, fleet=is_fleet)
 
 
 def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
@@ -64,12 +64,12 @@ def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], 
 
     invocation = Invocation.of(flags)
     with progress() as show:
-        plan = (
+        result = (
             _replay(invocation, paths, Request())
             if paths
             else asyncio.run(_observe(invocation, context, Request(), show, focus=name))
         )
-    explanation = build_explanation(plan, name)
+    explanation = build_explanation(result.plan, name)
     print_as(explanation, print_explanation, output)
     return 0 if explanation.complete else 1
 
@@ -79,24 +79,24 @@ def snapshot(flags: Flags, context: str | None, file: Path) -> int:
 
     invocation = Invocation.of(flags)
     with progress() as show:
-        plan = asyncio.run(_observe(invocation, context, Request(), show, any_policy=True))
-    seen, result, screen = plan.view.snapshot, PassResult.of_dry_run(plan), Screen()
+        result = asyncio.run(_observe(invocation, context, Request(), show, any_policy=True))
+    seen, screen = result.plan.view.snapshot, Screen()
     print_trouble(screen, result.sources, ())
     if not result.is_complete and not (seen.nodes or seen.claims or seen.crds):
         screen.line(f"Nothing could be read, so {file} was not written.")
         return 1
-    save_snapshot(file, seen, plan.policy)
+    save_snapshot(file, seen, result.plan.policy)
     screen.line(f"Saved {pluralize(len(seen.nodes), 'node')} and {pluralize(len(seen.claims), 'claim')} in {file}.")
     return 0 if result.is_complete else 1
 
 
-def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> Plan:
+def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> PassResult:
     from healer.offline.load import load_saved
 
     saved = load_saved(paths)
-    policy, seen = invocation.policy or saved.policy or Policy(), saved.snapshot
+    policy, seen = invocation.policy or saved.policy or default_policy(), saved.snapshot
     cluster = replace(seen.cluster, name=invocation.settings.cluster_name or seen.cluster.name)
-    return make_plan(policy.view(replace(seen, cluster=cluster)), policy, request)
+    return asyncio.run(Reconciler.replaying(replace(seen, cluster=cluster)).run_pass(policy, request))
 
 
 async def _observe(
@@ -108,25 +108,23 @@ async def _observe(
     focus: str | None = None,
     any_policy: bool = False,
     in_fleet: bool = False,
-) -> Plan:
+) -> PassResult:
     from healer.cli.session import UnreachableError, open_session
     from healer.observe.observer import ExtraReads
 
     try:
         async with open_session(invocation, context, in_fleet=in_fleet) as session:
-            return await session.reconciler(show).plan(session.policy, request, ExtraReads(focus, any_policy))
+            return await session.reconciler(show, ExtraReads(focus, any_policy)).run_pass(session.policy, request)
     except UnreachableError as error:
-        return plan_of_failure(invocation, error.context, error)
+        return await pass_of_failure(invocation, error.context, error)
 
 
-def plan_of_failure(invocation: Invocation, context: str | None, error: HealerError) -> Plan:
+async def pass_of_failure(invocation: Invocation, context: str | None, error: HealerError) -> PassResult:
     """So that a cluster that cannot be reached still gets its report."""
     from healer.observe.observer import unreachable
 
-    policy = invocation.policy or Policy()
-    return make_plan(
-        policy.view(unreachable(Cluster(invocation.settings.cluster_name, context=context), str(error))), policy
-    )
+    nothing = unreachable(Cluster(invocation.settings.cluster_name, context=context), str(error))
+    return await Reconciler.replaying(nothing).run_pass(invocation.policy or default_policy())
 
 
 def _fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: bool) -> list[str]:
@@ -144,17 +142,17 @@ def _fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere:
     return chosen
 
 
-async def _observe_fleet(invocation: Invocation, contexts: list[str], request: Request) -> list[Plan]:
+async def _observe_fleet(invocation: Invocation, contexts: list[str], request: Request) -> list[PassResult]:
     slots, finished = asyncio.Semaphore(_CLUSTERS_AT_ONCE), 0
 
-    async def observe(context: str) -> Plan:
+    async def observe(context: str) -> PassResult:
         nonlocal finished
         async with slots:
             show(f"Reading clusters: {finished} of {len(contexts)} done")
             try:
                 return await _observe(invocation, context, request, lambda _: None, in_fleet=True)
             except HealerError as error:
-                return plan_of_failure(invocation, context, error)
+                return await pass_of_failure(invocation, context, error)
             finally:
                 finished += 1
 

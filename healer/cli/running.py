@@ -15,7 +15,7 @@ from healer import __version__
 from healer.cli.invocation import Invocation, chosen_rules
 from healer.cli.options import Flags
 from healer.cli.printing import Printer, progress
-from healer.cli.reporting import plan_of_failure
+from healer.cli.reporting import pass_of_failure
 from healer.cli.session import Session, UnreachableError, open_session
 from healer.execute.lease import Lease
 from healer.kube.leases import LEADER
@@ -63,7 +63,7 @@ def once(
                     reconciler = session.reconciler(show, acts=not dry_run, installs=True)
                     return await reconciler.run_pass(session.policy, request, stop)
         except UnreachableError as error:
-            return replace(PassResult.of_dry_run(plan_of_failure(invocation, error.context, error)), dry_run=dry_run)
+            return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
 
     if not any(name.startswith("OTEL_") for name in os.environ):
         return printer.show([asyncio.run(one_pass())])
@@ -103,6 +103,7 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
             session = await unless_stopped(connect(stack), stop)
             log.info("started", version=__version__, namespace=session.namespace, dry_run=dry_run)
             await Loop(
+                session.reader.api,
                 session.reconciler(lambda _: None, acts=not dry_run, installs=True),
                 request,
                 PolicyFile(settings.policy, session.policy),

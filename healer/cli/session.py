@@ -26,8 +26,9 @@ from healer.kube.state import StateStore, find_installations
 from healer.model.snapshot import Cluster
 from healer.model.state import Installation, Standing
 from healer.model.text import join_names
-from healer.observe.observer import Observer, ObserverConfig
-from healer.policy.load import parse_policy
+from healer.observe.observer import ExtraReads, Observer, ObserverConfig
+from healer.observe.refresh import Refresher
+from healer.policies import default_policy, parse_policy
 from healer.policy.schema import Policy
 from healer.reconciler import Reconciler
 
@@ -56,7 +57,14 @@ class Session:
     def store(self) -> StateStore:
         return StateStore(self.reader.api, self.namespace)
 
-    def reconciler(self, progress: Callable[[str], None], *, acts: bool = False, installs: bool = False) -> Reconciler:
+    def reconciler(
+        self,
+        progress: Callable[[str], None],
+        extra: ExtraReads | None = None,
+        *,
+        acts: bool = False,
+        installs: bool = False,
+    ) -> Reconciler:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
         settings, api = self.settings, self.reader.api
         limit = settings.pass_timeout.total_seconds()
@@ -77,8 +85,17 @@ class Session:
             aws_account_id=settings.aws_account_id,
             notifies=webhook is not None,
         )
-        executor = PlanExecutor(self.reader, self.clouds, self.namespace, self.identity, webhook is not None, progress)
-        return Reconciler(observer, executor if acts else None, installation if installs else None, webhook, limit)
+        executor = PlanExecutor(
+            self.reader,
+            self.clouds,
+            self.namespace,
+            self.identity,
+            webhook,
+            installation if installs else None,
+            lambda plan: Refresher(observer, plan.view, plan.policy),
+            progress,
+        )
+        return Reconciler(lambda policy: observer.observe(policy, extra), executor.act if acts else None, limit)
 
     async def person(self) -> str:
         with contextlib.suppress(ServiceError):  # before Kubernetes 1.28
@@ -152,7 +169,7 @@ async def _shared_installation(api: Api, namespace: str, standing: Standing, *, 
 
 def _policy_of(installation: Installation | None, namespace: str) -> Policy:
     if installation is None:
-        return Policy()
+        return default_policy()
     if installation.policy is None:
         raise InputError(f"The policy of the installation in {namespace} is too large to share. Pass it with --policy.")
     return parse_policy(installation.policy.encode(), f"the policy of the installation in {namespace}")

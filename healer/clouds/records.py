@@ -132,6 +132,7 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
         detail="deleting" if is_deleting else power or "existing",
         ending=is_deleting,
         launched=parse_time(str(properties.get("timeCreated"))),
+        data_disks=len((properties.get("storageProfile") or {}).get("dataDisks") or ()),
         restarted=None if power in _AZURE_STOPPED else operated,
         stopped=operated if power == "deallocated" else None,
         zone=f"{vm.get('location')}-{zones[0]}" if zones else None,

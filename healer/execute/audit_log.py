@@ -32,7 +32,7 @@ class AuditLog:
         if not failed and step.action in READ_ONLY_ACTIONS:
             return
         about = finding.object if step.target.kind == "Instance" else step.target
-        reason = f"Healer{step.action.title().replace('-', '')}{'Failed' if failed else ''}"
+        reason = f"Healer{str(step.action).title().replace('-', '')}{'Failed' if failed else ''}"
         asked = f" (asked for by {self._asked_by})" if self._asked_by else ""
         message = f"{finding.rule}{asked}: {step.action}: {step.detail}. {'. '.join(finding.evidence)}"
         try:

@@ -17,7 +17,7 @@ from healer.model.crds import OLD_CLAIM_VERSION
 from healer.model.findings import Step
 from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
-from healer.rules.unreadable_crd import repair_hold
+from healer.safety.crds import karpenter_may_run
 from healer.tasks import all_of
 
 _CLAIMS_BETWEEN_CHECKS = 25
@@ -86,12 +86,16 @@ def _conversion(claim: Json, repair: Repair) -> Json:
 
 async def _check_karpenter_is_stopped(clients: Clients, repair: Repair) -> None:
     controllers = (await clients.reader.controllers(repair.policy.karpenter.selector)).whole()
-    if blocker := repair_hold(tuple([await clients.reader.with_pods_counted(each) for each in controllers])):
+    if blocker := karpenter_may_run(tuple([await clients.reader.with_pods_counted(each) for each in controllers])):
         raise StopRepair.blocked(blocker)
 
 
-async def withdraw_old_version(clients: Clients) -> bool:
-    """Also for when Karpenter starts too early: a list that fails keeps it from taking machines for leaks."""
+async def withdraw_early(clients: Clients, repair: Repair, step: Step) -> str | None:
+    """A list that fails keeps a Karpenter that starts too early from taking machines for leaks."""
+    return "withdrawn early, because Karpenter is starting" if await _withdraw_old_version(clients) else None
+
+
+async def _withdraw_old_version(clients: Clients) -> bool:
     manifest = await clients.reader.crd_manifest(names.CLAIM_CRD)
     if manifest is None or names.REPAIRING not in manifest["metadata"].get("annotations", {}):
         return False
@@ -113,7 +117,7 @@ async def drop_old_version(clients: Clients, repair: Repair, step: Step) -> str:
     claims = await clients.reader.manifests(names.CLAIM_CRD, "v1")
     if left := [claim["metadata"]["name"] for claim in claims if not (class_ref_of(claim) or {}).get("group")]:
         raise ServiceError(f"These claims are not converted yet: {join_names(left)}")
-    await withdraw_old_version(clients)
+    await _withdraw_old_version(clients)
     await wait_for(is_withdrawn, SERVED_WITHIN)
     await wait_until_it_works(lambda: clients.reader.manifests(names.CLAIM_CRD, "v1"), SERVED_WITHIN)
 

@@ -14,7 +14,7 @@ async def set_pause(api: Api, namespace: str, pause: Pause) -> None:
 
 async def lift_pause(api: Api, namespace: str, *, forget_controller: bool) -> None:
     def lift(state: State) -> State:
-        state = replace(state, pause=None, failed_replacements={})
-        return replace(state, controller=None) if forget_controller else state
+        state = replace(state, pause=None, failed_replacements={}, shifted_zones={})
+        return state.with_controllers([]) if forget_controller else state
 
     await StateWriter(WritingApi(api), namespace).update(lift)

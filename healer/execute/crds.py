@@ -10,7 +10,7 @@ from healer.model import names
 from healer.model.crds import Offer, fingerprint
 from healer.model.findings import Step
 from healer.model.text import pluralize
-from healer.rules.stale_crd import needs_conversion
+from healer.safety.crds import needs_conversion
 from healer.tasks import all_of
 
 SERVED_WITHIN = 30.0
@@ -82,8 +82,8 @@ async def manifest_of(clients: Clients, repair: Repair) -> Json:
 async def rewrite_objects(clients: Clients, repair: Repair, step: Step) -> str:
     crd = repair.view.snapshot.crds[step.target.name]
     items = await clients.reader.manifests(crd.name, crd.storage)
-    if unconverted := manifests.unconverted(await manifest_of(clients, repair), items):
-        raise StopRepair.blocked(needs_conversion(unconverted))
+    if blocker := needs_conversion(manifests.unconverted(await manifest_of(clients, repair), items)):
+        raise StopRepair.blocked(blocker)
     await rewrite(clients, crd.name, crd.storage, items)
     repair.rewritten_as = crd.storage
     return f"rewrote {pluralize(len(items), 'object')} as {crd.storage}"

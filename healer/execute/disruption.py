@@ -1,13 +1,17 @@
 """The ordinary steps: cordon, evict, delete, terminate. The gate has just read their objects afresh."""
 
-from healer.execute.repair import Clients, Repair, StopRepair, wait_for
+import contextlib
+
+from healer.errors import HealerError, RefusedError, ServiceError
+from healer.execute.repair import Clients, Reads, Repair, StopRepair, Take
 from healer.model import names
 from healer.model.durations import format_time
 from healer.model.findings import Outcome, Step
-from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
+from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize, shorten
 from healer.retries import Freshness
+from healer.state.budget import with_change
 from healer.tasks import all_of
 
 
@@ -49,34 +53,45 @@ async def delete_claim(clients: Clients, repair: Repair, step: Step) -> str:
 
 
 async def terminate(clients: Clients, repair: Repair, step: Step) -> str:
-    machine = repair.host.id
-    assert machine is not None
+    machine, record = repair.host.id, repair.host.machine
+    assert machine is not None and record is not None
     freshness = Freshness()
 
     def check_still_admitted() -> None:
         clients.check_lease()
         freshness.check(f"The cloud keeps delaying the termination of {machine.name}")
 
-    await clients.cloud_writer.terminate(machine, check_still_admitted, force=True)
+    # Forcing skips the shutdown that leaves disks fit to be used again.
+    may_hold_volumes = repair.host.volumes or record.data_disks or not repair.view.snapshot.has(Kind.ATTACHMENTS)
+    is_second_try = bool(repair.charge and repair.charge.refused_at and not repair.charge.refusal)
+    await clients.cloud.terminate(machine, check_still_admitted, force=is_second_try or not may_hold_volumes)
+    await _note(clients, repair, refused_at=clients.reader.api.now, refusal=None)
     return "the cloud is terminating it"
 
 
-async def delete_attachment(clients: Clients, repair: Repair, step: Step) -> str | None:
-    attachment = await _attachment(clients, repair)
-    if attachment is None:
-        return None
-    await clients.writer.delete(attachment)
-    repair.volumes_released = 1
-    return "deleted, for the CSI driver to detach"
+def giving_way_if_refused(take: Take) -> Take:
+    """A machine whose repair is refused must not keep its neighbours waiting."""
+
+    async def guarded(clients: Clients, repair: Repair, step: Step) -> str | None:
+        try:
+            return await take(clients, repair, step)
+        except RefusedError as error:
+            refusal = shorten(str(error), 200)
+            await _note(clients, repair, set_aside=True, refused_at=clients.reader.api.now, refusal=refusal)
+            raise
+        except ServiceError as error:
+            if error.status in (400, 403, 422):
+                await _note(clients, repair, set_aside=True)
+            raise
+
+    return guarded
 
 
-async def check_detached(clients: Clients, repair: Repair) -> None:
-    async def is_gone() -> bool:
-        return await _attachment(clients, repair) is None
-
-    if not await wait_for(is_gone, 1.0):
-        raise StopRepair(Outcome.STARTED, note="The CSI driver is to detach the volume")
+async def _note(clients: Clients, repair: Repair, **changes: object) -> None:
+    now = clients.reader.api.now
+    with contextlib.suppress(HealerError):  # then the next pass merely asks again
+        await clients.state.update(lambda state: with_change(state, repair.finding, repair.host, now, **changes))
 
 
-async def _attachment(clients: Clients, repair: Repair) -> VolumeAttachment | None:
-    return next((each for each in await clients.attachments.get() if each.ref == repair.finding.object), None)
+async def leave_to_later_passes(reads: Reads, repair: Repair, step: Step) -> None:
+    raise StopRepair(Outcome.STARTED, note=repair.note)

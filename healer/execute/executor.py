@@ -1,8 +1,10 @@
-"""Acting on a plan: take the Lease, run the repairs side by side, keep the books."""
+"""Acting on a plan: take the Lease, run the repairs side by side, record what was done."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from healer.clouds.base import Clouds
 from healer.clouds.writing import CloudWriter
@@ -23,13 +25,14 @@ from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
-from healer.model.snapshot import Cluster
 from healer.model.state import Installation
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
+from healer.policy.schema import Policy
 from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
+_LARGEST_STORED_POLICY = 50_000
 
 
 @dataclass(frozen=True)
@@ -38,18 +41,30 @@ class PlanExecutor:
     clouds: Clouds
     namespace: str
     identity: str
-    notifies: bool
+    webhook: str | None
+    installation: Installation | None  # what a healing pass records of itself
+    refresh: Callable[[Plan], Refresh]
     progress: Callable[[str], None]
 
-    async def act(
-        self, plan: Plan, refresh: Refresh, stop: asyncio.Event, installation: Installation | None
-    ) -> PassResult:
+    async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
+        result = await self._carry_out(plan, stop, self._installation(plan.policy))
+        if self.webhook and result.state.outbox:
+            cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
+            await send_outbox(self.webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)
+        return result
+
+    def _installation(self, policy: Policy) -> Installation | None:
+        stored = policy.as_stored()
+        fits = len(stored) <= _LARGEST_STORED_POLICY
+        return structs.replace(self.installation, policy=stored if fits else None) if self.installation else None
+
+    async def _carry_out(self, plan: Plan, stop: asyncio.Event, installation: Installation | None) -> PassResult:
         api = WritingApi(self.reader.api)
         decisions, lease = plan.decisions, Lease(self.reader.api, self.namespace, ACTOR, self.identity)
         if not plan.planned:
             recorder = StateRecorder(plan, StateWriter(api, self.namespace))
             await recorder.note_observations(installation)
-            await recorder.note_outcomes(decisions, notifies=self.notifies)
+            await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
         elif blocker := await self._acquire(lease, stop):
             blocked = (replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in plan.planned)
             decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in decisions)
@@ -60,17 +75,14 @@ class PlanExecutor:
             recorder = StateRecorder(plan, store)
             async with lease.kept():
                 await recorder.note_observations(installation)
-                gate = Gate(plan, self._clients(plan, lease, stop), store, refresh)
+                gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
                 decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asked_by))
-                await recorder.note_outcomes(decisions, notifies=self.notifies)
+                await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)
         if installation and not stop.is_set():
             await recorder.back_up_crds(self.reader, BackupWriter(WritingApi(self.reader.api), self.namespace))
         return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
-
-    async def notify(self, webhook: str, cluster: Cluster) -> None:
-        await send_outbox(webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)
 
     async def _acquire(self, lease: Lease, stop: asyncio.Event) -> Blocker | None:
         self.progress("Taking the actor Lease")
@@ -82,7 +94,7 @@ class PlanExecutor:
             return Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
         return None
 
-    def _clients(self, plan: Plan, lease: Lease, stop: asyncio.Event) -> Clients:
+    def _clients(self, plan: Plan, lease: Lease, store: StateWriter, stop: asyncio.Event) -> Clients:
         api = WritingApi(self.reader.api, lease.check)
         objects = {decision.finding.object.name for decision in plan.planned}
 
@@ -90,16 +102,8 @@ class PlanExecutor:
             return (await self.reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
 
         writer, backups = Writer(api, self.reader), BackupWriter(api, self.namespace)
-        return Clients(
-            self.reader,
-            writer,
-            backups,
-            self.clouds,
-            CloudWriter(self.clouds),
-            lease.check,
-            SharedRead(attachments, 0.5),
-            stop,
-        )
+        cloud = CloudWriter(self.clouds)
+        return Clients(self.reader, SharedRead(attachments, 0.5), stop, writer, cloud, store, backups, lease.check)
 
     async def _run_all(self, plan: Plan, gate: Gate, audit_log: AuditLog) -> tuple[Decision, ...]:
         total, finished = len(plan.planned), 0

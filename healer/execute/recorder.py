@@ -16,8 +16,8 @@ from healer.model.findings import Decision
 from healer.model.snapshot import Kind, Source
 from healer.model.state import Installation, State
 from healer.plan.planner import Plan
-from healer.rules.crd_holds import standing_back
 from healer.rules.stale_crd import skew_of
+from healer.safety.controller import uninstall_under_way
 from healer.state.history import with_history, with_notices
 from healer.state.memory import remember
 
@@ -58,7 +58,7 @@ class StateRecorder:
 
     async def back_up_crds(self, reader: Reader, backups: BackupWriter) -> None:
         view = self._plan.view
-        if not self._plan.policy.crds.uses("backup") or not view.karpenter.installed or standing_back(view):
+        if not self._plan.policy.crds.uses("backup") or not view.karpenter.installed or uninstall_under_way(view):
             return
         try:
             for name, crd in view.snapshot.crds.items():

@@ -1,23 +1,24 @@
 """The repair of one finding, as its steps see it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from healer.clouds.base import Clouds
 from healer.clouds.writing import CloudWriter
 from healer.errors import ServiceError
 from healer.execute.backup_writer import BackupWriter
+from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.reader import Reader
 from healer.model.findings import Finding, Outcome, Step
 from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import Node, Pod, VolumeAttachment
 from healer.model.reasons import Blocker, Reason
+from healer.model.state import Disruption
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
-from healer.tasks import SharedRead
+from healer.tasks import SharedRead, clock
 
 
 class StopRepair(Exception):
@@ -38,31 +39,42 @@ class StopRepair(Exception):
 
 
 @dataclass(frozen=True)
-class Clients:
-    """What the gate hands to a step that it lets through."""
+class Reads:
+    """All that a step has before the gate."""
 
     reader: Reader
-    writer: Writer
-    backups: BackupWriter
-    clouds: Clouds
-    cloud_writer: CloudWriter
-    check_lease: Callable[[], None]
     attachments: SharedRead[list[VolumeAttachment]]
     stop: asyncio.Event
 
 
+@dataclass(frozen=True)
+class Clients(Reads):
+    """What the gate hands to a step that it lets through."""
+
+    writer: Writer
+    cloud: CloudWriter
+    state: StateWriter
+    backups: BackupWriter
+    check_lease: Callable[[], None]
+
+
 @dataclass
 class Repair:
+    planned: Finding
     finding: Finding  # the gate keeps it fresh
     view: ClusterView  # and this too, for a CRD
     policy: Policy
+    was_admitted: bool = False
+    answer: Machine | None = None  # the cloud's, from just before a clean-up
+    charge: Disruption | None = None
     note: str | None = None
     pods_released: int = 0
     volumes_released: int = 0
+    pods_listed: list[Pod] = field(default_factory=list)
     pods_seen: dict[str, Pod] = field(default_factory=dict)  # by uid, over every attempt at the step
     volumes_seen: frozenset[str] = frozenset()
+    volumes_held: list[str] = field(default_factory=list)
     grace_ends: float | None = None  # Karpenter's time to finish by itself
-    undone: Step | None = None
     rewritten_as: str | None = None
 
     @property
@@ -76,13 +88,13 @@ class Repair:
 
 
 # A step gives a few words on what it did, or None where there was nothing left to do.
-Handler = Callable[[Clients, Repair, Step], Awaitable[str | None]]
+Take = Callable[[Clients, Repair, Step], Awaitable[str | None]]
 
 
 async def wait_for(is_done: Callable[[], Awaitable[bool]], seconds: float, stop: asyncio.Event | None = None) -> bool:
-    deadline, pause = time.monotonic() + seconds, 0.1
+    deadline, pause = clock() + seconds, 0.1
     while not await is_done():
-        left = deadline - time.monotonic()
+        left = deadline - clock()
         if left <= 0 or (stop and stop.is_set()):
             return False
         await asyncio.sleep(min(pause, left))

@@ -3,6 +3,7 @@
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+VOLUMES = "/api/v1/persistentvolumes"
 BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 DEPLOYMENTS = "/apis/apps/v1/deployments"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

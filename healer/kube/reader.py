@@ -1,6 +1,6 @@
 """Everything that healer reads from a cluster, as records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import datetime
 from typing import TypeVar
 
@@ -11,7 +11,16 @@ from healer.kube import paths, records
 from healer.kube.api import Api, Decode, Json, Listing, as_json
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
-from healer.model.objects import Controller, DisruptionBudget, Event, Node, NodeClaim, Pod, VolumeAttachment
+from healer.model.objects import (
+    Controller,
+    DisruptionBudget,
+    Event,
+    Node,
+    NodeClaim,
+    PersistentVolume,
+    Pod,
+    VolumeAttachment,
+)
 
 T = TypeVar("T")
 
@@ -91,11 +100,23 @@ class Reader:
     async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
         return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)
 
+    async def local_volumes(self) -> Listing[PersistentVolume]:
+        return await self.api.list(paths.VOLUMES, records.volume, lambda volume: volume.is_bound_locally)
+
     async def budgets(self) -> Listing[DisruptionBudget]:
         return await self.api.list(paths.BUDGETS, records.budget, lambda budget: budget.allowed <= 0)
 
     async def warnings(self) -> Listing[Event]:
         return await self.api.list(paths.EVENTS, records.event, is_about_launching, fieldSelector="type=Warning")
+
+    async def events_for(self, reason: str) -> Listing[Event]:
+        return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"reason={reason}")
+
+    async def node_events(self, reasons: Container[str]) -> Listing[Event]:
+        selector = "involvedObject.kind=Node"
+        return await self.api.list(
+            paths.EVENTS, records.event, lambda each: each.reason in reasons, fieldSelector=selector
+        )
 
     async def events_about(self, name: str) -> Listing[Event]:
         return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"involvedObject.name={name}")
@@ -114,4 +135,4 @@ class Reader:
 
 
 def is_about_launching(event: Event) -> bool:
-    return event.about.kind in ("NodeClaim", "NodePool")
+    return event.about.kind in ("NodeClaim", "NodePool") or event.reason == names.SHIFT_BEGAN

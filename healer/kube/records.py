@@ -110,6 +110,10 @@ def pool(data: Data) -> objects.NodePool:
         **_custom(raw.metadata, raw.status),
         node_class=_class_ref(raw.spec.template.spec.node_class_ref),
         is_static=raw.spec.replicas is not None,
+        budgets=tuple(
+            objects.PoolBudget(str(each.nodes), each.reasons, each.schedule, each.duration)
+            for each in raw.spec.disruption.budgets or ()
+        ),
     )
 
 
@@ -156,6 +160,22 @@ def attachment(data: Data) -> objects.VolumeAttachment:
     )
 
 
+def volume(data: Data) -> objects.PersistentVolume:
+    """Each driver of local volumes has its own topology key, so they are told by what their affinity names."""
+    raw = decode(data, type=wire.PersistentVolume)
+    claim = raw.spec.claim_ref if raw.status.phase not in ("Released", "Failed") else None
+    places = [
+        value
+        for term in raw.spec.node_affinity.required.node_selector_terms or ()
+        for each in (*(term.match_expressions or ()), *(term.match_fields or ()))
+        if each.operator == "In" and not each.key.endswith(("zone", "zone-id", "region"))
+        for value in each.values or ()
+    ]
+    return objects.PersistentVolume(
+        raw.metadata.name, f"{claim.namespace}/{claim.name}" if claim else "", tuple(places)
+    )
+
+
 def budget(data: Data) -> objects.DisruptionBudget:
     raw = decode(data, type=wire.DisruptionBudget)
     selector = None if raw.spec.selector is None else _selector(raw.spec.selector)
@@ -193,9 +213,10 @@ def controller(data: Data) -> objects.Controller:
         (each for each in containers if each.name == "controller" or "/controller" in each.image), containers[0]
     )
     return objects.Controller(
-        **_common(raw.metadata),
+        **_common(raw.metadata, raw.status),
         namespace=raw.metadata.namespace,
         image=main.image,
+        ready=raw.status.ready_replicas if raw.status else None,
         replicas=raw.spec.replicas,
         selector=_selector(raw.spec.selector),
         settings={each.name: each.value for each in main.env or () if each.name in _CONTROLLER_SETTINGS and each.value},

@@ -107,7 +107,19 @@ class PoolTemplate(Wire, frozen=True):
     spec: ClaimSpec = ClaimSpec()
 
 
+class PoolBudget(Wire, frozen=True):
+    nodes: str | int = "10%"
+    reasons: tuple[str, ...] | None = None
+    schedule: str | None = None
+    duration: str | None = None
+
+
+class PoolDisruption(Wire, frozen=True):
+    budgets: tuple[PoolBudget, ...] | None = None
+
+
 class PoolSpec(Wire, frozen=True):
+    disruption: PoolDisruption = PoolDisruption()
     template: PoolTemplate = PoolTemplate()
     replicas: int | None = None
 
@@ -185,6 +197,39 @@ class VolumeAttachment(Wire, frozen=True):
     status: AttachmentStatus = AttachmentStatus()
 
 
+class NodeTerm(Wire, frozen=True):
+    match_expressions: tuple[Requirement, ...] | None = None
+    match_fields: tuple[Requirement, ...] | None = None
+
+
+class NodeTerms(Wire, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] | None = None
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: NodeTerms = NodeTerms()
+
+
+class ClaimRef(Wire, frozen=True):
+    namespace: str = ""
+    name: str = ""
+
+
+class VolumeSpec(Wire, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    claim_ref: ClaimRef | None = None
+
+
+class VolumeStatus(Wire, frozen=True):
+    phase: str = "Bound"
+
+
+class PersistentVolume(Wire, frozen=True):
+    metadata: Named
+    spec: VolumeSpec = VolumeSpec()
+    status: VolumeStatus = VolumeStatus()
+
+
 class Selector(Wire, frozen=True):
     match_labels: dict[str, str] | None = None
     match_expressions: tuple[Requirement, ...] | None = None
@@ -253,9 +298,14 @@ class DeploymentSpec(Wire, frozen=True):
     replicas: int = 1
 
 
+class DeploymentStatus(Status, frozen=True):
+    ready_replicas: int = 0
+
+
 class Deployment(Wire, frozen=True):
     metadata: Metadata
     spec: DeploymentSpec
+    status: DeploymentStatus | None = None
 
 
 class CrdVersion(Wire, frozen=True):

@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from enum import Enum, StrEnum, auto
+from enum import Enum, StrEnum
 
 from healer.model.hosts import Host
 from healer.model.objects import Ref
 from healer.model.reasons import Blocker
 
 
-class Action(StrEnum):
+class Action(Enum):
+    """Actions with different guards may share one name in reports: the part before the colon."""
+
     CONFIRM_GONE = "confirm-gone"
     TAINT = "taint-out-of-service"
     FORCE_DELETE_PODS = "force-delete-pods"
     WAIT_FOR_VOLUMES = "wait-for-volumes"
     DELETE_NODE = "delete-node"
     DELETE_CLAIM = "delete-nodeclaim"
-    REMOVE_FINALIZER = "remove-finalizer"
+    DELETE_DEAD_CLAIM = "delete-nodeclaim:dead"
+    REMOVE_NODE_FINALIZER = "remove-finalizer:node"
+    REMOVE_CLAIM_FINALIZER = "remove-finalizer:nodeclaim"
     REMOVE_TAINT = "remove-taint"
     CORDON = "cordon"
     UNCORDON = "uncordon"
@@ -29,8 +33,12 @@ class Action(StrEnum):
     SAVE_ORIGINALS = "save-originals"
     CONVERT_CLAIMS = "convert-nodeclaims"
     DROP_OLD_VERSION = "drop-old-version"
+    WITHDRAW_OLD_VERSION = "drop-old-version:early"
     REWRITE_OBJECTS = "rewrite-objects"
     TRIM_STORED_VERSIONS = "trim-stored-versions"
+
+    def __str__(self) -> str:
+        return self.value.partition(":")[0]
 
 
 READ_ONLY_ACTIONS = (Action.CONFIRM_GONE, Action.WAIT_FOR_VOLUMES)
@@ -50,16 +58,6 @@ class Step:
     target: Ref
     result: StepResult = StepResult.PLANNED
     detail: str | None = None
-
-
-class Remedy(Enum):
-    """Decides which brakes apply."""
-
-    NONE = auto()
-    CLEANUP = auto()  # after a dead machine
-    DISRUPTION = auto()  # ends a machine that still exists
-    CRD = auto()
-    UNDO = auto()  # takes back healer's own taint or cordon
 
 
 @dataclass(frozen=True)
@@ -83,27 +81,27 @@ class Finding:
     impact: Impact = Impact()
     hints: tuple[str, ...] = ()
 
-    remedy: Remedy = Remedy.NONE
     steps: tuple[Step, ...] = ()
-    blocker: Blocker | None = None  # a safety rule that the rule itself can see
+    blocker: Blocker | None = None  # a rule may add a reason to hold back, and never take one away
     progress: str | None = None  # what is under way, where there is no step to take yet
-    begun: bool = False  # its repair has visibly started
     must_finish: bool = False  # leaving it half done is worse than going on, whatever the mode
 
     after: timedelta | None = None  # where a condition has its own
     ordinary_at_first: bool = False  # every healthy machine passes through this state
     first_seen: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
-    needs_second_sight: bool = False
-    fault: str | None = None  # how an unhealthy machine failed, for the loop guard
+    # For a fault that the cluster does not date: the key in `first_seen` of its first sighting.
+    seen_as: str | None = None
+    is_serving: bool = False  # its pods are running, not held
+    fault: str | None = None  # how an unhealthy machine failed: a code from `faults`
 
     @property
     def identity(self) -> tuple[str, str]:
         return self.rule, self.object.uid or self.object.name
 
     @property
-    def proves_itself(self) -> bool:
-        """A clean-up after a dead machine makes its own few reads, so that hundreds can run at once."""
-        return bool(self.steps) and self.steps[0].action is Action.CONFIRM_GONE
+    def failed_at(self) -> datetime | None:
+        """For the circuit breaker. None where the machine is not unhealthy."""
+        return None if self.fault is None else self.first_seen[self.seen_as] if self.seen_as else self.since
 
 
 class Outcome(StrEnum):
@@ -126,6 +124,7 @@ class Decision:
     steps: tuple[Step, ...] = ()
     pods_released: int = 0
     volumes_released: int = 0
+    can_be_healed: bool = False  # of one that is only reported
 
     @property
     def message(self) -> str | None:

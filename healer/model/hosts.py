@@ -1,15 +1,28 @@
 """One machine's three views, joined on the parsed providerID."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from healer.model import names
-from healer.model.machines import UNKNOWN_REGION, Machine, MachineId, MachineState, parse_provider_id
-from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
+from healer.model.durations import parse_time
+from healer.model.machines import (
+    UNKNOWN_REGION,
+    Machine,
+    MachineId,
+    MachineState,
+    parse_provider_id,
+    short_name,
+    zone_in,
+)
+from healer.model.objects import Node, NodeClaim, PersistentVolume, Pod, Ref, VolumeAttachment
+from healer.model.providers import cloud_of_class
 from healer.model.snapshot import Snapshot
 
 HEARTBEAT_LASTS = timedelta(minutes=1)
+JOINING_TAKES_UP_TO = timedelta(minutes=15)
+_YOUNG_FOR = timedelta(minutes=10)  # providerIDs precede machines, and both clouds are only eventually consistent
+_MINUTE = timedelta(minutes=1)
 
 
 def is_kubelet_alive(node: Node, heartbeat: datetime | None, now: datetime) -> bool:
@@ -18,15 +31,17 @@ def is_kubelet_alive(node: Node, heartbeat: datetime | None, now: datetime) -> b
 
 @dataclass(slots=True, eq=False)
 class Host:
-    """Filled in while a Fleet is built, and only read after that."""
+    """Filled in while a ClusterView is built, and only read after that."""
 
     key: str
     id: MachineId | None
     nodes: list[Node] = field(default_factory=list)
     claims: list[NodeClaim] = field(default_factory=list)
+    vanished: list[Node] = field(default_factory=list)  # its Nodes that have gone, as they were last seen
     machine: Machine | None = None  # the cloud's best answer
     state: MachineState = MachineState.UNKNOWN
     unknown_reason: str | None = None  # why the state is unknown
+    heartbeat: datetime | None = None
     kubelet_alive: bool = False
     is_foreign: bool = False
     pods: tuple[Pod, ...] | None = None  # None where they were not read
@@ -79,7 +94,66 @@ class Host:
     @property
     def born(self) -> datetime | None:
         """When its youngest object was made."""
-        return max((item.created for item in self.objects), default=self.machine.launched if self.machine else None)
+        made = (item.created for item in (*self.objects, *self.vanished))
+        return max(made, default=self.machine.launched if self.machine else None)
+
+    def is_young(self, now: datetime) -> bool:
+        return self.born is None or now - self.born < _YOUNG_FOR
+
+    def is_booting(self, now: datetime) -> bool:
+        """Its Node has not been Ready yet, and is not overdue."""
+        node = self.node
+        if node is None or node.is_ready or now - node.created >= JOINING_TAKES_UP_TO:
+            return False
+        initialized = self.claim.is_true("Initialized") if self.claim else None
+        return initialized is False or (initialized is None and (node.readiness.since or now) - node.created < _MINUTE)
+
+    @property
+    def recovered(self) -> datetime | None:
+        """When its Node came back. Becoming Ready for the first time is no recovery."""
+        if self.node is None or not self.node.is_ready or (since := self.node.readiness.since) is None:
+            return None
+        initialized = self.claim.condition("Initialized") if self.claim and self.claim.is_true("Initialized") else None
+        first = (
+            initialized.since + _MINUTE
+            if initialized and initialized.since
+            else self.node.created + JOINING_TAKES_UP_TO
+        )
+        return since if since > first else None
+
+    @property
+    def last_sign_of_life(self) -> datetime:
+        """Of its kubelet. With no Node, the making of its claim."""
+        signs = [self.born, self.heartbeat, *(node.readiness.since for node in (*self.nodes, *self.vanished))]
+        return max(filter(None, signs))
+
+    @property
+    def drain_began(self) -> datetime | None:
+        """With a claim, Karpenter drains once something is deleted; a cordon alone starts nothing."""
+        # Whoever uncordoned the node has ended the drain, and the next one gets its full time.
+        node = self.node if self.node and self.node.unschedulable and not self.claims else None
+        cordoned = parse_time(node.annotations.get(names.DRAINING_SINCE)) if node else None
+        return min(filter(None, (self.deleted, cordoned)), default=None)
+
+    @property
+    def stop_key(self) -> str:
+        return f"stopped/{self.key}"
+
+    def stopped_since(self, first_seen: Mapping[str, datetime], now: datetime) -> datetime:
+        """By the cloud's word, else by healer's first sight. A heartbeat shows that it has run since."""
+        since = (self.machine.stopped if self.machine else None) or first_seen.get(self.stop_key, now)
+        return max(since, self.heartbeat or since)
+
+    @property
+    def node_names(self) -> set[str]:
+        return {*(node.name for node in (*self.nodes, *self.vanished)), *(each.node_name for each in self.claims)} - {
+            ""
+        }
+
+    def local_volumes(self, snapshot: Snapshot) -> list[PersistentVolume]:
+        own = {*self.node_names, *(node.labels.get(names.HOSTNAME_LABEL, node.name) for node in self.nodes)}
+        own = {*map(short_name, own), *(self.machine.names if self.machine else ())}
+        return [each for each in snapshot.local_volumes if not own.isdisjoint(map(short_name, each.places))]
 
     @property
     def pool(self) -> str | None:
@@ -87,7 +161,8 @@ class Host:
 
     @property
     def zone(self) -> str | None:
-        return self._label(names.ZONE_LABEL) or (self.machine.zone if self.machine else None)
+        known = self._label(names.ZONE_LABEL) or (self.machine.zone if self.machine else None)
+        return known or next((zone_in(item.provider_id) for item in self.objects), None)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -118,7 +193,22 @@ class Host:
         return self.unknown_reason or (self.machine.describe() if self.machine else "No machine is known")
 
     def _label(self, key: str) -> str | None:
-        return next((item.labels[key] for item in self.objects if key in item.labels), None)
+        return next((item.labels[key] for item in (*self.objects, *self.vanished) if key in item.labels), None)
+
+
+def live_nodes(hosts: Iterable[Host]) -> list[Host]:
+    return [host for host in hosts if host.kubelet_alive and not host.is_foreign]
+
+
+def names_claim(machine: Machine, claim: NodeClaim) -> bool:
+    return claim.name == machine.claim or machine.id.name.lower() == f"aks-{claim.name}"
+
+
+def could_own(claim: NodeClaim, machine: Machine) -> bool:
+    """An instance that never registered has no claim tag, so its pool is all there is to go by."""
+    if cloud_of_class(claim.node_class.kind) not in (None, machine.id.cloud):
+        return False
+    return names_claim(machine, claim) or (machine.claim is None and machine.pool == claim.pool)
 
 
 def _by_name(item: Node | NodeClaim) -> str:
@@ -142,6 +232,8 @@ def join(snapshot: Snapshot) -> dict[str, Host]:
         host.nodes.append(node)
         host.is_foreign |= node.is_foreign
         host.kubelet_alive |= is_kubelet_alive(node, snapshot.heartbeats.get(node.name), snapshot.now)
+    for node in sorted(snapshot.vanished_nodes, key=_by_name):
+        host_of(node.machine, f"node/{node.uid}").vanished.append(node)
     for claim in sorted(snapshot.claims, key=_by_name):
         host = host_of(claim.machine, f"claim/{claim.uid}")
         host.claims.append(claim)
@@ -158,6 +250,8 @@ def _add_contents(hosts: Iterable[Host], snapshot: Snapshot) -> None:
     for attachment in sorted(snapshot.attachments, key=lambda attachment: attachment.name):
         volumes.setdefault(attachment.node, []).append(attachment)
     for host in hosts:
-        if host.node:
-            host.pods = snapshot.pods.get(host.node.name)
-            host.volumes = tuple(volumes.get(host.node.name, ()))
+        host.machine = snapshot.lookups.get(host.key) or snapshot.listing.get(host.key)
+        if nodes := host.nodes or host.vanished:
+            host.pods = snapshot.pods.get(nodes[0].name)
+            host.volumes = tuple(volumes.get(nodes[0].name, ()))
+            host.heartbeat = max(filter(None, (snapshot.heartbeats.get(node.name) for node in nodes)), default=None)

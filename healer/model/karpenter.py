@@ -24,6 +24,7 @@ class Karpenter:
     controller: Controller | None = None
     managed: bool = False  # AKS runs it, out of sight
     installed: bool = False
+    repairs_nodes: bool = False  # one of its Deployments has the gate NodeRepair on
     absence: str | None = None  # why it looks as if it is being uninstalled
 
     @property
@@ -69,20 +70,38 @@ def identify(snapshot: Snapshot, stated_provider: str | None, stated_version: st
         version=_version_of(controller) or parse_version(stated_version),
         gates=_gates_of(controller),
         controller=controller,
+        repairs_nodes=any("NodeRepair" in _gates_of(each) for each in snapshot.controllers if not each.is_stopped),
         managed=never_seen and provider_of(provider).can_be_managed,
         installed=controller is not None or (has_crds and not is_auto_mode),
-        absence=absence_of(snapshot.controllers, snapshot.state.controller) if snapshot.has(Kind.CONTROLLERS) else None,
+        absence=absence_of(snapshot.controllers, snapshot.state.controllers)
+        if snapshot.has(Kind.CONTROLLERS)
+        else None,
     )
 
 
-def absence_of(controllers: tuple[Controller, ...], remembered: str | None) -> str | None:
-    """Safety rule 12. A controller that was never seen is managed, not gone."""
+def absence_of(controllers: tuple[Controller, ...], remembered: tuple[str, ...]) -> str | None:
+    """A controller that was never seen is managed, not gone."""
+    found = {each.full_name: each for each in controllers}
+    missed = [name for name in remembered if name not in found or found[name].is_stopped]
+    if all(each.is_stopped for each in controllers):
+        missed = sorted(found) or missed
+    if not missed:
+        return None
+    first = found.get(missed[0])
+    return f"Karpenter's Deployment {missed[0]} is " + (
+        "gone" if first is None else "being deleted" if first.deleted else "scaled to zero"
+    )
+
+
+def how_to_stop(controllers: tuple[Controller, ...]) -> str:
     if not controllers:
-        return f"Karpenter's Deployment {remembered} is gone" if remembered else None
-    if all(controller.is_stopped for controller in controllers):
-        first = min(controllers, key=lambda controller: controller.full_name)
-        return f"Karpenter's Deployment {first.full_name} is {'being deleted' if first.deleted else 'scaled to zero'}"
-    return None
+        return "Karpenter must be scaled to zero for the repair; where it is managed, ask the provider's support."
+    commands = (
+        f"`kubectl -n {found.namespace} scale deployment {found.name} --replicas=0` and "
+        f"`kubectl -n {found.namespace} wait --for=delete pod -l '{found.selector}'`"
+        for found in sorted(controllers, key=lambda found: found.full_name)
+    )
+    return f"Stop Karpenter with {', '.join(commands)}."
 
 
 def _provider_of(controller: Controller | None) -> str | None:

@@ -37,6 +37,16 @@ class MachineId(Struct, frozen=True, omit_defaults=True):
         return self.key.rsplit("/", 1)[-1]
 
 
+def short_name(name: str) -> str:
+    """A node's name may carry a DNS suffix that the cloud's record lacks, or another one."""
+    return name.lower().split(".")[0]
+
+
+def zone_in(provider_id: str) -> str | None:
+    ec2 = _EC2.fullmatch(provider_id)
+    return (ec2["zone"] or None) if ec2 else None
+
+
 def cloud_of(scope: str) -> str:
     return scope.split("/", 1)[0]
 
@@ -97,6 +107,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     claim: str | None = None
     auto_mode: bool = False
     via_machine_api: bool = False
+    data_disks: int = 0  # counted on Azure alone
     restarted: datetime | None = None  # at the latest; EC2 moves `launched` instead
     stopped: datetime | None = None  # where the cloud says when
 
@@ -111,10 +122,16 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     def belongs_to(self, cluster: str | None) -> bool:
         return self.karpenter and not self.auto_mode and self.clusters == (cluster,)
 
+    @property
+    def is_ending_or_ended(self) -> bool:
+        return self.ending or self.state is MachineState.GONE
+
+    @property
+    def names(self) -> set[str]:
+        return {short_name(name) for name in (self.id.name, self.hostname) if name}
+
     def bears(self, node_name: str) -> bool:
-        """A node's name may carry a DNS suffix that the cloud's record lacks, or another one."""
-        names = {name.lower().split(".")[0] for name in (self.id.name, self.hostname) if name}
-        return node_name.lower().split(".")[0] in names
+        return short_name(node_name) in self.names
 
     def describe(self) -> str:
         cloud = provider_of(self.id.scope).cloud_title
@@ -130,3 +147,4 @@ class CloudView(Struct, frozen=True, omit_defaults=True):
 
     error: str | None = None
     account_confirmed: bool = False
+    answers_count: bool = False  # though the listing failed, a look-up can still prove a machine gone

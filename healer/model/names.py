@@ -9,8 +9,12 @@ KARPENTER_LABELS = (
     "karpenter.azure.com/aksnodeclass",
 )
 ZONE_LABEL = "topology.kubernetes.io/zone"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 REGION_LABEL = "topology.kubernetes.io/region"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_REPAIR = "karpenter.sh/do-not-repair"
+REBOOTING = "karpenter.sh/rebooting"
+AKS_HOSTED = "kubernetes.azure.com/hostedvm"
 OLD_DO_NOT_DISRUPT = ("karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate")
 AKS_MACHINE = "karpenter.azure.com/aks-machine-resource-id"
 AUTO_MODE_GROUP = "eks.amazonaws.com"
@@ -19,6 +23,9 @@ HELM_RELEASE = "meta.helm.sh/release-name"
 HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
+SHIFT_BEGAN, SHIFT_ENDED = "ZonalShiftActive", "ZonalShiftCleared"  # reasons of Karpenter's Events
+
+READINESS_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 OUR_TAINT_VALUE = "healer"
 
@@ -51,7 +58,7 @@ CRD_KINDS = {
 }
 
 _KEPT_ANNOTATIONS = frozenset(
-    {DO_NOT_DISRUPT, *OLD_DO_NOT_DISRUPT, AKS_MACHINE, MIRROR_POD, HELM_RELEASE, HELM_NAMESPACE}
+    {DO_NOT_DISRUPT, DO_NOT_REPAIR, *OLD_DO_NOT_DISRUPT, AKS_MACHINE, MIRROR_POD, HELM_RELEASE, HELM_NAMESPACE}
 )
 
 

@@ -59,8 +59,8 @@ class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Ref(type(self).__name__, self.name, self.uid)
 
     @property
-    def is_ignored(self) -> bool:
-        return self.annotations.get(names.IGNORE, "").strip().lower() == "true"
+    def title(self) -> str:
+        return str(self.ref)
 
     def condition(self, kind: str) -> Condition | None:
         for condition in self.conditions:
@@ -84,6 +84,19 @@ class Node(Object, frozen=True, kw_only=True):
         return self.is_true("Ready")
 
     @property
+    def readiness(self) -> Condition:
+        """A kubelet that has never posted a status has been Unknown from the start."""
+        return self.condition("Ready") or Condition("Ready", "Unknown", self.created)
+
+    def tainted_since(self, condition: Condition) -> datetime | None:
+        """When the control plane saw it turn NotReady. The condition's own time is by a kubelet's clock."""
+        taints = self.taints if (condition.type, condition.status) == ("Ready", "False") else ()
+        return min((each.added for each in taints if each.added and each.key in names.READINESS_TAINTS), default=None)
+
+    def fault_key(self, condition: str) -> str:
+        return f"{condition}/{self.uid}"
+
+    @property
     def is_karpenters(self) -> bool:
         return any(label in self.labels for label in names.KARPENTER_LABELS)
 
@@ -93,6 +106,8 @@ class Node(Object, frozen=True, kw_only=True):
             any(label in self.labels for label in _CONTROL_PLANE_LABELS)
             or self.labels.get("eks.amazonaws.com/compute-type") in ("fargate", "hybrid", "auto")
             or self.labels.get("type") == "virtual-kubelet"
+            or self.name.startswith("aks-hostedpool-")
+            or any(taint.key == names.AKS_HOSTED for taint in self.taints)
             or is_foreign_provider_id(self.provider_id)
         )
 
@@ -120,9 +135,17 @@ class NodeClaim(Object, frozen=True, kw_only=True):
         return self.node_class.group == names.AUTO_MODE_GROUP or is_foreign_provider_id(self.provider_id)
 
 
+class PoolBudget(Struct, frozen=True, omit_defaults=True):
+    nodes: str = "10%"
+    reasons: tuple[str, ...] | None = None  # None means every reason
+    schedule: str | None = None
+    duration: str | None = None
+
+
 class NodePool(Object, frozen=True, kw_only=True):
     node_class: ClassRef = ClassRef()
     is_static: bool = False
+    budgets: tuple[PoolBudget, ...] = ()
 
     @property
     def is_foreign(self) -> bool:
@@ -154,6 +177,10 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.finished and not self.belongs_to_node
 
     @property
+    def title(self) -> str:
+        return f"Pod/{self.full_name}"
+
+    @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -162,6 +189,19 @@ class VolumeAttachment(Object, frozen=True, kw_only=True):
     node: str
     volume: str = ""
     error: str = ""
+
+
+class PersistentVolume(Struct, frozen=True, omit_defaults=True):
+    name: str
+    claim: str = ""  # namespace/name, while it is bound
+    places: tuple[str, ...] = ()  # what its node affinity names, but for zones and regions
+
+    @property
+    def is_bound_locally(self) -> bool:
+        return bool(self.claim and self.places)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.claim})"
 
 
 class DisruptionBudget(Object, frozen=True, kw_only=True):
@@ -186,6 +226,7 @@ class Controller(Object, frozen=True, kw_only=True):
     namespace: str
     image: str = ""
     replicas: int = 1
+    ready: int | None = None  # None where a saved file does not say
     selector: str = ""
     settings: dict[str, str] = {}  # the few variables that healer reads, never the whole environment
     pods: int | None = None  # counted only where a repair depends on it

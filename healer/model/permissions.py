@@ -1,6 +1,11 @@
 """One thing that RBAC may allow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+CRDS = "customresourcedefinitions.apiextensions.k8s.io"
+ATTACHMENTS = "volumeattachments.storage.k8s.io"
+OWN_NAMESPACE = "(healer's)"
 
 
 @dataclass(frozen=True)
@@ -16,3 +21,10 @@ class Permission:
         return f"{self.verb} {resource}{f' {self.name}' if self.name else ''}" + (
             f" in {self.namespace}" if self.namespace else ""
         )
+
+
+def may(verbs: str, resource: str, namespace: str = "", only: Iterable[str] = ("",)) -> list[Permission]:
+    resource, _, subresource = resource.partition("/")
+    plural, _, group = resource.partition(".")
+    plural += f"/{subresource}" if subresource else ""
+    return [Permission(verb, plural, group, namespace, name) for name in only for verb in verbs.split()]

@@ -23,6 +23,7 @@ class Provider:
     first_with_v1: Version = (1, 0, 0)
     # Whether "no such machine" is an answer about that machine. Elsewhere it may only mean that healer cannot see it.
     not_found_names_the_machine: bool = False
+    shows_terminated: bool = False  # a final state, which is proof by itself
     own_repair_overdue_after: timedelta = timedelta(hours=1)  # with Karpenter's NodeRepair gate on
     own_repair_conditions: tuple[str, ...] = ("Ready",)  # each is bad unless it is True
     repair_events: tuple[str, ...] = ()  # by which the cloud says that it is repairing a Node
@@ -53,6 +54,7 @@ AWS = Provider(
     repository="aws/karpenter-provider-aws",
     image_mark="public.ecr.aws/",
     first_with_claims=(0, 32, 0),
+    shows_terminated=True,
     own_repair_overdue_after=timedelta(minutes=55),
     own_repair_conditions=(
         "Ready",

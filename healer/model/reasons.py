@@ -1,5 +1,6 @@
 """Why a finding is waiting, blocked or failed. The names are stable: scripts depend on them."""
 
+from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
@@ -25,6 +26,14 @@ class Reason(StrEnum):
     CLEANUP_LIMIT = "CleanupLimit"
     OUTSIDE_WINDOW = "OutsideWindow"
     DO_NOT_DISRUPT = "DoNotDisrupt"
+    DO_NOT_REPAIR = "DoNotRepair"
+    POOL_BUDGET = "PoolBudget"
+    ZONAL_SHIFT = "ZonalShift"
+    OTHER_REPAIR = "OtherRepair"
+    LOCAL_VOLUME = "LocalVolume"
+    KARPENTER_DOWN = "KarpenterDown"
+    STALE_LEASES = "StaleLeases"
+    UNSAFE_STEP = "UnsafeStep"
     PODS_REMAIN = "PodsRemain"
     REPLACEMENT_LOOP = "ReplacementLoop"
     LAUNCH_LOOP = "LaunchLoop"
@@ -45,18 +54,58 @@ class Reason(StrEnum):
     STEP_FAILED = "StepFailed"
 
 
+_ASK_THE_DOCTOR = "Run `healer doctor`. With --from, add the files that are missing."
+_USUAL_FIXES = {
+    Reason.IGNORED: "Remove the annotation or label.",
+    Reason.KUBELET_ALIVE: "Wait a minute if the machine has just ended. If this lasts, check the Node's providerID.",
+    Reason.MACHINE_UNKNOWN: _ASK_THE_DOCTOR,
+    Reason.AMBIGUOUS_MACHINE: "Remove the stale object by hand.",
+    Reason.SOURCE_UNAVAILABLE: _ASK_THE_DOCTOR,
+    Reason.STATE_DAMAGED: "Run `healer status`.",
+    Reason.BREAKER_OPEN: "Look for one shared cause, such as the network or a rollout. "
+    "The circuit breaker closes by itself after that.",
+    Reason.CONCURRENCY_LIMIT: "Wait, or raise limits.concurrentDisruptions.",
+    Reason.POOL_LIMIT: "Wait, or raise limits.concurrentDisruptionsPerPool.",
+    Reason.HOURLY_LIMIT: "Wait, or raise limits.disruptionsPerHour.",
+    Reason.CLEANUP_LIMIT: "Wait for the next pass, or raise limits.cleanupsPerPass.",
+    Reason.DO_NOT_DISRUPT: "Remove the annotation, or set ignorePodProtection for this rule.",
+    Reason.DO_NOT_REPAIR: "Remove the annotation.",
+    Reason.POOL_BUDGET: "Raise the budget, repair this one with `healer heal`, or set ignorePoolBudgets for this rule.",
+    Reason.ZONAL_SHIFT: "Wait for the shift to end. If it has ended unseen, run `healer resume`.",
+    Reason.OTHER_REPAIR: "Wait for that repair, or take over with `healer heal`.",
+    Reason.LOCAL_VOLUME: "Save the data, then run `healer heal`. If it is disposable, set ignoreLocalVolumes.",
+    Reason.KARPENTER_DOWN: "Get Karpenter running first: until then nothing would replace the machine.",
+    Reason.STALE_LEASES: "Check the clocks of the nodes and the control plane, and that kube-controller-manager runs.",
+    Reason.UNSAFE_STEP: "Report this as a bug in healer: a rule proposed a step that it should not have.",
+    Reason.PODS_REMAIN: "Move or delete those pods, or set ignorePodProtection for this rule.",
+    Reason.REPLACEMENT_LOOP: "Fix the cause in the pool's image or DaemonSets, then run `healer resume`.",
+    Reason.OWN_NODE: "Move healer off Karpenter's nodes.",
+    Reason.CLUSTER_NAME_UNKNOWN: "Set HEALER_CLUSTER_NAME to the name that Karpenter tags its machines with.",
+    Reason.MACHINE_API: "Remove it with `az aks nodepool delete-machines`.",
+    Reason.CLOUD_REFUSED: "Lift the cloud's protection, then run `healer heal` on it.",
+    Reason.NAME_IN_USE: "Clear that away first.",
+}
+
+
 class Blocker(Struct, frozen=True):
     reason: Reason
     message: str
-    fix: str = ""  # what a person can do about it, where the finding's own advice does not say
+    own_fix: str = ""
+    until: datetime | None = None  # where it lifts by itself at a known time
 
-
-ASK_THE_DOCTOR = "Run `healer doctor`. With --from, add the files that are missing."
+    @property
+    def fix(self) -> str:
+        """What a person can do about it. Empty where the finding's own advice says."""
+        return self.own_fix or _USUAL_FIXES.get(self.reason, "")
 
 
 def unread(message: str) -> Blocker:
-    return Blocker(Reason.SOURCE_UNAVAILABLE, message, ASK_THE_DOCTOR)
+    return Blocker(Reason.SOURCE_UNAVAILABLE, message)
 
 
 def unknown(message: str) -> Blocker:
-    return Blocker(Reason.MACHINE_UNKNOWN, message, ASK_THE_DOCTOR)
+    return Blocker(Reason.MACHINE_UNKNOWN, message)
+
+
+def unsafe(message: str) -> Blocker:
+    return Blocker(Reason.UNSAFE_STEP, message)

@@ -16,6 +16,7 @@ from healer.model.objects import (
     NodeClass,
     NodeOverlay,
     NodePool,
+    PersistentVolume,
     Pod,
     VolumeAttachment,
 )
@@ -36,6 +37,7 @@ class Kind(StrEnum):
     EVENTS = "events"
     CRDS = "customresourcedefinitions"
     CONTROLLERS = "deployments"
+    VOLUMES = "persistentvolumes"
     STATE = "state"
 
 
@@ -61,6 +63,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unread: frozenset[Kind] = frozenset()
 
     nodes: tuple[Node, ...] = ()
+    vanished_nodes: tuple[Node, ...] = ()  # as they were last seen
     claims: tuple[NodeClaim, ...] = ()
     pools: tuple[NodePool, ...] = ()
     classes: tuple[NodeClass, ...] = ()
@@ -68,6 +71,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     heartbeats: dict[str, datetime] = {}  # by node name, from the node Leases
     pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
     attachments: tuple[VolumeAttachment, ...] = ()
+    local_volumes: tuple[PersistentVolume, ...] = ()
     budgets: tuple[DisruptionBudget, ...] = ()
     events: tuple[Event, ...] = ()
     controllers: tuple[Controller, ...] = ()
@@ -81,6 +85,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     views: dict[str, CloudView] = {}  # by scope
     listing: dict[str, Machine] = {}  # by machine key; only ever nominates suspects
     lookups: dict[str, Machine] = {}
+    found_by_name: dict[str, Machine] = {}  # whoever launched them, under the names of Nodes whose machines seem gone
     # The machines that bear a vanished Node's name.
     instances_by_node_name: dict[str, tuple[str, ...]] = field(default_factory=dict, name="namesakes")
 

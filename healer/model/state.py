@@ -1,12 +1,19 @@
-"""What healer remembers between passes. These field names are format version 1 of the state ConfigMap."""
+"""What healer remembers between passes. The stored names are format version 1 of the state ConfigMap."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from enum import IntEnum
+from enum import IntEnum, StrEnum
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from healer.model.durations import Time
+from healer.model.durations import Time, format_time
+from healer.model.faults import code_of
 from healer.model.objects import Ref
+
+if TYPE_CHECKING:  # a host is joined from a snapshot, which holds the state
+    from healer.model.hosts import Host
 
 STATE_VERSION = 1
 HOUR = timedelta(hours=1)
@@ -34,24 +41,52 @@ class Disruption(Record, frozen=True, kw_only=True):
     unhealthy: bool = False
     finished: bool = False
     asked_by: str | None = None
-    refused_at: Time | None = None
-    refusal: str | None = None
+    failed_at: Time | None = None
+    refused_at: Time | None = None  # when the cloud was last asked to end it
+    refusal: str | None = None  # in the cloud's own words; None where it agreed
+    set_aside: bool = False  # its last step was refused, so it gives its turn to a neighbour
 
     def is_recent(self, now: datetime) -> bool:
         return now - self.at < HOUR
 
     def is_under_way(self, now: datetime) -> bool:
-        return not self.finished and self.is_recent(now)
+        return not self.finished and not self.set_aside and self.is_recent(now)
 
     def covers(self, key: str, uids: tuple[str, ...]) -> bool:
         """An Azure VM's name can come back, so the objects must be the same too."""
         return not self.finished and self.key == key and (not self.uids or not set(self.uids).isdisjoint(uids))
 
 
+def scopes_of(pool: str | None, zone: str | None) -> list[str]:
+    """The circuit breakers that a machine is under."""
+    return [*([f"pool {pool}"] if pool else []), *([f"zone {zone}"] if zone else []), "cluster"]
+
+
+class BreakerCause(StrEnum):
+    TOO_MANY = "TooMany"
+    ALL_DOWN = "AllDown"
+    MANY_SCOPES = "ManyScopes"
+
+
 class Breaker(Record, frozen=True, kw_only=True):
-    cause: str
+    cause: str  # a BreakerCause; an earlier healer stored a sentence
     opened: Time
     cleared: Time | None = None
+    failed: int = 0
+    total: int = 0
+    spared: tuple[str, ...] = ()  # machines that failed days apart from the outage
+
+    def describe(self, scope: str, cooldown: timedelta) -> str:
+        causes: dict[str, str] = {
+            BreakerCause.TOO_MANY: f"{self.failed} of {self.total} machines failed together",
+            BreakerCause.ALL_DOWN: f"all {self.failed} of its nodes went NotReady together",
+            BreakerCause.MANY_SCOPES: f"{self.failed} pools and zones are unhealthy",
+        }
+        subject = f"The circuit breaker is open for {'the cluster' if scope == 'cluster' else scope}"
+        cause = causes.get(self.cause, self.cause)
+        if self.cleared:
+            return f"{subject}, cooling down until {format_time(self.cleared + cooldown)}, after {cause}"
+        return f"{subject}: {cause}"
 
 
 class FailedReplacements(Record, frozen=True, kw_only=True):
@@ -61,6 +96,17 @@ class FailedReplacements(Record, frozen=True, kw_only=True):
     length: int
     at: Time
     newest: Time  # the pool's youngest machine at that time; anything younger is a replacement
+
+    @property
+    def code(self) -> str:
+        return code_of(self.fault)
+
+    @property
+    def is_a_loop(self) -> bool:
+        return self.length >= 3
+
+    def is_replacement(self, host: "Host") -> bool:
+        return bool(host.objects) and min(item.created for item in host.objects) > self.newest
 
 
 class FailedJoin(Record, frozen=True, kw_only=True):
@@ -110,6 +156,7 @@ class State(Record, frozen=True, kw_only=True):
     pause: Pause | None = None
     installation: Installation | None = None
     controller: str | None = None  # Karpenter's Deployment, once seen
+    other_controllers: tuple[str, ...] = ()
     disruptions: tuple[Disruption, ...] = ()
     # The faults that the last pass saw, and when each began.
     first_seen: dict[str, Time] = field(default_factory=dict, name="sightings")
@@ -117,12 +164,28 @@ class State(Record, frozen=True, kw_only=True):
     failed_replacements: dict[str, FailedReplacements] = field(default_factory=dict, name="streaks")
     failed_joins: tuple[FailedJoin, ...] = ()
     ignored: tuple[str, ...] = ()  # pools and machines with healer/ignore, for when they cannot be read
+    invisible: tuple[str, ...] = ()  # machines that the cloud did not know while their kubelets were alive
+    seen_ending: tuple[str, ...] = ()
+    shifted_zones: dict[str, Time] = {}
     history: tuple[Entry, ...] = ()
     announced: tuple[str, ...] = ()
     outbox: tuple[Notice, ...] = ()
+
+    @property
+    def controllers(self) -> tuple[str, ...]:
+        return (self.controller, *self.other_controllers) if self.controller else ()
+
+    def with_controllers(self, names: Sequence[str]) -> "State":
+        return replace(self, controller=names[0] if names else None, other_controllers=tuple(names[1:]))
 
     def pause_at(self, now: datetime) -> Pause | None:
         return self.pause if self.pause and (self.pause.until is None or now < self.pause.until) else None
 
     def charge_for(self, key: str, uids: tuple[str, ...]) -> Disruption | None:
         return next((charge for charge in reversed(self.disruptions) if charge.covers(key, uids)), None)
+
+    def standing_charge(self, host: "Host", since: datetime, now: datetime) -> Disruption | None:
+        """A machine is charged once. After its hour, a charge stands only for a drain under the same fault."""
+        charge = self.charge_for(host.key, host.uids)
+        goes_on = charge and (host.drain_began or host.is_ending) and since <= charge.at
+        return charge if charge and (goes_on or charge.is_recent(now)) else None

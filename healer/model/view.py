@@ -1,41 +1,76 @@
-"""A Snapshot with its views joined and judged: what the rules look at."""
+"""A Snapshot with its three views of each machine joined: what the rules and the guards look at."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
-from healer.model import proof
 from healer.model.durations import format_age
 from healer.model.hosts import Host, join
-from healer.model.karpenter import identify
-from healer.model.machines import MachineState
-from healer.model.objects import Node, NodePool
+from healer.model.karpenter import Karpenter
+from healer.model.machines import Machine, MachineState, short_name
+from healer.model.objects import Condition, Node, NodeClaim, NodePool, Ref
 from healer.model.snapshot import Kind, Snapshot, Source
+
+# After a longer gap between passes, a node may have been healthy for a good while unseen.
+_LONGEST_GAP = timedelta(minutes=10)
 
 
 class ClusterView:
-    def __init__(self, snapshot: Snapshot, provider: str | None = None, version: str | None = None) -> None:
-        self.snapshot = snapshot
-        self.now = snapshot.now
-        self.state = snapshot.state
-        self.karpenter = identify(snapshot, provider, version)
+    """`safety.view.view_of` makes one. Until it has filled in what is proven, every machine is unknown."""
+
+    def __init__(self, snapshot: Snapshot, karpenter: Karpenter) -> None:
+        self.snapshot, self.now, self.state, self.karpenter = snapshot, snapshot.now, snapshot.state, karpenter
         self.by_key = join(snapshot)
-        self._by_scope: dict[str, list[Host]] = {scope: [] for scope in snapshot.views}
-        for host in self.by_key.values():
-            host.machine = snapshot.lookups.get(host.key) or snapshot.listing.get(host.key)
-            if host.id and host.id.scope in self._by_scope:
-                self._by_scope[host.id.scope].append(host)
-        self.distrust = {scope: proof.distrust_of(scope, hosts, snapshot) for scope, hosts in self._by_scope.items()}
-        for host in self.by_key.values():
-            host.state, host.unknown_reason = proof.resolve_state(host, snapshot, self.distrust_for(host))
         # Foreign hosts stay in `by_key`, so that their machines are not taken for leaks.
         self.hosts = [host for host in self.by_key.values() if not host.is_foreign]
         self.managed = [host for host in self.hosts if host.objects and host.is_karpenters]
-
-    def distrust_for(self, host: Host) -> str | None:
-        return self.distrust.get(host.id.scope) if host.id else None
+        self.distrust: dict[str, str | None] = {}  # by scope: why not-found proves nothing there
+        self.doubted_zones: frozenset[str | None] = frozenset()  # which may be cut off
+        self.stale_leases: str | None = None  # why the clock or the view must be wrong
+        self.cluster_name: str | None = None
+        self.name_dispute: str | None = None  # who calls the cluster what, where they disagree
 
     def ago(self, moment: datetime) -> str:
         return format_age(self.now - moment)
+
+    def first_seen(self, key: str) -> datetime:
+        return self.state.first_seen.get(key, self.now)
+
+    def bad_since(self, node: Node, condition: Condition) -> datetime:
+        """When it began, moved later by any time in between that the node may have spent healthy.
+
+        A flap between False and Unknown resets lastTransitionTime, and so does a spell of Ready between two passes.
+        They look alike afterwards, so the time from the last pass to the latest transition is never counted.
+        """
+        # A condition without a time of its own may be minutes old on a node that is weeks old.
+        since = max(condition.since, node.tainted_since(condition) or condition.since) if condition.since else None
+        first, last_pass = self.state.first_seen.get(node.fault_key(condition.type)), self.state.observed_at
+        if first is None or last_pass is None or self.now - last_pass > _LONGEST_GAP:
+            return since or self.now
+        return min(since, first + max(timedelta(0), since - last_pass)) if since else first
+
+    def host_of(self, target: Ref) -> Host | None:
+        return self._by_ref.get(target)
+
+    def may_have_a_node(self, claim: NodeClaim) -> bool:
+        """A Node under its name that is plainly another machine has only reused the name."""
+        node = self.nodes.get(claim.node_name)
+        return node is not None and node.machine is None
+
+    def machines_named(self, node_name: str) -> list[Machine]:
+        return self._by_short_name.get(short_name(node_name), [])
+
+    @cached_property
+    def _by_ref(self) -> dict[Ref, Host]:
+        refs = {item.ref: host for host in self.by_key.values() for item in (*host.objects, *host.vanished)}
+        return refs | {host.machine_ref: host for host in self.by_key.values() if host.id}
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, list[Machine]]:
+        found: dict[str, list[Machine]] = {}
+        for machine in (self.snapshot.listing | self.snapshot.found_by_name).values():
+            for name in machine.names:
+                found.setdefault(name, []).append(machine)
+        return found
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -53,17 +88,12 @@ class ClusterView:
         return members
 
     @cached_property
-    def cluster_name(self) -> str | None:
-        if self.snapshot.cluster.name:
-            return self.snapshot.cluster.name
-        if self.karpenter.controller and (name := self.karpenter.controller.settings.get("CLUSTER_NAME")):
-            return name
-        live = [host for host in self.managed if host.kubelet_alive and host.id]
-        if any(host.machine is None or host.machine.state is MachineState.UNKNOWN for host in live):
-            return None  # the one that could not be read might disagree
-        tagged = [set(host.machine.clusters) for host in live if host.machine and host.machine.exists]
-        shared = set.intersection(*tagged) if tagged else set()
-        return shared.pop() if len(shared) == 1 else None
+    def by_scope(self) -> dict[str, list[Host]]:
+        members: dict[str, list[Host]] = {scope: [] for scope in self.snapshot.views}
+        for host in self.hosts:
+            if host.id and host.id.scope in members:
+                members[host.id.scope].append(host)
+        return members
 
     @cached_property
     def unidentified(self) -> list[Host]:
@@ -93,7 +123,6 @@ class ClusterView:
     def _distrust_matters(self, scope: str) -> bool:
         """A new instance that EC2 does not know yet is ordinary. An old one left unexplained is not."""
         return bool(self.distrust.get(scope)) and any(
-            host.machine and host.machine.state is MachineState.NOT_FOUND and not proof.is_young(host, self.now)
-            for host in self._by_scope[scope]
-            if not host.is_foreign
+            host.machine and host.machine.state is MachineState.NOT_FOUND and not host.is_young(self.now)
+            for host in self.by_scope[scope]
         )

@@ -29,6 +29,9 @@ class SnapshotBuilder:
     def set(self, **fields: Any) -> None:
         self.snapshot = replace(self.snapshot, **fields)
 
+    def warn(self, warning: str) -> None:
+        self.set(warnings=tuple(dict.fromkeys([*self.snapshot.warnings, warning])))
+
     def reread(self, *kinds: Kind) -> None:
         self.set(unread=self.snapshot.unread - set(kinds))
         for kind in kinds:

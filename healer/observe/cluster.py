@@ -1,6 +1,6 @@
-"""Reading the cluster's objects into a Draft."""
+"""Reading the cluster's objects into a snapshot."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import TypeVar
 
 from healer.errors import NotServedError, ServiceError
@@ -9,7 +9,9 @@ from healer.kube.api import Decode, Listing
 from healer.kube.reader import Reader, list_failure
 from healer.kube.state import StateStore
 from healer.model import names
-from healer.model.providers import CLASS_CRDS
+from healer.model.hosts import Host
+from healer.model.objects import Event, PersistentVolume
+from healer.model.providers import CLASS_CRDS, provider_of
 from healer.model.snapshot import Kind
 from healer.observe.builder import SnapshotBuilder, source_of
 from healer.tasks import all_of
@@ -69,9 +71,36 @@ class ClusterReads:
         self._builder.set(classes=sum(classes, ()), overlays=overlays)
 
     async def events(self, about: Iterable[str] = ()) -> None:
-        reads = [self._reader.events_about(name) for name in about] or [self._reader.warnings()]
+        await self._add_events([self._reader.events_about(name) for name in about] or [self._reader.warnings()])
+        snapshot = self._builder.snapshot
+        if not about and (
+            snapshot.state.shifted_zones or any(each.reason == names.SHIFT_BEGAN for each in snapshot.events)
+        ):
+            await self._add_events([self._reader.events_for(names.SHIFT_ENDED)])
+
+    async def _add_events(self, reads: Iterable[Awaitable[Listing[Event]]]) -> None:
         found = await all_of(self._builder.items(Kind.EVENTS, read) for read in reads)
         self._builder.set(events=tuple(dict.fromkeys(sum(found, self._builder.snapshot.events))))
+
+    async def what_protects(self, hosts: Sequence[Host]) -> None:
+        """What only a disruption of these machines needs: local volumes, and a cloud's own repairs."""
+        if reasons := {reason for host in hosts if host.id for reason in provider_of(host.id.scope).repair_events}:
+            await self._add_events([self._reader.node_events(reasons)])
+        if hosts:
+            self._builder.set(local_volumes=await self._builder.items(Kind.VOLUMES, self._local_volumes()))
+
+    async def _local_volumes(self) -> Listing[PersistentVolume]:
+        try:
+            return await self._reader.local_volumes()
+        except ServiceError as error:
+            if error.status != 403:
+                raise
+        # An earlier chart's roles lack this right, and must keep working.
+        self._builder.warn(
+            "healer may not list PersistentVolumes, so it did not check whether a disruption would lose a local one. "
+            "Upgrade the chart, or run `healer doctor`."
+        )
+        return Listing()
 
     async def budgets(self) -> None:
         self._builder.set(budgets=await self._builder.items(Kind.BUDGETS, self._reader.budgets()))

@@ -1,13 +1,23 @@
-"""Reading the clouds into a Draft."""
+"""Reading the clouds into a snapshot."""
 
 import os
 from collections.abc import Iterable, Sequence
 
 from healer.clouds.base import Clouds
 from healer.model import names
-from healer.model.machines import UNKNOWN_REGION, CloudView, Machine, MachineId, MachineState, aws_scope, azure_scope
+from healer.model.hosts import Host
+from healer.model.machines import (
+    UNKNOWN_REGION,
+    CloudView,
+    Machine,
+    MachineId,
+    MachineState,
+    aws_scope,
+    azure_scope,
+    short_name,
+)
 from healer.model.objects import Node, NodeClaim
-from healer.model.providers import AWS
+from healer.model.providers import AWS, provider_of
 from healer.model.snapshot import Snapshot
 from healer.model.text import pluralize
 from healer.model.view import ClusterView
@@ -43,25 +53,39 @@ class CloudReads:
         await all_of(map(self._listing, sorted(scopes)))
 
     async def _listing(self, scope: str) -> None:
-        async def read() -> tuple[bool, list[Machine]]:
-            cloud = self._clouds[scope]
-            return await cloud.confirm_account(scope), await cloud.machines(scope)
-
-        confirmed, machines = await self._builder.attempt(scope, read()) or (False, [])
+        confirmed = await self._builder.attempt(scope, self._clouds[scope].confirm_account(scope))
+        machines = [] if confirmed is None else await self._builder.attempt(scope, self._clouds[scope].machines(scope))
+        error = self._builder.errors[scope]
+        can_prove = bool(error) and confirmed is not None and provider_of(scope).shows_terminated
         snapshot = self._builder.snapshot
         elsewhere = {key: machine for key, machine in snapshot.listing.items() if machine.id.scope != scope}
         self._builder.set(
-            views={**snapshot.views, scope: CloudView(self._builder.errors[scope], confirmed)},
-            listing=elsewhere | {machine.id.key: machine for machine in machines},
+            views={**snapshot.views, scope: CloudView(error, bool(confirmed), can_prove)},
+            listing=elsewhere | {machine.id.key: machine for machine in machines or ()},
         )
 
-    async def look_up(self, ids: Iterable[MachineId]) -> None:
-        by_scope: dict[str, list[MachineId]] = {}
-        for machine in ids:
-            cloud_view = self._builder.snapshot.views.get(machine.scope)
-            if cloud_view and not cloud_view.error:
-                by_scope.setdefault(machine.scope, []).append(machine)
-        await all_of(self._look_up(scope, batch) for scope, batch in by_scope.items())
+    async def look_up(self, hosts: Iterable[Host]) -> None:
+        """Zone by zone: while one is cut off, a call that names any of its instances fails."""
+        batches: dict[tuple[str, str | None], list[MachineId]] = {}
+        for host in hosts:
+            cloud = self._builder.snapshot.views.get(host.id.scope) if host.id else None
+            if host.id and cloud and (not cloud.error or cloud.answers_count):
+                batches.setdefault((host.id.scope, host.zone), []).append(host.id)
+        await all_of(self._look_up(scope, batch) for (scope, _), batch in batches.items())
+
+    async def others_named_like(self, hosts: Iterable[Host]) -> None:
+        """For Nodes whose machines seem gone. The listing holds only the machines that Karpenter launched."""
+        snapshot, wanted = self._builder.snapshot, dict[str, list[str]]()
+        for host in hosts:
+            answer = snapshot.lookups.get(host.key)
+            is_gone = answer is not None and answer.state in (MachineState.GONE, MachineState.NOT_FOUND)
+            if host.id and host.nodes and is_gone and not snapshot.views[host.id.scope].error:
+                wanted.setdefault(host.id.scope, []).extend(node.name for node in host.nodes)
+        for scope, node_names in wanted.items():
+            found = await self._builder.attempt(scope, self._clouds[scope].named(scope, node_names)) or ()
+            short_names = set(map(short_name, node_names))
+            named = {each.id.key: each for each in found if each.exists and each.names & short_names}
+            self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
 
     async def _look_up(self, scope: str, ids: Sequence[MachineId]) -> None:
         answers = await self._builder.attempt(scope, self._clouds[scope].look_up(ids))

@@ -18,6 +18,8 @@ from healer.observe.crds import read_crd_details
 from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
+from healer.rules import RULES
+from healer.safety.view import view_of
 from healer.tasks import all_of
 
 
@@ -101,7 +103,7 @@ class Observer:
                 await cluster.nodes_and_claims()
                 pending = scopes_in(builder.snapshot) - set(builder.snapshot.views)
                 if not builder.snapshot.views and not pending:
-                    pending = scope_of_last_resort(policy.view(builder.snapshot))
+                    pending = scope_of_last_resort(view_of(builder.snapshot, policy))
                 if not pending:
                     return
 
@@ -111,10 +113,11 @@ class Observer:
 
     async def _look_closer(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
         cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
-        view = policy.view(builder.snapshot)
+        view = view_of(builder.snapshot, policy)
         suspects = pick(view, policy, extra.focus, any_policy=extra.any_policy)
         self.progress(f"Looking closer at {pluralize(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
-        wants_stuck_volumes = extra.any_policy or extra.focus or policy.by_rule["stuck-volume"].is_enabled
+        judged = {rule.about for name, rule in RULES.items() if policy.by_rule[name].is_enabled}
+        wants_stuck_volumes = extra.any_policy or extra.focus or Kind.ATTACHMENTS in judged
 
         async def volumes() -> None:
             if not builder.snapshot.has(Kind.NODES) and not suspects.nodes:
@@ -124,11 +127,16 @@ class Observer:
             if wants_stuck_volumes and builder.snapshot.has(Kind.NODES):
                 await all_of([cluster.pods(vanished), cloud.instances_by_node_name(vanished)])
 
+        async def machines() -> None:
+            await cloud.look_up(suspects.machines)
+            await cloud.others_named_like(suspects.machines)
+
         focused = [host for host in view.by_key.values() if extra.focus and host.answers_to(extra.focus)]
         chronicled = [item.name for host in focused for item in host.objects]
         await all_of(
             [
-                cloud.look_up(suspects.machines),
+                machines(),
+                cluster.what_protects(suspects.managed),
                 cluster.pods(suspects.nodes),
                 read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
                 *([volumes()] if suspects.nodes or wants_stuck_volumes else []),

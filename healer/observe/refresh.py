@@ -1,4 +1,4 @@
-"""Reading again, just before a step, everything that the decision on one finding rests on."""
+"""Reading again, just before a step, everything that the decision on it rests on."""
 
 import asyncio
 import contextlib
@@ -6,9 +6,12 @@ from collections.abc import AsyncIterator
 
 from healer.errors import ServiceError
 from healer.model import names
-from healer.model.findings import Finding, Remedy
+from healer.model.findings import Finding
 from healer.model.hosts import Host
+from healer.model.machines import Machine, MachineState
+from healer.model.objects import NodePool
 from healer.model.snapshot import Kind, Snapshot
+from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.machines import CloudReads
@@ -19,39 +22,60 @@ from healer.tasks import SharedRead, all_of
 
 _LISTS_LAST = 2.0  # seconds; the finding's own objects are read after them, each time
 _LISTS_HOLD_FOR = 20.0  # while it waits for those reads, and for its turn
+_PROOFS_AT_ONCE = 8
 
 
 class Refresher:
-    def __init__(self, observer: Observer, snapshot: Snapshot, policy: Policy) -> None:
-        self._observer, self._snapshot, self._policy = observer, snapshot, policy
+    """Raises ServiceError where a source that worked a moment ago has failed."""
+
+    def __init__(self, observer: Observer, view: ClusterView, policy: Policy) -> None:
+        self._observer, self._view, self._snapshot, self._policy = observer, view, view.snapshot, policy
         self._lists = SharedRead(self._read_lists, _LISTS_LAST)
+        # Only repairs that ask while one of these is being read share it.
+        self._state, self._pools = SharedRead(observer.store.load, 0), SharedRead(self._read_pools, 0)
         self._turn = asyncio.Lock()
+        self._proving = asyncio.Semaphore(_PROOFS_AT_ONCE)
 
     @contextlib.asynccontextmanager
-    async def __call__(self, finding: Finding) -> AsyncIterator[Snapshot]:
-        """Raises ServiceError where a source that worked a moment ago has failed.
-
-        Findings take turns. Deciding on a large fleet is slow, and many decisions in a row would age each other's
-        reads and keep the Lease from being renewed.
-        """
+    async def cluster(self, finding: Finding) -> AsyncIterator[Snapshot]:
+        """Repairs are re-checked one at a time, so that each acts on data that it has just read."""
         host = finding.host
         is_about_absence = finding.object.name == names.CLAIM_CRD or (host is not None and host.id is None)
-        if finding.remedy is Remedy.CRD or is_about_absence:
-            builder = self._builder(await self._read_lists(with_clouds=is_about_absence))
-        else:
-            builder = self._builder(await self._lists.get())
+        is_shared = host is not None and not is_about_absence
+        builder = self._builder(await (self._lists.get() if is_shared else self._read_lists(is_about_absence)))
         lists = Freshness(_LISTS_HOLD_FOR)
         cluster, cloud = ClusterReads(builder, self._observer.reader), CloudReads(builder, self._observer.clouds)
         vanished = [each.node for each in self._snapshot.attachments if each.ref == finding.object]
-        # Before its turn, so that one slow cloud does not hold up every other finding.
-        await all_of([cloud.look_up([host.id] if host and host.id else []), cloud.instances_by_node_name(vanished)])
+        # Before its turn, so that one slow cloud does not hold up every other repair.
+        await all_of([cloud.look_up([host] if host else []), cloud.instances_by_node_name(vanished)])
         async with self._turn:
+            await self._read_state(builder)
             await cluster.pods([node.name for node in host.nodes] if host else vanished, exact=True)
             if host:
+                builder.set(pools=await self._pools.get())
                 await self._read_own_objects(builder, host)
             snapshot = self._finish(builder)
             lists.check("The API server or the cloud is slow to answer")
             yield snapshot
+
+    @contextlib.asynccontextmanager
+    async def machine(self, host: Host | None, answer: Machine | None) -> AsyncIterator[Snapshot]:
+        """A snapshot that holds one machine and no other. Without an `answer` in hand, the cloud is asked."""
+        builder = self._builder(self._snapshot)
+        builder.set(
+            nodes=(), claims=(), heartbeats={}, pods={}, attachments=(), listing={}, found_by_name={}, lookups={}
+        )
+        # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
+        async with contextlib.nullcontext() if answer else self._proving:
+            if host and host.id:
+                await self._read_cloud_record(builder, host, answer)
+            await self._read_state(builder)
+            if host:
+                builder.set(pools=await self._pools.get(), attachments=host.volumes, now=self._observer.reader.api.now)
+                await self._read_own_objects(builder, host)
+                present = {node.uid for node in builder.snapshot.nodes}
+                builder.set(vanished_nodes=tuple(node for node in host.nodes if node.uid not in present))
+        yield builder.snapshot
 
     def _builder(self, snapshot: Snapshot) -> SnapshotBuilder:
         return SnapshotBuilder(snapshot, self._observer.config.timeout)
@@ -63,7 +87,25 @@ class Refresher:
                 raise ServiceError(f"{name} could not be read again: {error}")
         return builder.snapshot
 
-    async def _read_lists(self, *, with_clouds: bool = False) -> Snapshot:
+    async def _read_state(self, builder: SnapshotBuilder) -> None:
+        stored = await self._state.get()
+        builder.set(state=stored.state, state_damage=stored.damage)
+
+    async def _read_pools(self) -> tuple[NodePool, ...]:
+        builder = self._builder(self._snapshot)
+        if self._snapshot.has(Kind.POOLS):
+            await ClusterReads(builder, self._observer.reader).pools()
+        return self._finish(builder).pools
+
+    async def _read_cloud_record(self, builder: SnapshotBuilder, host: Host, answer: Machine | None) -> None:
+        assert host.id is not None
+        answer = answer or await self._observer.clouds.look_up_one(host.id)
+        if answer.state is MachineState.UNKNOWN and host.state is not MachineState.UNKNOWN:
+            raise ServiceError(answer.describe())
+        named = (each for name in host.node_names for each in self._view.machines_named(name))
+        builder.set(lookups={host.key: answer}, found_by_name={each.id.key: each for each in named})
+
+    async def _read_lists(self, with_clouds: bool = False) -> Snapshot:
         builder = self._builder(self._snapshot)
         cluster = ClusterReads(builder, self._observer.reader)
         await cluster.crds()
@@ -71,17 +113,15 @@ class Refresher:
         builder.reread(Kind.LEASES)
         if with_clouds:
             await CloudReads(builder, self._observer.clouds).listings(self._snapshot.views)
-        await all_of(
-            [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
-        )
+        objects = [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
+        await all_of([*objects, cluster.events(), cluster.what_protects(self._view.managed)])
         await cluster.controllers(self._policy.karpenter.selector)
         return self._finish(builder)
 
     async def _read_own_objects(self, builder: SnapshotBuilder, host: Host) -> None:
         """Last of all, so that the least time passes between this read and the write."""
         reader, snapshot = self._observer.reader, builder.snapshot
-        node_names = {node.name for node in host.nodes} | {claim.node_name for claim in host.claims if claim.node_name}
-        claim_names = {claim.name for claim in host.claims}
+        node_names, claim_names = host.node_names, {claim.name for claim in host.claims}
         claims = await all_of(map(reader.claim, claim_names))
         beats = {name: await reader.heartbeat(name) for name in node_names}
         nodes = await all_of(map(reader.node, node_names))

@@ -30,8 +30,10 @@ def assemble(contents: Contents) -> Snapshot:
             f"{join_names(contents.dumps)}: these hold more than one cluster or installation. Replay each alone."
         )
     state, damage = next(iter(objects.of(Kind.STATE)), (State(), None))
-    if state.controller and state.controller.partition("/")[0] not in objects.deployed_in:
-        state = replace(state, controller=None)  # left out of the dump, which is not uninstalled
+    # One that is left out of the dump is not uninstalled.
+    state = state.with_controllers(
+        [name for name in state.controllers if name.partition("/")[0] in objects.deployed_in]
+    )
     has_all_pods = _has_all_pods(objects)
     snapshot = Snapshot(
         now=_NO_TIME,
@@ -47,6 +49,7 @@ def assemble(contents: Contents) -> Snapshot:
         heartbeats={name: renewed for name, renewed in objects.of(Kind.LEASES) if renewed},
         pods=_pods_by_node(objects, has_all_pods),
         attachments=objects.of(Kind.ATTACHMENTS),
+        local_volumes=tuple(each for each in objects.of(Kind.VOLUMES) if each.is_bound_locally),
         budgets=objects.of(Kind.BUDGETS),
         events=objects.of(Kind.EVENTS),
         controllers=_controllers(objects, has_all_pods),

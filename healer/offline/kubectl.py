@@ -32,6 +32,7 @@ _KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
     ("coordination.k8s.io", "Lease"): (Kind.LEASES, records.heartbeat),
     ("", "Pod"): (Kind.PODS, records.pod),
     ("storage.k8s.io", "VolumeAttachment"): (Kind.ATTACHMENTS, records.attachment),
+    ("", "PersistentVolume"): (Kind.VOLUMES, records.volume),
     ("policy", "PodDisruptionBudget"): (Kind.BUDGETS, records.budget),
     ("", "Event"): (Kind.EVENTS, records.event),
     ("events.k8s.io", "Event"): (Kind.EVENTS, records.event),

@@ -19,6 +19,7 @@ from healer.model.selectors import parse_selector
 from healer.model.snapshot import Snapshot
 from healer.model.text import printable, shorten
 from healer.offline.times import check_times
+from healer.policies import CurrentPolicy
 from healer.policy.schema import Policy
 
 FORMAT = "healer-snapshot"
@@ -127,7 +128,7 @@ def decode_snapshot(content: Any, place: str) -> Saved:
     except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{place}: the snapshot is damaged: {printable(shorten(str(error)))}") from None
     try:
-        return Saved(snapshot, Policy.model_validate(content.get("policy")))
+        return Saved(snapshot, CurrentPolicy.model_validate(content.get("policy")))
     except ValueError:  # a later healer may know rules that this one does not
         warning = "This healer cannot read the snapshot's own policy, so that is not applied."
         return Saved(replace(snapshot, warnings=(*snapshot.warnings, warning)))

@@ -1,25 +1,30 @@
 """Findings in, decisions with reasons out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from healer.model.durations import exact, format_time
-from healer.model.findings import Decision, Finding, Outcome, Remedy
-from healer.model.hosts import Host
-from healer.model.reasons import Blocker, Reason
+from healer.model.findings import Decision, Finding, Outcome
+from healer.model.machines import MachineState
+from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.state import State
 from healer.model.view import ClusterView
-from healer.plan import budget, guards, windows
+from healer.plan.diagnosis import diagnose
 from healer.plan.request import Request
-from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
 from healer.policy.values import Mode
-from healer.rules.registry import diagnose
+from healer.rules import RULES
+from healer.safety.actions import ActionClass, class_of
+from healer.safety.case import Terms
+from healer.safety.check import check
+from healer.safety.others import told_to_stop
+from healer.state.budget import with_charge
 from healer.state.memory import remember
 
 # A state that every healthy machine passes through is not worth a line until it has lasted this long.
 _ORDINARY_FOR = timedelta(minutes=3)
+_BETWEEN_SIGHTINGS = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,9 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
     matches = diagnose(view, policy)
     state = remember(view.state, view, matches, policy)
     planner = _Planner(view, policy, request or Request(), state)
-    decisions = tuple(planner.decide(finding) for finding in sorted(planner.choose(matches), key=_harm))
-    return Plan(view, policy, planner.request, tuple(matches), decisions, state)
+    findings = sorted(planner.choose(matches), key=_harm)
+    decisions = {finding: planner.decide(finding) for finding in sorted(findings, key=planner.turn)}
+    return Plan(view, policy, planner.request, tuple(matches), tuple(map(decisions.__getitem__, findings)), state)
 
 
 def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Request) -> Decision | None:
@@ -52,13 +58,31 @@ def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Req
     return planner.decide(same) if same else None
 
 
+def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> Terms:
+    host, by_hand = finding.host, request.name is not None
+    charge = state.standing_charge(host, finding.since, now) if host else None
+    # A request covers the one fault that the person saw: not a later one, nor a machine that someone started since.
+    latest = max(finding.since, (host and host.machine and host.machine.started) or finding.since)
+    was_asked_for = bool(charge and charge.asked_by and charge.rule == finding.rule and latest <= charge.at)
+    return Terms(
+        policy=policy,
+        settings=policy.by_rule[finding.rule].settings_for(finding.labels),
+        since=finding.since,
+        fault=finding.fault,
+        by_hand=by_hand,
+        attended=by_hand or was_asked_for,
+    )
+
+
+def _takes(finding: Finding, kind: ActionClass) -> bool:
+    return any(class_of(step.action) is kind for step in finding.steps)
+
+
 def _harm(finding: Finding) -> tuple[bool, int, int, int, datetime, str, str]:
     """Workloads and volumes held, then pools that cannot scale, then idle machines; the oldest first."""
     impact = finding.impact
-    # Pods on a Ready node are running, not held.
-    is_serving = finding.rule in ("unclaimed-node", "uninitialized-node")
-    held = 0 if is_serving else impact.pods + impact.volumes
-    is_undo = finding.remedy is Remedy.UNDO
+    held = 0 if finding.is_serving else impact.pods + impact.volumes
+    is_undo = _takes(finding, ActionClass.UNDO)
     return not is_undo, -held, -impact.pools, -impact.machines, finding.since, finding.object.name, finding.rule
 
 
@@ -68,7 +92,6 @@ class _Planner:
     def __init__(self, view: ClusterView, policy: Policy, request: Request, state: State) -> None:
         self.view, self.policy, self.request, self.state = view, policy, request, state
         self.now = view.now
-        self.by_hand = request.name is not None
         self.cleanups = 0
 
     def choose(self, matches: Sequence[Finding]) -> list[Finding]:
@@ -79,77 +102,70 @@ class _Planner:
                 chosen.setdefault(finding.host or finding.object, finding)
         return [finding for finding in chosen.values() if self.request.wants(finding)]
 
-    def _is_worth_showing(self, finding: Finding) -> bool:
-        settings = self._settings(finding)
-        if self._is_insisted_on(finding):
-            return True
-        if settings.mode is Mode.DISABLED:
-            return False
-        is_ordinary = finding.ordinary_at_first and self.now - finding.since < _ORDINARY_FOR
-        return not (is_ordinary and self._due(finding, settings))
-
-    def _settings(self, finding: Finding) -> RuleSettings:
-        return self.policy.by_rule[finding.rule].settings_for(finding.labels)
-
-    def _is_insisted_on(self, finding: Finding) -> bool:
-        """Mode and `after` do not apply to what a person asked for, in this pass or an earlier one."""
-        charge = budget.standing_charge(self.state, finding, self.now)
-        was_asked_for = charge is not None and charge.asked_by is not None and charge.rule == finding.rule
-        return self.by_hand or finding.must_finish or was_asked_for
-
-    def _due(self, finding: Finding, settings: RuleSettings) -> datetime | None:
-        after = settings.after if finding.after is None else finding.after
-        # A large fleet takes long to read. Only a machine that is gone cannot have recovered meanwhile.
-        now = self.view.snapshot.latest if finding.proves_itself else self.now
-        return finding.since + after if after and now < finding.since + after else None
+    def turn(self, finding: Finding) -> float:
+        """A machine that has had a turn in vain waits behind those that have had none."""
+        charge = self.state.charge_for(finding.host.key, finding.host.uids) if finding.host else None
+        return charge.at.timestamp() if charge else 0.0
 
     def decide(self, finding: Finding) -> Decision:
-        settings = self._settings(finding)
-        insisted = self._is_insisted_on(finding)
-        heals = finding.remedy is not Remedy.NONE and (insisted or settings.mode is Mode.HEAL)
-        if heals and finding.blocker:
-            return Decision(finding, Outcome.BLOCKED, finding.blocker)
-        if not insisted and (due := self._due(finding, settings)):
+        terms = self._terms(finding)
+        insisted, disrupts = terms.attended or finding.must_finish, _takes(finding, ActionClass.DISRUPTION)
+        heals = bool(RULES[finding.rule].actions) and (insisted or terms.settings.mode is Mode.HEAL)
+        blocker, due = self._check(finding, terms), None if insisted else self._due(finding, terms)
+        # What holds a disruption back comes and goes, so it is not worth naming before the fault is due.
+        lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
+        if heals and lasting:
+            return Decision(finding, Outcome.BLOCKED, lasting)
+        if due and not (heals and blocker and blocker.until and blocker.until >= due):
             message = f"It counts once it has lasted {exact(due - finding.since)}, at {format_time(due)}"
             return Decision(finding, Outcome.WAITING, Blocker(Reason.TOO_RECENT, message), due=due)
         if not heals:
-            return Decision(finding, Outcome.REPORTED)
-        if blocker := guards.general_hold(self.view, finding, self.policy):
-            return Decision(finding, Outcome.BLOCKED, blocker)
+            return Decision(finding, Outcome.REPORTED, can_be_healed=bool(finding.steps) and not lasting)
+        if blocker := blocker or self._limit(finding, terms):
+            is_waiting = blocker.reason in (Reason.TOO_RECENT, Reason.SEEN_ONCE)
+            return Decision(finding, Outcome.WAITING if is_waiting else Outcome.BLOCKED, blocker, due=blocker.until)
         if not finding.steps:
             return Decision(finding, Outcome.STARTED, note=finding.progress)
-        if blocker := self._hold(finding, settings):
-            return Decision(
-                finding, Outcome.WAITING if blocker.reason is Reason.SEEN_ONCE else Outcome.BLOCKED, blocker
-            )
-        if finding.remedy is Remedy.CLEANUP:
-            self.cleanups += 1
-        elif finding.remedy is Remedy.DISRUPTION and finding.host:
-            self.state = budget.with_charge(self.state, finding, finding.host, self.view, self.now, None)
+        self.cleanups += _takes(finding, ActionClass.FORCE)
+        if disrupts and finding.host:
+            self.state = with_charge(self.state, finding, finding.host, self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
 
-    def _hold(self, finding: Finding, settings: RuleSettings) -> Blocker | None:
-        blocker = None
-        if finding.remedy is Remedy.DISRUPTION and finding.host:
-            blocker = guards.disruption_hold(self.view, finding, finding.host, settings)
-            blocker = blocker or self._disruption_brake(finding, finding.host)
-        elif finding.remedy is Remedy.CLEANUP and self.cleanups >= self.policy.limits.cleanups_per_pass:
-            message = f"This pass's {self.cleanups} clean-ups are spent"
-            blocker = Blocker(Reason.CLEANUP_LIMIT, message, "Wait for the next pass, or raise limits.cleanupsPerPass.")
-        return blocker or (self.request.review.blocker(finding, self.view.snapshot) if self.request.review else None)
+    def _terms(self, finding: Finding) -> Terms:
+        return terms_of(finding, self.state, self.now, self.policy, self.request)
 
-    def _disruption_brake(self, finding: Finding, host: Host) -> Blocker | None:
-        if finding.needs_second_sight:
-            message = "Only one pass has seen this; the next healing pass acts if it sees the same"
-            return Blocker(Reason.SEEN_ONCE, message)
-        charge = budget.standing_charge(self.state, finding, self.now)
-        if charge and not self.by_hand and (blocker := budget.refusal_hold(charge, self.now)):
-            return blocker
-        if not charge and not self.by_hand and not windows.is_open(self.policy.windows, self.now):
-            opening = windows.next_opening(self.policy.windows, self.now)
-            return Blocker(
-                Reason.OUTSIDE_WINDOW,
-                "No maintenance window is open" + (f"; the next opens at {format_time(opening)}" if opening else ""),
-                f"Wait, or run `healer heal {finding.object.name}`.",
-            )
-        return budget.check_limits(self.state, finding, host, self.policy.limits, self.now)
+    def _is_worth_showing(self, finding: Finding) -> bool:
+        terms = self._terms(finding)
+        if terms.attended or finding.must_finish:
+            return True
+        is_ordinary = finding.ordinary_at_first and self.now - finding.since < _ORDINARY_FOR
+        return terms.settings.mode is not Mode.DISABLED and not (is_ordinary and self._due(finding, terms))
+
+    def _due(self, finding: Finding, terms: Terms) -> datetime | None:
+        after = terms.settings.after if finding.after is None else finding.after
+        # A large cluster takes long to read. Only a machine that is gone cannot have recovered meanwhile.
+        now = self.view.snapshot.latest if finding.host and finding.host.state is MachineState.GONE else self.now
+        return finding.since + after if after and now < finding.since + after else None
+
+    def _check(self, finding: Finding, terms: Terms) -> Blocker | None:
+        if not finding.steps:
+            return told_to_stop(finding.object, self.view, self.state, self.policy)
+        for number, step in enumerate(finding.steps):
+            if blocker := check(step, self.view, self.state, replace(terms, earlier=finding.steps[:number])):
+                return blocker
+            # Else the step would lack its permission, or be charged to another machine than its own.
+            if step.action not in RULES[finding.rule].actions or self.view.host_of(step.target) is not finding.host:
+                return unsafe(f"{finding.rule} may not take the step {step.action} on {step.target}")
+        return None
+
+    def _limit(self, finding: Finding, terms: Terms) -> Blocker | None:
+        if _takes(finding, ActionClass.FORCE) and self.cleanups >= self.policy.limits.cleanups_per_pass:
+            return Blocker(Reason.CLEANUP_LIMIT, f"This pass's {self.cleanups} clean-ups are spent")
+        if finding.seen_as and _takes(finding, ActionClass.DISRUPTION):
+            apart = timedelta(0) if terms.attended else min(_BETWEEN_SIGHTINGS, terms.settings.after)
+            again = self.view.first_seen(finding.seen_as) + apart
+            if finding.seen_as not in self.view.state.first_seen or self.now < again:
+                message = f"healer acts only if a healing pass still sees this from {format_time(again)}"
+                return Blocker(Reason.SEEN_ONCE, message, until=again)
+        review = self.request.review if finding.steps else None
+        return review.blocker(finding, self.view.snapshot) if review else None

@@ -36,7 +36,9 @@ class Review:
         reviewed = self.steps.get(finding.identity) if snapshot.cluster.uid == self.cluster_uid else None
         if reviewed is None:
             why = "The reviewed plan does not include this"
-        elif added := [step.action for step in finding.steps if (step.action, str(step.target)) not in reviewed]:
+        elif added := [
+            str(step.action) for step in finding.steps if (str(step.action), str(step.target)) not in reviewed
+        ]:
             why = f"It now needs {', '.join(added)}, which the reviewed plan does not include"
         else:
             return None

@@ -1,1 +1,1 @@
-"""The validated policy, and reading it from a file."""
+"""The validated policy."""

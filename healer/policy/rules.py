@@ -1,15 +1,16 @@
-"""Each rule's settings and defaults, and which of them apply to one object."""
+"""The settings that a rule can have, and which of them apply to one object."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
 from healer.model.durations import parse_duration
 from healer.model.selectors import Requirement, parse_selector
-from healer.policy.values import Duration, Mode, ModeValue, Section, Selector, Statuses
+from healer.policy.values import Duration, Mode, ModeValue, Section, Selector, Statuses, Words
 
 # Kubernetes' own conditions, each with the status that every healthy node has.
 _HEALTHY = {
@@ -24,6 +25,7 @@ _HEALTHY = {
 class BadCondition(Section):
     type: str = Field(min_length=1)
     status: Statuses
+    reason: Words | None = None
     after: Duration | None = None
 
     @model_validator(mode="after")
@@ -38,7 +40,10 @@ class RuleSettings:
     mode: Mode
     after: timedelta
     escalate_after: timedelta = timedelta(minutes=10)
+    stopped_after: timedelta = timedelta(hours=24)
     ignore_pod_protection: bool = False
+    ignore_pool_budgets: bool = False
+    ignore_local_volumes: bool = False
     conditions: tuple[BadCondition, ...] = (BadCondition(type="Ready", status=("False", "Unknown")),)
     entry: str = ""  # where in the policy these come from
 
@@ -71,64 +76,53 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "mode": (ModeValue, "heal, report or disabled"),
     "after": (Duration, "How long the fault must have lasted"),
     "ignore_pod_protection": (bool, "Override do-not-disrupt and PodDisruptionBudgets"),
+    "ignore_pool_budgets": (bool, "Go on though the NodePool's disruption budget is zero"),
+    "ignore_local_volumes": (bool, "Go on though a local PersistentVolume would be lost"),
+    "stopped_after": (Duration, "How long a stopped machine is left alone"),
     "escalate_after": (Duration, "How long a drain may last before the machine is terminated"),
     "conditions": (Annotated[tuple[BadCondition, ...], Field(min_length=1)], "The node conditions that count as bad"),
 }
-_PLAIN = ("mode", "after")
-_DISRUPTING = (*_PLAIN, "ignore_pod_protection")
-_DRAINING = (*_DISRUPTING, "escalate_after")
-
-# A rule added from now on must default to `report`.
-DEFAULTS: dict[str, tuple[Mode, str, tuple[str, ...]]] = {
-    "ghost-node": (Mode.HEAL, "30s", _PLAIN),
-    "orphaned-nodeclaim": (Mode.HEAL, "2m", _PLAIN),
-    "stranded-nodeclaim": (Mode.HEAL, "20m", _DISRUPTING),
-    "not-ready-node": (Mode.HEAL, "20m", (*_DRAINING, "conditions")),
-    "missing-crd": (Mode.HEAL, "5m", _PLAIN),
-    "unclaimed-node": (Mode.REPORT, "15m", _DRAINING),
-    "uninitialized-node": (Mode.REPORT, "30m", _DISRUPTING),
-    "duplicate-nodeclaim": (Mode.REPORT, "5m", _DISRUPTING),
-    "leaked-instance": (Mode.REPORT, "30m", _PLAIN),
-    "stuck-deletion": (Mode.REPORT, "1h", _PLAIN),
-    "stuck-volume": (Mode.REPORT, "10m", _PLAIN),
-    "unreadable-crd": (Mode.REPORT, "0s", _PLAIN),
-    "stale-crd": (Mode.REPORT, "0s", _PLAIN),
-    "launch-loop": (Mode.REPORT, "0s", _PLAIN),
-    "stalled-nodepool": (Mode.REPORT, "10m", _PLAIN),
-}
 
 
-def _override_section(name: str, options: tuple[str, ...]) -> type[Section]:
-    fields: dict[str, Any] = {option: (_OPTIONS[option][0] | None, None) for option in options}
-    return create_model(name, __base__=Section, selector=(Selector, ...), **fields)
+@dataclass(frozen=True, kw_only=True)
+class RuleDefaults:
+    """The part of a rule's declaration that the policy is made from."""
+
+    name: str
+    after: str
+    mode: Mode = Mode.REPORT  # a new rule must keep this default
+    own_options: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return ("mode", "after", *self.own_options)
 
 
-_OVERRIDES = {
-    options: _override_section(f"Override{number}", options)
-    for number, options in enumerate(dict.fromkeys(options for _, _, options in DEFAULTS.values()), 1)
-}
-
-
-def _rule_field(name: str) -> tuple[type[Section], Any]:
-    mode, after, options = DEFAULTS[name]
-    defaults = RuleSettings(mode, parse_duration(after))
+def _rule_field(rule: RuleDefaults) -> tuple[type[Section], Any]:
+    title, defaults = rule.name.title().replace("-", ""), RuleSettings(rule.mode, parse_duration(rule.after))
     fields: dict[str, Any] = {
         option: (_OPTIONS[option][0], Field(getattr(defaults, option), description=_OPTIONS[option][1]))
-        for option in options
+        for option in rule.options
     }
-    override: Any = _OVERRIDES[options]
+    override: Any = _override_section(rule.options)
     fields["overrides"] = (tuple[override, ...], Field((), description="The first whose selector matches applies"))
-    section = create_model(name.title().replace("-", ""), __base__=Section, **fields)
-    return section, Field(default_factory=section, alias=name)
+    section = create_model(title, __base__=Section, **fields)
+    return section, Field(default_factory=section, alias=rule.name)
 
 
-_RULE_FIELDS: dict[str, Any] = {name.replace("-", "_"): _rule_field(name) for name in DEFAULTS}
-Rules: Any = create_model("Rules", __base__=Section, **_RULE_FIELDS)
+@cache  # building a model is slow, and most rules have the same options
+def _override_section(options: tuple[str, ...]) -> type[Section]:
+    fields: dict[str, Any] = {option: (_OPTIONS[option][0] | None, None) for option in options}
+    return create_model(f"Override{len(options)}", __base__=Section, selector=(Selector, ...), **fields)
 
 
-def resolve(rules: Section, name: str) -> RulePolicy:
-    section = getattr(rules, name.replace("-", "_"))
-    options = DEFAULTS[name][2]
+def rules_section(rules: Iterable[RuleDefaults]) -> type[Section]:
+    fields: dict[str, Any] = {rule.name.replace("-", "_"): _rule_field(rule) for rule in rules}
+    return create_model("Rules", __base__=Section, **fields)
+
+
+def resolve(section: Any, name: str) -> RulePolicy:
+    options = [option for option in type(section).model_fields if option != "overrides"]
     base = RuleSettings(**{option: getattr(section, option) for option in options}, entry=f"rules.{name}")
     overrides = []
     for index, override in enumerate(section.overrides):

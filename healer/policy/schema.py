@@ -1,18 +1,21 @@
 """The policy: format version 1."""
 
 import re
-from datetime import timedelta
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
-from healer.model.snapshot import Snapshot
-from healer.model.view import ClusterView
-from healer.policy.rules import DEFAULTS, RulePolicy, Rules, resolve
+from healer.model.durations import format_time
+from healer.model.reasons import Blocker, Reason
+from healer.model.state import State
+from healer.policy.rules import RuleDefaults, RulePolicy, resolve, rules_section
 from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Selector, Timezone, VersionText
 
 POLICY_VERSION = 1
+MOST_PER_HOUR = 200  # whatever the policy says, so that the state stays small
 _SOURCE_KEYS = {"directory": "path", "url": "template"}
 
 
@@ -28,6 +31,10 @@ class Limits(Section):
     concurrent_disruptions_per_pool: Count = Field(default=1, description="Disruptions under way in one pool")
     disruptions_per_hour: Count = Field(default=10, description="Disruptions begun in any hour")
     cleanups_per_pass: Count = Field(default=500, description="Clean-ups after dead machines in one pass")
+
+    @property
+    def hourly(self) -> int:
+        return min(self.disruptions_per_hour, MOST_PER_HOUR)
 
     @field_validator("unhealthy_percent", mode="before")
     @classmethod
@@ -109,7 +116,7 @@ class Policy(Section):
 
     version: int = POLICY_VERSION
     paused: bool = Field(default=False, description="Stops all acting")
-    rules: Rules = Field(default_factory=Rules)
+    rules: Section  # `policy_with` fills in the rules
     limits: Limits = Limits()
     windows: tuple[Window, ...] = Field(
         default=(), description="Disruptions start only inside a window. None means always"
@@ -126,10 +133,18 @@ class Policy(Section):
 
     @cached_property
     def by_rule(self) -> dict[str, RulePolicy]:
-        return {name: resolve(self.rules, name) for name in DEFAULTS}
+        return {
+            str(field.alias): resolve(getattr(self.rules, key), str(field.alias))
+            for key, field in type(self.rules).model_fields.items()
+        }
 
-    def view(self, snapshot: Snapshot) -> ClusterView:
-        return ClusterView(snapshot, self.karpenter.provider, self.karpenter.version)
+    def pause_blocker(self, state: State, now: datetime) -> Blocker | None:
+        if self.paused:
+            return Blocker(Reason.PAUSED, "The policy says paused: true", "Set paused: false in the policy.")
+        if pause := state.pause_at(now):
+            until = f" until {format_time(pause.until)}" if pause.until else ""
+            return Blocker(Reason.PAUSED, f"Paused by {pause.by}{until}: {pause.reason}", "Run `healer resume`.")
+        return None
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -137,3 +152,10 @@ class Policy(Section):
     def as_stored(self) -> str:
         """Whole, so that a later release with other defaults reads the same policy."""
         return self.model_dump_json(exclude_none=True)
+
+
+def policy_with(rules: Iterable[RuleDefaults]) -> type[Policy]:
+    section = rules_section(rules)
+    return create_model(
+        "Policy", __base__=Policy, __doc__=Policy.__doc__, rules=(section, Field(default_factory=section))
+    )

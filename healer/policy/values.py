@@ -132,3 +132,9 @@ Statuses = Annotated[
     BeforeValidator(_statuses),
     _schema(anyOf=[_STATUS_SCHEMA, {"type": "array", "items": _STATUS_SCHEMA}]),
 ]
+Words = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    _schema(anyOf=[{"type": "string"}, {"type": "array", "items": {"type": "string"}}]),
+]

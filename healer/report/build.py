@@ -5,17 +5,16 @@ from dataclasses import asdict
 
 from healer import __version__
 from healer.model import names
-from healer.model.findings import Decision, Outcome
+from healer.model.findings import Action, Decision, Outcome
 from healer.model.machines import MachineState
 from healer.model.releases import show_version
 from healer.model.snapshot import Cluster, Kind
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
-from healer.plan import breaker
-from healer.plan.budget import budget_left
-from healer.plan.guards import pause_hold
+from healer.plan.diagnosis import unchecked
 from healer.plan.result import PassResult
 from healer.report import document
+from healer.state.budget import budget_left
 
 UNFINISHED_REPAIR = (
     "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
@@ -26,7 +25,7 @@ UNFINISHED_REPAIR = (
 def build_report(result: PassResult) -> document.Report:
     view, policy = result.plan.view, result.plan.policy
     snapshot, karpenter = view.snapshot, view.karpenter
-    pause = pause_hold(result.state, policy, view.now)
+    pause = policy.pause_blocker(result.state, view.now)
     restored = {each.finding.object.name for each in result.decisions if each.outcome is Outcome.HEALED}
     return document.Report(
         healer_version=__version__,
@@ -41,6 +40,7 @@ def build_report(result: PassResult) -> document.Report:
             *snapshot.warnings,
             *_warnings(view),
         ),
+        unchecked=tuple(document.UncheckedReport(rule=rule, reason=why) for rule, why in unchecked(view, policy)),
         counts=document.Counts(
             nodes=len(snapshot.nodes), node_claims=len(snapshot.claims), node_pools=len(snapshot.pools)
         ),
@@ -58,7 +58,7 @@ def build_report(result: PassResult) -> document.Report:
         paused=pause.message if pause else None,
         breakers=tuple(
             document.BreakerReport(
-                scope=scope, opened_at=opened.opened, message=breaker.describe(scope, opened, policy.limits)
+                scope=scope, opened_at=opened.opened, message=opened.describe(scope, policy.limits.breaker_cooldown)
             )
             for scope, opened in sorted(result.state.breakers.items())
         ),
@@ -98,7 +98,7 @@ def _next_thing(decision: Decision) -> str | None:
         return (decision.blocker and decision.blocker.fix) or finding.advice
     if decision.outcome is not Outcome.REPORTED:
         return None
-    if finding.steps and not finding.blocker:
+    if decision.can_be_healed:
         return f"{finding.advice} Or let healer repair it: `healer heal {finding.object.name}`."
     return finding.advice
 
@@ -106,7 +106,7 @@ def _next_thing(decision: Decision) -> str | None:
 def _repair_is_unfinished(result: PassResult) -> bool:
     crd = result.plan.view.snapshot.crds.get(names.CLAIM_CRD)
     for decision in result.decisions:
-        if decision.finding.rule == "unreadable-crd" and decision.finding.object.name == names.CLAIM_CRD:
+        if any(step.action is Action.SERVE_OLD_VERSION for step in decision.steps):
             if decision.outcome is Outcome.HEALED:
                 return False
             if decision.done or decision.outcome is Outcome.FAILED:
@@ -135,5 +135,9 @@ def _warnings(view: ClusterView) -> Iterator[str]:
             f"Left alone, because the machine's state is unknown: {join_names(host.ref.name for host in unknown)}. "
             f"{unknown[0].describe_machine()}."
         )
-    if view.cluster_name is None and any(host.exists for host in view.managed):
+    if view.stale_leases:
+        yield f"{view.stale_leases}. Nothing is disrupted meanwhile."
+    if view.name_dispute:
+        yield f"The cluster's name is unknown, so no machine is ended. It is called {view.name_dispute}."
+    elif view.cluster_name is None and any(host.exists for host in view.managed):
         yield "While the cluster's name is unknown, nothing is terminated or called leaked. Set HEALER_CLUSTER_NAME."

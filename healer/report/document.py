@@ -74,6 +74,11 @@ class BreakerReport(Part, frozen=True, kw_only=True):
     message: str
 
 
+class UncheckedReport(Part, frozen=True, kw_only=True):
+    rule: str
+    reason: str
+
+
 class Counts(Part, frozen=True, kw_only=True):
     nodes: int
     node_claims: int
@@ -90,6 +95,7 @@ class Report(Part, frozen=True, kw_only=True):
     sources: tuple[Source, ...]
     findings: tuple[FindingReport, ...]  # the most harmful first
     warnings: tuple[str, ...]
+    unchecked: tuple[UncheckedReport, ...]
     counts: Counts
     karpenter: KarpenterReport
     paused: str | None

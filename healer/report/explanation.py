@@ -11,6 +11,7 @@ from healer.model import names
 from healer.model.durations import exact, format_time
 from healer.model.findings import Decision, Outcome
 from healer.model.hosts import Host
+from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
 from healer.model.snapshot import Kind, Source
 from healer.model.text import shorten, suggest
@@ -19,19 +20,7 @@ from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.report.build import build_report, finding_report
 from healer.report.document import SCHEMA_VERSION, FindingReport, Part
-from healer.rules.protection import is_protected
-
-_MACHINE_RULES = (
-    "ghost-node",
-    "orphaned-nodeclaim",
-    "stranded-nodeclaim",
-    "not-ready-node",
-    "unclaimed-node",
-    "uninitialized-node",
-    "duplicate-nodeclaim",
-    "leaked-instance",
-    "stuck-deletion",
-)
+from healer.rules import RULES
 
 
 class View(Part, frozen=True, kw_only=True):
@@ -117,7 +106,7 @@ def explain(plan: Plan, name: str) -> Explanation:
             Held(name=each.volume or each.name, state="detaching" if each.deleted else "attached")
             for each in host.volumes
         ),
-        verdicts=tuple(_verdict(plan, host, rule, decision) for rule in _MACHINE_RULES),
+        verdicts=tuple(_verdict(plan, host, name, decision) for name, rule in RULES.items() if rule.is_about_machines),
     )
 
 
@@ -217,7 +206,7 @@ def _pods(view: ClusterView, host: Host) -> Iterator[Held]:
         state = "finished" if pod.finished else "the node's own" if pod.belongs_to_node else "workload"
         marks = [
             *(["Terminating"] if pod.deleted else []),
-            *(["do-not-disrupt"] if is_protected(pod, view.now) else []),
+            *(["do-not-disrupt"] if is_do_not_disrupt(pod, view.now) else []),
         ]
         yield Held(name=pod.full_name, state=", ".join([state, *marks]))
 

@@ -69,9 +69,8 @@ def _overview(reports: Sequence[Report]) -> str:
 
 def _report(report: Report, level: str) -> Iterator[str]:
     yield f"{level} {_text(report.title)}: {wording.headline(report)}"
-    warnings = (*report.warnings, *filter(None, [report.paused]), *(each.message for each in report.breakers))
     notes = [f"- **Error:** {_text(error)}" for error in wording.source_errors(report)]
-    if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in warnings]:
+    if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in wording.cautions(report)]:
         yield "\n".join(notes)
     yield (
         f"Observed at {format_time(report.observed_at)} by healer {_text(report.healer_version)}. "

@@ -4,21 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
 
-from healer.kube.leases import ACTOR, LEADER, holder_of, read_lease
-from healer.kube.reader import Reader
-from healer.kube.state import StateStore
+from healer.kube.api import Json
+from healer.kube.installed import Installed
+from healer.kube.leases import holder_of
 from healer.model import names
 from healer.model.durations import format_age, parse_time
+from healer.model.faults import describe_fault
 from healer.model.objects import Node
 from healer.model.state import Entry, State
-from healer.plan import breaker
-from healer.plan.budget import FAILURES_IN_A_ROW, budget_left
-from healer.plan.guards import pause_hold
 from healer.policy.schema import Policy
 from healer.report import wording
 from healer.report.build import UNFINISHED_REPAIR
 from healer.report.document import SCHEMA_VERSION, BudgetReport, Part
 from healer.report.screen import Screen
+from healer.state.budget import budget_left
 
 _RECENT = 10
 
@@ -41,14 +40,15 @@ class Status(Part, frozen=True, kw_only=True):
     history: tuple[Entry, ...]
 
 
-async def read_status(reader: Reader, store: StateStore, namespace: str, policy: Policy) -> Status:
-    stored, nodes, crd = await store.load(), await reader.nodes(), await reader.crd(names.CLAIM_CRD)
-    state, now = stored.state, reader.api.now
-    pause = pause_hold(state, policy, now)
+def build_status(installed: Installed, namespace: str, policy: Policy) -> Status:
+    stored, crd, now = installed.stored, installed.claim_crd, installed.now
+    state = stored.state
+    pause = policy.pause_blocker(state, now)
     loops = [
-        f"Pool {pool} gets no more replacements: {streak.length} in a row {streak.fault}. `healer resume` lifts this."
-        for pool, streak in state.failed_replacements.items()
-        if streak.length >= FAILURES_IN_A_ROW
+        f"Pool {pool} gets no more replacements: {failed.length} in a row {describe_fault(failed.code)}. "
+        "`healer resume` lifts this."
+        for pool, failed in state.failed_replacements.items()
+        if failed.is_a_loop
     ]
     return Status(
         observed_at=now,
@@ -56,26 +56,25 @@ async def read_status(reader: Reader, store: StateStore, namespace: str, policy:
         installed=stored.manifest is not None,
         healer_version=state.installation.healer_version if state.installation else None,
         last_pass=state.observed_at,
-        leader=await _holder(reader, namespace, LEADER),
-        actor=await _holder(reader, namespace, ACTOR),
+        leader=_holder(installed.leader, now),
+        actor=_holder(installed.actor, now),
         damage=stored.damage,
         paused=pause.message if pause else None,
         breakers=(
-            *(breaker.describe(scope, opened, policy.limits) for scope, opened in state.breakers.items()),
+            *(opened.describe(scope, policy.limits.breaker_cooldown) for scope, opened in state.breakers.items()),
             *loops,
         ),
         budget=BudgetReport(**asdict(budget_left(state, policy.limits, now))),
-        unfinished=tuple(_unfinished(state, nodes.items, now)),
+        unfinished=tuple(_unfinished(state, installed.nodes, now)),
         warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
         history=state.history,
     )
 
 
-async def _holder(reader: Reader, namespace: str, name: str) -> str | None:
-    lease = await read_lease(reader.api, namespace, name)
+def _holder(lease: Json | None, now: datetime) -> str | None:
     holder = holder_of(lease)
     renewed = parse_time(lease["spec"].get("renewTime")) if lease and holder else None
-    if renewed and (silent := reader.api.now - renewed).total_seconds() > 30:
+    if renewed and (silent := now - renewed).total_seconds() > 30:
         return f"{holder} (silent for {format_age(silent)})"
     return holder
 

@@ -16,8 +16,7 @@ def print_report(screen: Screen, report: Report, *, verbose: bool = False, name:
     name = name or report.cluster.name or report.cluster.context
     style = "bold red" if not report.complete else "bold green" if wording.is_all_well(report) else "bold"
     screen.line(f"{name}: {wording.headline(report)}" if name else wording.headline(report), style)
-    brakes = [*filter(None, [report.paused]), *(each.message for each in report.breakers)]
-    print_trouble(screen, report.sources, [*report.warnings, *brakes])
+    print_trouble(screen, report.sources, wording.cautions(report))
     if not report.findings:
         return
     shown = report.findings if verbose else report.findings[:_SHOWN_IN_FULL]

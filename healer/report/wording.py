@@ -12,7 +12,9 @@ OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "wa
 
 
 def is_all_well(report: Report) -> bool:
-    return report.complete and not (report.findings or report.warnings or report.paused or report.breakers)
+    return report.complete and not (
+        report.findings or report.warnings or report.unchecked or report.paused or report.breakers
+    )
 
 
 def tally(report: Report) -> str:
@@ -28,6 +30,21 @@ def headline(report: Report) -> str:
     if not report.complete:
         return "Incomplete, so faults may have been missed."
     return f"All is well: {looked_at}." if is_all_well(report) else f"No findings: {looked_at}."
+
+
+def warnings(report: Report) -> list[str]:
+    """With the rules that could not run."""
+    by_reason: dict[str, list[str]] = {}
+    for each in report.unchecked:
+        by_reason.setdefault(each.reason, []).append(each.rule)
+    unchecked = [f"{reason}. Not checked: {', '.join(rules)}." for reason, rules in by_reason.items()]
+    if len(unchecked) > 2:  # the errors above say why
+        unchecked = [f"Not checked: {', '.join(each.rule for each in report.unchecked)}."]
+    return [*report.warnings, *unchecked]
+
+
+def cautions(report: Report) -> list[str]:
+    return [*warnings(report), *filter(None, [report.paused]), *(each.message for each in report.breakers)]
 
 
 def source_errors(report: Report) -> list[str]:

@@ -1,1 +1,25 @@
-"""One file a rule, all of one shape: `find(fleet, rule)` yields findings. No I/O."""
+"""One file a rule, each with one declaration, `RULE`. No I/O."""
+
+from importlib import import_module
+
+from healer.rules.shared.rule import Rule
+
+# In the order in which they claim a machine.
+_FILES = (
+    "ghost_node",
+    "orphaned_nodeclaim",
+    "stranded_nodeclaim",
+    "not_ready_node",
+    "missing_crd",
+    "unclaimed_node",
+    "uninitialized_node",
+    "duplicate_nodeclaim",
+    "leaked_instance",
+    "stuck_deletion",
+    "stuck_volume",
+    "unreadable_crd",
+    "stale_crd",
+    "launch_loop",
+    "stalled_nodepool",
+)
+RULES: dict[str, Rule] = {rule.name: rule for rule in (import_module(f"{__name__}.{file}").RULE for file in _FILES)}

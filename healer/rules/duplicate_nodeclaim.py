@@ -6,19 +6,22 @@ from datetime import timedelta
 
 from healer.model import names
 from healer.model.durations import format_age
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.objects import NodeClaim
+from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
+from healer.rules.shared.rule import Rule
 
 _TWINS_WITHIN = timedelta(minutes=1)
+_MOST_TWINS = 50
 Member = tuple[Host, NodeClaim]
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for (host, claim), twins in possibly_unused(view):
+    for (host, claim), twins in _possibly_unused(view):
         if host.pods is None or _has_run_a_pod(host, claim):
             continue
         used = next((twin for twin_host, twin in twins if _has_run_a_pod(twin_host, twin)), None)
@@ -37,7 +40,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             since=claim.created,
             advice=f"Remove it with `kubectl delete nodeclaim {claim.name}`.",
             impact=evidence.impact_of(host),
-            remedy=Remedy.DISRUPTION,
             steps=(Step(Action.DELETE_CLAIM, claim.ref),),
             ordinary_at_first=True,
         )
@@ -47,7 +49,17 @@ def _has_run_a_pod(host: Host, claim: NodeClaim) -> bool:
     return claim.last_pod_event is not None or any(not pod.belongs_to_node for pod in host.pods or ())
 
 
-def possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]:
+def suspects(view: ClusterView, rule: RulePolicy) -> list[Host]:
+    """Capped, so that a large scale-up costs no call for each node. The likeliest come first."""
+    likeliest = sorted(
+        _possibly_unused(view),
+        key=lambda pair: (any(twin.last_pod_event for _, twin in pair[1][:10]), pair[0][1].created, pair[0][1].name),
+        reverse=True,
+    )
+    return [host for (host, _), _ in likeliest[:_MOST_TWINS]]
+
+
+def _possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]:
     """Claims with twins and no sign of use. Only their pods can settle it."""
     crd = view.snapshot.crds.get(names.CLAIM_CRD)
     if crd and "v1" not in crd.served:  # v1beta1 has no lastPodEventTime, so "never" cannot be known
@@ -68,3 +80,13 @@ def possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]:
                     end = bisect_right(times, claim.created + _TWINS_WITHIN)
                     if end - start > 1:
                         yield (host, claim), group[start:end]  # itself included, which is never the used one
+
+
+RULE = Rule(
+    name="duplicate-nodeclaim",
+    after="5m",
+    about=Kind.CLAIMS,
+    actions=(Action.DELETE_CLAIM,),
+    suspects=suspects,
+    find=find,
+)

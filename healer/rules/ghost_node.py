@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.objects import Node
-from healer.model.reasons import Blocker, Reason, unread
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy, RuleSettings
 from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.cleanup import cleared_with_its_node, with_cleanup
+from healer.rules.shared.cleanup import CLEARING_A_CLAIM, CLEARING_A_NODE, cleared_with_its_node, with_cleanup
+from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
@@ -47,23 +47,9 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
         advice=f"Look at it with `healer explain {node.name}`.",
         impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
-        blocker=_veto(view, host),
         first_seen={cleared_with_its_node(claim): since for claim in host.claims if is_due},
     )
     return with_cleanup(finding, host)
-
-
-def _veto(view: ClusterView, host: Host) -> Blocker | None:
-    """Safety rule 3."""
-    if host.kubelet_alive:
-        return Blocker(
-            Reason.KUBELET_ALIVE,
-            "The cloud says that the machine is gone, but the Node is Ready or its Lease is under a minute old",
-            "Wait a minute if the machine has just ended. If this lasts, check the Node's providerID.",
-        )
-    if not view.snapshot.has(Kind.LEASES):
-        return unread("Without the node Leases, the kubelet could be alive")
-    return None
 
 
 def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
@@ -75,7 +61,17 @@ def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
         since=view.now,
         advice=f"Take it off with `kubectl taint node {node.name} node.kubernetes.io/out-of-service-`.",
         impact=evidence.impact_of(host),
-        remedy=Remedy.UNDO,
         steps=(Step(Action.REMOVE_TAINT, node.ref),),
         must_finish=True,
     )
+
+
+RULE = Rule(
+    name="ghost-node",
+    mode=Mode.HEAL,
+    after="30s",
+    about=Kind.NODES,
+    actions=(*CLEARING_A_NODE, *CLEARING_A_CLAIM, Action.REMOVE_TAINT),
+    is_urgent=True,
+    find=find,
+)

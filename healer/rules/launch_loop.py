@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from healer.model import names
 from healer.model.findings import Finding, Impact
+from healer.model.snapshot import Kind
 from healer.model.text import pluralize, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
 from healer.rules.shared.launch_causes import failure_cause, node_class_cause
 from healer.rules.shared.launches import fails_to_register, launch_loops
+from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
@@ -40,3 +42,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             hints=cause.hints,
             impact=Impact(pools=1),
         )
+
+
+RULE = Rule(name="launch-loop", after="0s", about=Kind.POOLS, find=find)

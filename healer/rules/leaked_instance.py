@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model import faults
+from healer.model.findings import Action, Finding, Step
+from healer.model.hosts import could_own, names_claim
 from healer.model.machines import Machine
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.ownership import could_own, names_claim
 from healer.rules.shared import evidence
+from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    if not view.snapshot.has(Kind.NODES, Kind.CLAIMS) or view.unjoinable_nodes:
+    if view.unjoinable_nodes:
         return
     for host in view.hosts:
         machine = host.machine
@@ -21,7 +23,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if not machine.belongs_to(view.cluster_name) or _may_be_spoken_for(view, machine):
             continue
         sighting = f"leaked/{host.key}"
-        first_sight = view.state.first_seen.get(sighting, view.now)
+        first_sight = view.first_seen(sighting)
         since = machine.launched or first_sight
         yield Finding(
             object=host.machine_ref,
@@ -31,15 +33,16 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 host.describe_machine(),
                 f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {machine.pool or '(none)'}",
                 "No NodeClaim and no Node has its providerID",
+                *evidence.local_volumes(view, host),
             ),
             since=since,
             advice="Make sure that no other cluster has the same name, then end the machine in the cloud.",
             impact=evidence.impact_of(host),
-            remedy=Remedy.DISRUPTION,
             steps=(Step(Action.TERMINATE, host.machine_ref),),
             ordinary_at_first=True,
             first_seen={sighting: first_sight},
-            needs_second_sight=sighting not in view.state.first_seen,
+            seen_as=sighting,
+            fault=faults.LEAKED,
         )
 
 
@@ -52,3 +55,13 @@ def _may_be_spoken_for(view: ClusterView, machine: Machine) -> bool:
         or any(names_claim(machine, claim) for claim in host.claims if claim.provider_id)
         for host in view.unidentified
     )
+
+
+RULE = Rule(
+    name="leaked-instance",
+    after="30m",
+    about=None,
+    needs=(Kind.NODES, Kind.CLAIMS),
+    actions=(Action.TERMINATE,),
+    find=find,
+)

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from healer.model.findings import Finding
+from healer.model import faults
+from healer.model.findings import Action, Finding
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.objects import Condition, Node
+from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import BadCondition, RulePolicy, RuleSettings
+from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.escalation import undo_drain, with_escalation
-
-# After a longer gap between passes, the node may have been healthy for a good while unseen.
-_LONGEST_GAP = timedelta(minutes=10)
+from healer.rules.shared.escalation import DRAINING, undo_drain, with_escalation
+from healer.rules.shared.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -29,45 +30,39 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         node = host.node
         if node is None or host.state is MachineState.GONE:
             continue
-        settings = rule.settings_for(host.labels) if rule.overrides else rule.base
-        if bad := bad_conditions(node, settings):
-            faults = [
-                _Fault(found, _since(view, node, found), settings.after if entry.after is None else entry.after)
-                for entry, found in bad
-            ]
-            yield with_escalation(_not_ready(view, host, node, faults), view, host, node, settings)
+        settings = _settings(host, rule)
+        if bad := _bad_conditions(node, settings):
+            found = [_Fault(each, view.bad_since(node, each), _wait(host, entry, settings)) for entry, each in bad]
+            yield with_escalation(_not_ready(view, host, node, found), view, host, node, settings)
         else:
             yield from undo_drain(view, host, node, "not-ready-node")
 
 
-def bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadCondition, Condition]]:
+def suspects(view: ClusterView, rule: RulePolicy) -> Iterator[Host]:
+    return (host for host in view.managed if host.node and _bad_conditions(host.node, _settings(host, rule)))
+
+
+def _settings(host: Host, rule: RulePolicy) -> RuleSettings:
+    return rule.settings_for(host.labels) if rule.overrides else rule.base
+
+
+def _bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadCondition, Condition]]:
     matches = []
     for entry in settings.conditions:
-        found = node.condition(entry.type)
-        if found is None and entry.type == "Ready":  # its kubelet has never posted a status
-            found = Condition("Ready", "Unknown", node.created)
-        if found and found.status in entry.status:
+        found = node.readiness if entry.type == "Ready" else node.condition(entry.type)
+        if found and found.status in entry.status and (entry.reason is None or found.reason in entry.reason):
             matches.append((entry, found))
     return matches
 
 
-def _sighting(node: Node, condition: Condition) -> str:
-    return f"{condition.type}/{node.uid}"
+def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> timedelta:
+    if host.state is MachineState.STOPPED:
+        return settings.stopped_after
+    return settings.after if entry.after is None else entry.after
 
 
-def _since(view: ClusterView, node: Node, condition: Condition) -> datetime:
-    """A flap between False and Unknown resets lastTransitionTime, but not healer's first sight."""
-    # A condition without a time of its own may be minutes old on a node that is weeks old.
-    since = condition.since or view.now
-    first_sight = view.state.first_seen.get(_sighting(node, condition))
-    last_pass = view.state.observed_at
-    if first_sight and last_pass and view.now - last_pass <= _LONGEST_GAP:
-        return min(since, first_sight)
-    return since
-
-
-def _not_ready(view: ClusterView, host: Host, node: Node, faults: list[_Fault]) -> Finding:
-    first = min(faults, key=lambda fault: fault.since + fault.after)
+def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -> Finding:
+    first = min(found, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
     return Finding(
         object=node.ref,
@@ -75,10 +70,11 @@ def _not_ready(view: ClusterView, host: Host, node: Node, faults: list[_Fault]) 
         summary=f"It has been {state} for {view.ago(first.since)}; its machine is {host.state} and "
         + evidence.holdings(host),
         evidence=(
-            *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in faults),
+            *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in found),
             evidence.kubelet(view, node),
             host.describe_machine(),
             *evidence.deletions(view, host),
+            *evidence.local_volumes(view, host),
         ),
         since=first.since,
         after=first.after,
@@ -86,6 +82,18 @@ def _not_ready(view: ClusterView, host: Host, node: Node, faults: list[_Fault]) 
         impact=evidence.impact_of(host),
         # Every node is NotReady while it boots, and again while it shuts down.
         ordinary_at_first=host.deleted is not None or first.since - node.created < timedelta(minutes=1),
-        first_seen={_sighting(node, fault.condition): fault.since for fault in faults},
-        fault="became NotReady" if first.condition.type == "Ready" else f"became {state}",
+        first_seen={node.fault_key(fault.condition.type): fault.since for fault in found},
+        fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",
     )
+
+
+RULE = Rule(
+    name="not-ready-node",
+    mode=Mode.HEAL,
+    after="20m",
+    about=Kind.NODES,
+    actions=(*DRAINING, Action.DELETE_CLAIM),
+    own_options=("escalate_after", "conditions"),
+    suspects=suspects,
+    find=find,
+)

@@ -5,22 +5,21 @@ from datetime import timedelta
 
 from healer.model.findings import Finding
 from healer.model.machines import MachineState
-from healer.model.objects import NodeClaim
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
+from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.cleanup import cleared_with_its_node, with_cleanup
+from healer.rules.shared.cleanup import CLEARING_A_CLAIM, cleared_with_its_node, with_cleanup
+from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    if not view.snapshot.has(Kind.NODES):
-        return
     for host in view.managed:
         claim = host.claim
         if claim is None or host.nodes or host.state is not MachineState.GONE:
             continue
-        if any(_may_have_a_node(view, each) for each in host.claims):
+        if any(view.may_have_a_node(each) for each in host.claims):
             continue
         sighting = cleared_with_its_node(claim)
         ghost_since = view.state.first_seen.get(sighting)
@@ -37,7 +36,12 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         yield with_cleanup(finding, host)
 
 
-def _may_have_a_node(view: ClusterView, claim: NodeClaim) -> bool:
-    """A Node under its name that is plainly another machine has only reused the name."""
-    namesake = view.nodes.get(claim.node_name)
-    return namesake is not None and namesake.machine is None
+RULE = Rule(
+    name="orphaned-nodeclaim",
+    mode=Mode.HEAL,
+    after="2m",
+    about=Kind.CLAIMS,
+    needs=(Kind.NODES,),
+    actions=CLEARING_A_CLAIM,
+    find=find,
+)

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 from healer.model import names
 from healer.model.crds import Crd, fingerprint
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.objects import Object
 from healer.model.providers import provider_of
-from healer.model.reasons import Blocker, Reason, unread
+from healer.model.reasons import Blocker, Reason
 from healer.model.releases import FIELD_ARRIVALS, parse_version, show_version
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import Kind, Snapshot
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.crd_holds import no_source, standing_back, supply
+from healer.rules.shared.crd_copies import no_source, supply
+from healer.rules.shared.rule import Rule
 
 _UPGRADE = "Upgrade the karpenter-crd chart to the controller's version: the main chart never upgrades CRDs."
 _MIGRATE = "Have every object rewritten before storedVersions is trimmed: trimming alone makes them unreadable."
@@ -28,9 +29,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         leftovers = [] if name in view.snapshot.list_failures else _leftovers(view.snapshot, crd)
         if not skew and not leftovers:
             continue
-        actions, blocker = _migration(view, crd) if leftovers else _update(view, crd)
+        actions = _migration(crd) if leftovers else [Action.UPDATE_CRD]
         sighting = f"stale/{crd.uid}"
-        since = view.state.first_seen.get(sighting, view.now)
+        since = view.first_seen(sighting)
         yield Finding(
             object=crd.ref,
             labels=crd.labels,
@@ -38,9 +39,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             evidence=(*leftovers, *skew),
             since=since,
             advice=_MIGRATE if leftovers else supply(view, name) if crd.is_healers else _UPGRADE,
-            remedy=Remedy.CRD,
             steps=tuple(Step(action, crd.ref) for action in actions),
-            blocker=blocker,
+            blocker=None if leftovers else _no_newer_copy(view, crd),
             first_seen={sighting: since},
         )
 
@@ -115,27 +115,21 @@ def _objects_of(snapshot: Snapshot, crd: Crd) -> list[Object]:
     return list(by_kind[kind]) if kind in by_kind else [item for item in snapshot.classes if item.kind == kind]
 
 
-def _migration(view: ClusterView, crd: Crd) -> tuple[list[Action], Blocker | None]:
-    actions = [Action.REWRITE_OBJECTS, *([Action.TRIM_STORED_VERSIONS] if crd.stored != (crd.storage,) else [])]
-    unconverted = view.snapshot.unconverted.get(crd.name)
-    if unconverted is None:
-        return actions, unread("Its objects were not all read")
-    return actions, needs_conversion(unconverted) if unconverted else None
+def _migration(crd: Crd) -> list[Action]:
+    return [Action.REWRITE_OBJECTS, *([Action.TRIM_STORED_VERSIONS] if crd.stored != (crd.storage,) else [])]
 
 
-def needs_conversion(objects: tuple[str, ...]) -> Blocker:
-    return Blocker(
-        Reason.NEEDS_PERSON,
-        f"{join_names(objects)} must be converted, and a plain rewrite would lose fields",
-        "Run Karpenter 1.0.x (1.0.6 or later) with its conversion webhook on, until it has rewritten every object.",
-    )
-
-
-def _update(view: ClusterView, crd: Crd) -> tuple[list[Action], Blocker | None]:
-    if not crd.is_healers:
-        return [], Blocker(Reason.NOT_OURS, "healer only updates a CRD that it created and that nobody has adopted")
-    blocker = standing_back(view) or no_source(view, crd.name)
+def _no_newer_copy(view: ClusterView, crd: Crd) -> Blocker | None:
     offer = view.snapshot.offers.get(crd.name)
-    if blocker is None and offer and offer.digest == crd.digest and not (offer.names_version and _outgrown(view, crd)):
-        blocker = Blocker(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
-    return [Action.UPDATE_CRD], blocker
+    if offer and offer.digest == crd.digest and not (offer.names_version and _outgrown(view, crd)):
+        return Blocker(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
+    return no_source(view, crd.name)
+
+
+RULE = Rule(
+    name="stale-crd",
+    after="0s",
+    about=Kind.CRDS,
+    actions=(Action.UPDATE_CRD, Action.REWRITE_OBJECTS, Action.TRIM_STORED_VERSIONS),
+    find=find,
+)

@@ -6,11 +6,13 @@ from datetime import timedelta
 from healer.model import names
 from healer.model.findings import Finding, Impact
 from healer.model.objects import Event, NodePool
+from healer.model.snapshot import Kind
 from healer.model.text import shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
 from healer.rules.shared.launch_causes import Cause, missing_crd_cause, node_class_cause
+from healer.rules.shared.rule import Rule
 
 NO_TYPES_EVENT = "NoCompatibleInstanceTypes"
 _EVENT_IS_CURRENT = timedelta(minutes=15)
@@ -32,7 +34,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if cause is None:
             continue
         sighting = f"stalled/{pool.uid}"
-        first_sight = view.state.first_seen.get(sighting, view.now)
+        first_sight = view.first_seen(sighting)
         starts = [event.first for event in no_types] + ([unready.since or pool.created] if unready else [])
         yield Finding(
             object=pool.ref,
@@ -60,3 +62,6 @@ def _no_types_events(view: ClusterView, pool: NodePool) -> list[Event]:
         if not any(claim.created > event.last for host in members for claim in host.claims)
     ]
     return events if any(view.now - event.last < _EVENT_IS_CURRENT for event in events) else []
+
+
+RULE = Rule(name="stalled-nodepool", after="10m", about=Kind.POOLS, find=find)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.model import names
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model import faults, names
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.objects import NodeClaim
@@ -13,13 +13,15 @@ from healer.model.snapshot import Kind
 from healer.model.state import HOUR
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.ownership import machine_could_exist
+from healer.policy.values import Mode
 from healer.rules.shared import evidence
 from healer.rules.shared.launches import launch_loops
+from healer.rules.shared.rule import Rule
+from healer.safety.ownership import machine_could_exist
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    if not view.snapshot.has(Kind.NODES) or view.unjoinable_nodes:
+    if view.unjoinable_nodes:
         return
     looping = launch_loops(view)
     for host in view.managed:
@@ -30,15 +32,15 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if claim.deleted:
             finding = _while_deleting(view, claim, finding)
             # Past an hour it is a stuck deletion, unless healer can end it.
-            if finding.steps or view.now - claim.deleted < HOUR:
+            if view.now - claim.deleted < HOUR or (finding.steps and not machine_could_exist(view, claim)):
                 yield finding
         elif claim.provider_id and not claim.is_true("Registered"):
-            yield replace(finding, blocker=_loop_hold(view, host, is_looping=host.pool in looping))
+            yield replace(finding, blocker=_loop_blocker(view, host, is_looping=host.pool in looping))
         else:
             yield finding
 
 
-def _loop_hold(view: ClusterView, host: Host, *, is_looping: bool) -> Blocker | None:
+def _loop_blocker(view: ClusterView, host: Host, *, is_looping: bool) -> Blocker | None:
     if is_looping:
         message = f"Machines of pool {host.pool} keep failing, so deleting this claim would only speed up the loop"
         return Blocker(Reason.LAUNCH_LOOP, message, "Fix the pool's launch-loop finding first.")
@@ -48,33 +50,48 @@ def _loop_hold(view: ClusterView, host: Host, *, is_looping: bool) -> Blocker | 
 def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
     sighting = f"stranded/{claim.uid}"
     if not claim.provider_id:
-        summary, stage, facts = "It never launched", "Launched", ["It has no providerID"]
+        summary, facts = "It never launched", ["It has no providerID"]
+        stage, fault = "Launched", faults.NEVER_LAUNCHED
     else:
         summary = f"It has no Node, {'though its machine is' if host.exists else 'and its machine is'} {host.state}"
-        stage, facts = "Registered", [host.describe_machine(), "No Node has its providerID"]
+        facts = [host.describe_machine(), "No Node has its providerID"]
+        stage, fault = "Registered", faults.NEVER_REGISTERED
     return Finding(
         object=claim.ref,
         host=host,
         summary=summary,
-        evidence=(*facts, evidence.condition(view, claim, stage), *evidence.deletions(view, host)),
+        evidence=(
+            *facts,
+            evidence.condition(view, claim, stage),
+            *evidence.deletions(view, host),
+            *evidence.local_volumes(view, host),
+        ),
         since=claim.created,
         advice=f"Look at {evidence.describe_command(claim)} and at Karpenter's log.",
         impact=evidence.impact_of(host),
-        remedy=Remedy.DISRUPTION,
         steps=(Step(Action.DELETE_CLAIM, claim.ref),),
         ordinary_at_first=not claim.is_true("Registered"),
-        first_seen={sighting: view.state.first_seen.get(sighting, view.now)},
-        needs_second_sight=sighting not in view.state.first_seen,
-        fault="lost its Node" if claim.is_true("Registered") else f"never {stage.lower()}",
+        first_seen={sighting: view.first_seen(sighting)},
+        seen_as=sighting,
+        fault=faults.LOST_NODE if claim.is_true("Registered") else fault,
     )
 
 
 def _while_deleting(view: ClusterView, claim: NodeClaim, finding: Finding) -> Finding:
-    finding = replace(finding, steps=(), begun=True, needs_second_sight=False)
+    finding = replace(finding, steps=())
     if claim.provider_id:
         return replace(finding, progress="It is being deleted, and Karpenter is to end its machine")
     if names.FINALIZER not in claim.finalizers:
         return replace(finding, blocker=evidence.foreign_finalizers([claim]))
-    if blocker := machine_could_exist(view, claim):
-        return replace(finding, blocker=blocker)
-    return replace(finding, remedy=Remedy.CLEANUP, steps=(Step(Action.REMOVE_FINALIZER, claim.ref),))
+    return replace(finding, steps=(Step(Action.REMOVE_CLAIM_FINALIZER, claim.ref),))
+
+
+RULE = Rule(
+    name="stranded-nodeclaim",
+    mode=Mode.HEAL,
+    after="20m",
+    about=Kind.CLAIMS,
+    needs=(Kind.NODES,),
+    actions=(Action.DELETE_CLAIM, Action.REMOVE_CLAIM_FINALIZER),
+    find=find,
+)

@@ -11,11 +11,12 @@ from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.ownership import machine_could_exist
-from healer.rules.protection import protection_hold
 from healer.rules.shared import evidence
+from healer.rules.shared.rule import Rule
+from healer.safety.others import do_not_disrupt
+from healer.safety.ownership import machine_could_exist
 
-Blocker = tuple[str, str]  # what holds it, and what a person can do
+Obstacle = tuple[str, str]  # what holds it, and what a person can do
 _READ_THE_LOG = "Search Karpenter's log for its name."
 
 
@@ -35,7 +36,7 @@ def _stuck(
     view: ClusterView,
     item: NodeClaim | NodeClass,
     since: datetime,
-    blockers: list[Blocker],
+    blockers: list[Obstacle],
     facts: list[str],
     host: Host | None,
 ) -> Finding:
@@ -53,10 +54,10 @@ def _stuck(
     )
 
 
-def _claim_blockers(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Blocker]:
+def _claim_blockers(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Obstacle]:
     if view.karpenter.absence:
         yield view.karpenter.absence, "Start Karpenter again."
-    if blocker := protection_hold(host.workloads, view.now):
+    if blocker := do_not_disrupt([*host.workloads], view):
         yield blocker.message, "Remove the annotation, or let the pod finish."
     for budget in sorted(view.snapshot.budgets, key=lambda budget: (budget.namespace, budget.name)):
         if budget.allowed > 0 or budget.selector is None:
@@ -84,7 +85,7 @@ def _claim_blockers(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator
         yield blocker.message, blocker.fix
 
 
-def _class_blockers(view: ClusterView, node_class: NodeClass) -> Iterator[Blocker]:
+def _class_blockers(view: ClusterView, node_class: NodeClass) -> Iterator[Obstacle]:
     if view.karpenter.absence:
         yield view.karpenter.absence, "Start Karpenter again."
     users = [
@@ -102,3 +103,6 @@ def _class_blockers(view: ClusterView, node_class: NodeClass) -> Iterator[Blocke
             "No claim uses it, so Karpenter is failing to clean up after it, most often for want of a cloud permission",
             "Search Karpenter's log for its name, and grant the IAM permission that is denied there.",
         )
+
+
+RULE = Rule(name="stuck-deletion", after="1h", about=Kind.CLAIMS, find=find)

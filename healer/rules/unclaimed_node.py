@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from healer.model import faults
 from healer.model.findings import Finding
 from healer.model.machines import MachineState
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
-from healer.rules.shared.escalation import undo_drain, with_escalation
+from healer.rules.shared.escalation import DRAINING, undo_drain, with_escalation
+from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    if not view.snapshot.has(Kind.CLAIMS):
-        return
     # A claim that cannot be joined by providerID may still name its Node.
     named = {claim.node_name for claim in view.snapshot.claims if claim.machine is None}
     for host in view.managed:
@@ -28,12 +28,31 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 object=node.ref,
                 host=host,
                 summary=f"It is Ready but has no NodeClaim, so Karpenter does not manage it; {evidence.holdings(host)}",
-                evidence=("No NodeClaim has its providerID", host.describe_machine(), *evidence.deletions(view, host)),
+                evidence=(
+                    "No NodeClaim has its providerID",
+                    host.describe_machine(),
+                    *evidence.deletions(view, host),
+                    *evidence.local_volumes(view, host),
+                ),
                 since=node.created,
                 advice=f"Drain it with `kubectl drain {node.name} --ignore-daemonsets`, then end its machine.",
                 impact=evidence.impact_of(host),
                 ordinary_at_first=True,
-                first_seen={sighting: view.state.first_seen.get(sighting, view.now)},
-                needs_second_sight=sighting not in view.state.first_seen,
+                first_seen={sighting: view.first_seen(sighting)},
+                seen_as=sighting,
+                is_serving=True,
+                fault=faults.LOST_CLAIM,
             )
             yield with_escalation(finding, view, host, node, rule.settings_for(host.labels))
+
+
+RULE = Rule(
+    name="unclaimed-node",
+    after="15m",
+    about=Kind.NODES,
+    needs=(Kind.CLAIMS,),
+    actions=DRAINING,
+    own_options=("escalate_after",),
+    suspects=lambda view, rule: (host for host in view.managed if not host.claims),
+    find=find,
+)

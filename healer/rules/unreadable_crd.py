@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION, Crd, ListFailure, ListFault
-from healer.model.findings import Action, Finding, Impact, Remedy, Step
-from healer.model.objects import Controller
+from healer.model.findings import Action, Finding, Impact, Step
+from healer.model.karpenter import how_to_stop
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.model.text import join_names, pluralize, shorten
+from healer.model.text import shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
+from healer.rules.shared.rule import Rule
 
 _REPAIR = (Action.SERVE_OLD_VERSION, Action.SAVE_ORIGINALS, Action.CONVERT_CLAIMS, Action.DROP_OLD_VERSION)
 _BY_PERSON = Blocker(Reason.NEEDS_PERSON, "healer has no safe repair for this")
@@ -23,7 +24,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if name not in names.CRD_KINDS or not (failure or crd.is_terminating or crd.is_under_repair):
             continue
         sighting = f"unreadable/{crd.uid}"
-        first_sight = view.state.first_seen.get(sighting, view.now)
+        first_sight = view.first_seen(sighting)
         finding = Finding(
             object=crd.ref,
             labels=crd.labels,
@@ -35,7 +36,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             since=crd.deleted or first_sight,
             advice="",
             impact=Impact(pools=max(1, len(view.pools))),
-            remedy=Remedy.CRD,
             blocker=_BY_PERSON,
             first_seen={sighting: first_sight},
         )
@@ -70,34 +70,13 @@ def _with_cause(finding: Finding, view: ClusterView, crd: Crd, failure: ListFail
     return replace(
         finding,
         summary="Its repair is half done. Do not start Karpenter" if crd.is_under_repair else summary,
-        advice=f"{_stop_karpenter(view.snapshot.controllers)} Then run `healer heal {crd.name}`.",
+        advice=f"{how_to_stop(view.snapshot.controllers)} Then run `healer heal {crd.name}`.",
         steps=tuple(Step(action, crd.ref) for action in _REPAIR),
-        blocker=repair_hold(view.snapshot.controllers if view.snapshot.has(Kind.CONTROLLERS) else ()),
+        blocker=None,
         must_finish=crd.is_under_repair,
     )
 
 
-def repair_hold(controllers: tuple[Controller, ...]) -> Blocker | None:
-    """Safety rule 10. Half-converted claims are invisible to Karpenter, which would terminate their machines."""
-    if not controllers:
-        why = "Karpenter's Deployment cannot be seen, so it cannot be seen to be stopped"
-    elif running := [controller.full_name for controller in controllers if controller.replicas != 0]:
-        why = f"Karpenter ({join_names(running)}) is not scaled to zero"
-    elif any(controller.pods is None for controller in controllers):
-        why = "Karpenter's pods could not be counted"
-    elif pods := sum(controller.pods or 0 for controller in controllers):
-        why = f"Karpenter is scaled to zero, but still has {pluralize(pods, 'pod')}"
-    else:
-        return None
-    return Blocker(Reason.KARPENTER_RUNNING, f"{why}. {_stop_karpenter(controllers)}")
-
-
-def _stop_karpenter(controllers: tuple[Controller, ...]) -> str:
-    if not controllers:
-        return "Karpenter must be scaled to zero for the repair; where it is managed, ask the provider's support."
-    commands = (
-        f"`kubectl -n {found.namespace} scale deployment {found.name} --replicas=0` and "
-        f"`kubectl -n {found.namespace} wait --for=delete pod -l '{found.selector}'`"
-        for found in sorted(controllers, key=lambda found: found.full_name)
-    )
-    return f"Stop Karpenter with {', '.join(commands)}."
+RULE = Rule(
+    name="unreadable-crd", after="0s", about=Kind.CRDS, actions=(*_REPAIR, Action.WITHDRAW_OLD_VERSION), find=find
+)

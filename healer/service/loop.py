@@ -9,6 +9,7 @@ import structlog
 
 from healer.errors import ServiceError
 from healer.execute.lease import Lease
+from healer.kube.api import Api
 from healer.kube.watch import watch_nodes
 from healer.model.state import State
 from healer.plan.request import Request
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 class Loop:
     def __init__(
         self,
+        api: Api,
         reconciler: Reconciler,
         request: Request,
         policy: PolicyFile,
@@ -38,7 +40,7 @@ class Loop:
     ) -> None:
         self._reconciler, self._request, self._policy, self._leadership = reconciler, request, policy, leadership
         self._interval, self._probes, self._metrics = interval, probes, metrics
-        self._api = reconciler.observer.reader.api
+        self._api = api
         self._scheduler = PassScheduler(self._api.connection.when, lambda: policy.policy)
         self._is_leading = False
         self._term_over = asyncio.Event()

@@ -11,12 +11,13 @@ from healer.model.objects import Node
 from healer.model.reasons import Reason
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
+from healer.rules import RULES
 
 # However many nodes change, early passes come three at once at most, and then one in ten seconds.
 _EARLY_BURST = 3.0
 _EARLY_EVERY = 10.0
 _GATHERING = 1.0  # nodes tend to fail together
-# A ghost's `after` may pass while the fleet is read. Only a share of the last read, in case the next is quicker.
+# A ghost's `after` may pass while the cluster is read. Only a share of the last read, in case the next is quicker.
 _HEAD_START = 0.75
 _LONGEST_HEAD_START = timedelta(seconds=10)
 _ANY_NODE = "*"
@@ -41,7 +42,8 @@ class PassScheduler:
         is_booting = ready.status == "False" and since - node.created < timedelta(seconds=1)
         if not is_booting and self._not_ready.get(node.uid) != since:
             self._not_ready[node.uid] = since
-            after = self._policy().by_rule["ghost-node"].settings_for(node.labels).after
+            urgent = (self._policy().by_rule[name] for name, rule in RULES.items() if rule.is_urgent)
+            after = min(rule.settings_for(node.labels).after for rule in urgent)
             self._set(node.uid, self._when(since + after - self._head_start))
 
     def wake(self) -> None:
@@ -57,7 +59,7 @@ class PassScheduler:
         self._head_start = min((snapshot.latest - snapshot.now) * _HEAD_START, _LONGEST_HEAD_START)
         for decision in result.decisions:
             node = decision.finding.object
-            if decision.finding.rule != "ghost-node":
+            if not RULES[decision.finding.rule].is_urgent:
                 continue
             heartbeat = snapshot.heartbeats.get(node.name)
             is_vetoed = decision.blocker is not None and decision.blocker.reason is Reason.KUBELET_ALIVE
@@ -68,7 +70,7 @@ class PassScheduler:
                 self._set(node.uid or node.name, self._when(decision.due - self._head_start))
 
     async def sleep(self, seconds: float, rest: float) -> None:
-        """`rest` is the least that an early pass waits, so that a large fleet's passes do not run back to back."""
+        """`rest` is the least that an early pass waits, so that a large cluster's passes do not run back to back."""
         began = time.monotonic()
         while True:
             self._changed.clear()

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.state import Entry, Notice, State
 from healer.model.text import shorten
-from healer.plan import breaker
 from healer.plan.planner import Plan
 
 _MOST_ENTRIES = 100
@@ -25,7 +24,7 @@ def with_history(state: State, plan: Plan, decisions: Sequence[Decision]) -> Sta
                 rule=decision.finding.rule,
                 object=decision.finding.object,
                 outcome=decision.outcome,
-                actions=tuple(step.action for step in decision.done),
+                actions=tuple(str(step.action) for step in decision.done),
                 message=shorten(decision.message or decision.finding.summary, 200),
                 asked_by=plan.request.asked_by,
             )
@@ -46,10 +45,10 @@ def _subject(finding: Finding) -> str:
 def _news(state: State, plan: Plan, decisions: Sequence[Decision]) -> Iterator[tuple[str, Notice]]:
     now = plan.view.now
     for scope, opened in sorted(state.breakers.items()):
-        text = breaker.describe(scope, opened, plan.policy.limits)
+        text = opened.describe(scope, plan.policy.limits.breaker_cooldown)
         yield f"{_short(scope)}/open", Notice(at=now, type="breaker-opened", text=text)
     for decision in sorted(decisions, key=lambda decision: decision.outcome is not Outcome.FAILED):
-        finding, actions = decision.finding, ", ".join(dict.fromkeys(step.action for step in decision.done))
+        finding, actions = decision.finding, ", ".join(dict.fromkeys(str(step.action) for step in decision.done))
         if decision.outcome is Outcome.FAILED:
             kind, text = "step-failed", f"{finding.rule} failed on {finding.object}: {decision.message}"
         elif actions:

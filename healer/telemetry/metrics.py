@@ -8,8 +8,8 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from healer.model.findings import Decision, Outcome, StepResult
 from healer.model.snapshot import Source
-from healer.plan.budget import budget_left
 from healer.plan.result import PassResult
+from healer.state.budget import budget_left
 
 GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",

@@ -34,6 +34,7 @@ rules:
   - ''
   resources:
   - pods
+  - persistentvolumes
   verbs:
   - list
 - apiGroups:
@@ -119,16 +120,15 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - nodes
   - pods
   verbs:
   - delete
 - apiGroups:
   - ''
   resources:
-  - pods/eviction
+  - nodes
   verbs:
-  - create
+  - delete
 - apiGroups:
   - karpenter.sh
   resources:
@@ -152,14 +152,20 @@ rules:
   resourceNames:
   - nodepools.karpenter.sh
   - nodeclaims.karpenter.sh
-  - nodeoverlays.karpenter.sh
   - ec2nodeclasses.karpenter.k8s.aws
   - aksnodeclasses.karpenter.azure.com
+  - nodeoverlays.karpenter.sh
   - capacitybuffers.autoscaling.x-k8s.io
   resources:
   - customresourcedefinitions
   verbs:
   - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

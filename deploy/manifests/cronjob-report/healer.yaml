@@ -34,6 +34,7 @@ rules:
   - ''
   resources:
   - pods
+  - persistentvolumes
   verbs:
   - list
 - apiGroups:

@@ -35,6 +35,7 @@ rules:
   - ''
   resources:
   - pods
+  - persistentvolumes
   verbs:
   - list
 - apiGroups:
@@ -120,16 +121,15 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - nodes
   - pods
   verbs:
   - delete
 - apiGroups:
   - ''
   resources:
-  - pods/eviction
+  - nodes
   verbs:
-  - create
+  - delete
 - apiGroups:
   - karpenter.sh
   resources:
@@ -153,14 +153,20 @@ rules:
   resourceNames:
   - nodepools.karpenter.sh
   - nodeclaims.karpenter.sh
-  - nodeoverlays.karpenter.sh
   - ec2nodeclasses.karpenter.k8s.aws
   - aksnodeclasses.karpenter.azure.com
+  - nodeoverlays.karpenter.sh
   - capacitybuffers.autoscaling.x-k8s.io
   resources:
   - customresourcedefinitions
   verbs:
   - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

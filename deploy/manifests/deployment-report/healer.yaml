@@ -35,6 +35,7 @@ rules:
   - ''
   resources:
   - pods
+  - persistentvolumes
   verbs:
   - list
 - apiGroups:

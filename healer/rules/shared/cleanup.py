@@ -3,10 +3,15 @@
 from dataclasses import replace
 
 from healer.model import names
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
-from healer.model.objects import Node, NodeClaim
+from healer.model.objects import NodeClaim
 from healer.rules.shared import evidence
+
+# Removing the Node before its volumes detach would cost six minutes.
+_FREEING = (Action.TAINT, Action.FORCE_DELETE_PODS, Action.WAIT_FOR_VOLUMES)
+CLEARING_A_NODE = (*_FREEING, Action.DELETE_NODE, Action.REMOVE_NODE_FINALIZER)
+CLEARING_A_CLAIM = (Action.CONFIRM_GONE, Action.DELETE_DEAD_CLAIM, Action.REMOVE_CLAIM_FINALIZER)
 
 
 def cleared_with_its_node(claim: NodeClaim) -> str:
@@ -15,18 +20,16 @@ def cleared_with_its_node(claim: NodeClaim) -> str:
 
 
 def with_cleanup(finding: Finding, host: Host) -> Finding:
-    objects: list[Node | NodeClaim] = [*host.nodes[:1], *host.claims]  # Node before claim
+    nodes, claims = host.nodes[:1], host.claims if len(host.nodes) < 2 else []  # every Node goes before the claim
     removals = [
-        Step(Action.DELETE_NODE if item is host.node else Action.DELETE_CLAIM, item.ref)
-        for item in objects
-        if not item.deleted
+        *(Step(Action.DELETE_NODE, node.ref) for node in nodes if not node.deleted),
+        *(Step(Action.DELETE_DEAD_CLAIM, claim.ref) for claim in claims if not claim.deleted),
+        *(Step(Action.REMOVE_NODE_FINALIZER, node.ref) for node in nodes if names.FINALIZER in node.finalizers),
+        *(Step(Action.REMOVE_CLAIM_FINALIZER, claim.ref) for claim in claims if names.FINALIZER in claim.finalizers),
     ]
-    removals += [Step(Action.REMOVE_FINALIZER, item.ref) for item in objects if names.FINALIZER in item.finalizers]
-    if not removals and not host.pods and (blocker := evidence.foreign_finalizers(objects)):
-        return replace(finding, remedy=Remedy.CLEANUP, blocker=finding.blocker or blocker)
+    if not removals and not host.pods and (blocker := evidence.foreign_finalizers([*nodes, *claims])):
+        return replace(finding, blocker=blocker)
     steps = [Step(Action.CONFIRM_GONE, host.machine_ref)]
     if host.node:
-        # Removing the Node before its volumes detach would cost six minutes.
-        actions = (Action.TAINT, Action.FORCE_DELETE_PODS, Action.WAIT_FOR_VOLUMES)
-        steps += [Step(action, host.node.ref) for action in actions]
-    return replace(finding, remedy=Remedy.CLEANUP, steps=(*steps, *removals))
+        steps += [Step(action, host.node.ref) for action in _FREEING]
+    return replace(finding, steps=(*steps, *removals))

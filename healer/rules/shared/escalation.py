@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
 
 from healer.model import names
-from healer.model.durations import format_time, parse_time
-from healer.model.findings import Action, Finding, Remedy, Step
+from healer.model.durations import format_time
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.objects import Node
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
-from healer.rules.protection import pods_remain
 from healer.rules.shared import evidence
+
+DRAINING = (Action.CORDON, Action.EVICT_PODS, Action.TERMINATE, Action.UNCORDON)
 
 
 def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
-    began = _began(host, node)
-    finding = replace(finding, remedy=Remedy.DISRUPTION, begun=began is not None or host.is_ending)
+    began = host.drain_began
     if host.is_ending:
         return replace(finding, progress="Its machine is ending; the clean-up follows once it is proven gone")
 
@@ -36,16 +35,9 @@ def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node,
     if not host.claim and (began is None or any(not pod.deleted for pod in host.workloads)):
         return replace(finding, steps=(*cordon, Step(Action.EVICT_PODS, node.ref)))
     if is_overdue:
-        return replace(finding, blocker=pods_remain(host.workloads))
+        return replace(finding, steps=(terminate,))  # which waits for the pods, and names them
     escalation = format_time((began or view.now) + settings.escalate_after)
     return replace(finding, progress=f"It is draining; from {escalation} healer may terminate its machine")
-
-
-def _began(host: Host, node: Node) -> datetime | None:
-    """With a claim, Karpenter drains once something is deleted; a cordon alone starts nothing."""
-    # Whoever uncordoned the node has ended the drain, and the next one gets its full time.
-    cordoned = None if host.claim or not node.unschedulable else parse_time(node.annotations.get(names.DRAINING_SINCE))
-    return min((moment for moment in (host.deleted, cordoned) if moment), default=None)
 
 
 def undo_drain(view: ClusterView, host: Host, node: Node, rule: str) -> Iterator[Finding]:
@@ -61,7 +53,6 @@ def undo_drain(view: ClusterView, host: Host, node: Node, rule: str) -> Iterator
         evidence=(evidence.condition(view, node, "Ready"), host.describe_machine()),
         since=view.now,
         advice=f"Return it to service with `kubectl uncordon {node.name}`.",
-        remedy=Remedy.UNDO,
         steps=(Step(Action.UNCORDON, node.ref),),
         must_finish=True,
     )

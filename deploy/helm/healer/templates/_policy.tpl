@@ -1,4 +1,4 @@
-{{/* What the roles need to know about the policy. Each is a JSON list. */}}
+{{/* What the roles need to know about the policy. Each is JSON. */}}
 
 {{- define "healer.crds" -}}
 [
@@ -13,7 +13,12 @@
 
 {{/* The rules whose own mode, or any override's, is heal. */}}
 {{- define "healer.healingRules" -}}
-{{- $healing := list "ghost-node" "orphaned-nodeclaim" "stranded-nodeclaim" "not-ready-node" "missing-crd" }}
+{{- $healing := list }}
+{{- range $name, $rule := .Files.Get "files/rules.json" | fromJson }}
+  {{- if $rule.healsByDefault }}
+    {{- $healing = append $healing $name }}
+  {{- end }}
+{{- end }}
 {{- range $name, $rule := (.Values.policy | default dict).rules }}
   {{- $rule = $rule | default dict }}
   {{- if not (kindIs "invalid" $rule.mode) }}
@@ -31,6 +36,20 @@
   {{- end }}
 {{- end }}
 {{- ternary list $healing .Values.dryRun | toJson }}
+{{- end }}
+
+{{/* What those rules need: RBAC rules, under `cluster` and `namespaced`, and `crdChanges`, each create or update. */}}
+{{- define "healer.healingNeeds" -}}
+{{- $rules := .Files.Get "files/rules.json" | fromJson }}
+{{- $needs := dict "cluster" list "namespaced" list "crdChanges" list }}
+{{- range $name := include "healer.healingRules" . | fromJsonArray | sortAlpha }}
+  {{- range $key := list "cluster" "namespaced" "crdChanges" }}
+    {{- range get (get $rules $name) $key }}
+      {{- $_ := set $needs $key (append (get $needs $key) . | uniq) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $needs }}
 {{- end }}
 
 {{- define "healer.crdSources" -}}

@@ -1,13 +1,7 @@
 {{/* The RBAC rules. A test holds them equal to healer/kube/permissions.py. */}}
 
 {{- define "healer.clusterRules" -}}
-{{- $crds := include "healer.crds" . | fromJsonArray }}
-{{- $heals := dict }}
-{{- range include "healer.healingRules" . | fromJsonArray }}
-  {{- $_ := set $heals (camelcase (replace "-" "_" .)) true }}
-{{- end }}
-{{- $drains := or $heals.NotReadyNode $heals.UnclaimedNode }}
-{{- $clearsClaims := or $heals.GhostNode $heals.OrphanedNodeclaim $heals.StrandedNodeclaim -}}
+{{- $crds := include "healer.crds" . | fromJsonArray -}}
 - apiGroups: [""]
   resources: [namespaces]
   resourceNames: [kube-system]
@@ -16,7 +10,7 @@
   resources: [nodes]
   verbs: [get, list{{ if ne .Values.kind "CronJob" }}, watch{{ end }}]
 - apiGroups: [""]
-  resources: [pods]
+  resources: [pods, persistentvolumes]
   verbs: [list]
 - apiGroups: [apps]
   resources: [deployments]
@@ -38,59 +32,10 @@
 {{- $parts := splitn "." 2 . }}
 - apiGroups: [{{ $parts._1 }}]
   resources: [{{ $parts._0 }}]
-  verbs: [list{{ if $heals.StaleCrd }}, patch{{ end }}]
+  verbs: [list]
 {{- end }}
-{{- if or $heals.GhostNode $drains }}
-- apiGroups: [""]
-  resources: [nodes]
-  verbs: [patch]
-{{- end }}
-{{- if $heals.GhostNode }}
-- apiGroups: [""]
-  resources: [nodes, pods]
-  verbs: [delete]
-{{- end }}
-{{- if $drains }}
-- apiGroups: [""]
-  resources: [pods/eviction]
-  verbs: [create]
-{{- end }}
-{{- if or $clearsClaims $heals.NotReadyNode $heals.UninitializedNode $heals.DuplicateNodeclaim }}
-- apiGroups: [karpenter.sh]
-  resources: [nodeclaims]
-  verbs: [delete]
-{{- end }}
-{{- if or $clearsClaims $heals.UnreadableCrd }}
-- apiGroups: [karpenter.sh]
-  resources: [nodeclaims]
-  verbs: [patch]
-{{- end }}
-{{- if $heals.StuckVolume }}
-- apiGroups: [storage.k8s.io]
-  resources: [volumeattachments]
-  verbs: [delete]
-{{- end }}
-{{- if $heals.MissingCrd }}
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  verbs: [create]
-{{- end }}
-{{- if or $heals.MissingCrd $heals.StaleCrd }}
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  resourceNames: {{ toJson $crds }}
-  verbs: [patch{{ if $heals.StaleCrd }}, update{{ end }}]
-{{- else if $heals.UnreadableCrd }}
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  resourceNames: [nodeclaims.karpenter.sh]
-  verbs: [patch]
-{{- end }}
-{{- if $heals.StaleCrd }}
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions/status]
-  resourceNames: {{ toJson $crds }}
-  verbs: [patch]
+{{- range (include "healer.healingNeeds" . | fromJson).cluster }}
+- {{ toJson . }}
 {{- end }}
 {{- end }}
 
@@ -127,7 +72,12 @@
 - namespace: {{ $own }}
   apiGroups: [""]
   resources: [configmaps]
-  verbs: [create{{ if include "healer.healingRules" . | fromJsonArray | has "unreadable-crd" }}, get{{ end }}]
+  verbs: [create]
+{{- with (include "healer.healingNeeds" . | fromJson).namespaced }}
+{{- range . }}
+- {{ set . "namespace" $.Release.Namespace | toJson }}
+{{- end }}
+{{- end }}
 - namespace: {{ $own }}
   apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -35,8 +35,8 @@ spec:
         object.metadata.name in ['{{ include "healer.crds" . | fromJsonArray | join "', '" }}']
       message: healer may create and change only Karpenter's own CRDs
       reason: Forbidden
-    {{- $healing := include "healer.healingRules" . | fromJsonArray }}
-    {{- if not (or (has "stale-crd" $healing) (has "unreadable-crd" $healing) (eq .Values.kind "Sidecar")) }}
+    {{- $crdChanges := (include "healer.healingNeeds" . | fromJson).crdChanges }}
+    {{- if not (or (has "update" $crdChanges) (eq .Values.kind "Sidecar")) }}
     {{- /* Creating by an apply needs the right to patch, which must not reach a CRD that exists. */}}
     - expression: >-
         request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'

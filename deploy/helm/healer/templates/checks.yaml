@@ -1,5 +1,5 @@
 {{- /* Combinations of values that would install, and then not do what was meant. */}}
-{{- $createsCrds := include "healer.healingRules" . | fromJsonArray | has "missing-crd" }}
+{{- $createsCrds := (include "healer.healingNeeds" . | fromJson).crdChanges | has "create" }}
 {{- if and $createsCrds (not .Values.admissionPolicy.enabled) (not .Values.admissionPolicy.allowAnyCrd) }}
   {{- fail "With no admission policy, healing missing-crd lets healer create any CRD. Set policy.rules.missing-crd.mode=report, or accept that with admissionPolicy.allowAnyCrd=true." }}
 {{- end }}

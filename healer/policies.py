@@ -1,4 +1,4 @@
-"""Reading a policy, with errors that name file, line and cause."""
+"""The policy of healer's own rules, and reading one, with errors that name file, line and cause."""
 
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from pydantic_core import ErrorDetails
 from healer.errors import InputError
 from healer.model.text import decode
 from healer.policy.located import Document, LocatedError, Place
-from healer.policy.schema import Policy
+from healer.policy.schema import Policy, policy_with
 from healer.policy.values import UnknownKeyError
+from healer.rules import RULES
 
+CurrentPolicy = policy_with(RULES.values())
 LARGEST_POLICY = 1_000_000
 _PLAINER = {
     "model_type": "expected a map of keys and values",
@@ -19,6 +21,10 @@ _PLAINER = {
     "missing": "this key is required",
     "too_short": "the list may not be empty",
 }
+
+
+def default_policy() -> Policy:
+    return CurrentPolicy.model_validate({})
 
 
 def read_policy_file(path: Path) -> bytes:
@@ -45,7 +51,7 @@ def parse_policy(data: bytes, origin: str) -> Policy:
     except LocatedError as error:
         raise InputError(f"{origin}:{error.line}: {error}") from None
     try:
-        return Policy.model_validate(document.data)
+        return CurrentPolicy.model_validate(document.data)
     except ValidationError as error:
         problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
         lines = [f"{origin}:{document.line_of(place)}: {cause}" for place, cause in problems[:10]]

@@ -1,0 +1,42 @@
+"""The declaration of a rule. The policy's defaults, the chart's roles, `doctor` and the manual's tables follow it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from healer.model.findings import Action, Finding
+from healer.model.hosts import Host
+from healer.model.permissions import Permission
+from healer.model.snapshot import Kind
+from healer.model.view import ClusterView
+from healer.policy.rules import RuleDefaults, RulePolicy
+from healer.safety.actions import ACTIONS, ActionClass
+
+_WHEN_DISRUPTING = ("stopped_after", "ignore_pod_protection", "ignore_pool_budgets", "ignore_local_volumes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(RuleDefaults):
+    about: Kind | None  # the objects that it judges; None for the cloud's machines
+    find: Callable[[ClusterView, RulePolicy], Iterable[Finding]]
+    needs: tuple[Kind, ...] = ()  # it does not run unless these were read whole
+    actions: tuple[Action, ...] = ()  # it may propose no others
+    # Healthy-looking machines whose pods and volumes it must see. Those of troubled ones are always read.
+    suspects: Callable[[ClusterView, RulePolicy], Iterable[Host]] = lambda view, rule: ()
+    is_urgent: bool = False  # the loop starts a pass early for it
+
+    @property
+    def classes(self) -> set[ActionClass]:
+        return {ACTIONS[action].kind for action in self.actions if action in ACTIONS}
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return (*super().options, *(_WHEN_DISRUPTING if ActionClass.DISRUPTION in self.classes else ()))
+
+    @property
+    def permissions(self) -> list[Permission]:
+        """What healing needs, beyond reading."""
+        return list(dict.fromkeys(each for action in self.actions for each in ACTIONS[action].permissions))
+
+    @property
+    def is_about_machines(self) -> bool:
+        return self.about in (Kind.NODES, Kind.CLAIMS, None)

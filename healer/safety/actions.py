@@ -1,0 +1,114 @@
+"""The action table: each action's class, what must have been read, what must be true first, and the rights it needs."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from healer.model import permissions as rights
+from healer.model.crds import CRD
+from healer.model.findings import Action
+from healer.model.names import CLAIM_CRD, CRD_KINDS, DRAINING
+from healer.model.permissions import Permission, may
+from healer.model.reasons import Blocker, Reason, unsafe
+from healer.model.snapshot import Kind
+from healer.safety import controller, crds, force, limits, others, ownership
+from healer.safety.case import Case, Guard
+
+
+class ActionClass(Enum):
+    FORCE = auto()  # clears away after a dead machine
+    DISRUPTION = auto()  # ends a machine that still exists
+    CRD = auto()
+    UNDO = auto()  # takes back what healer itself did
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: ActionClass
+    target: str  # the kind of object
+    permissions: list[Permission]
+    guards: tuple[Guard, ...]  # in the order in which a person would want to hear of them
+    needs: frozenset[Kind] = frozenset()  # read whole
+    undo: tuple[Reason, Action] | None = None  # for when the repair stops for that reason
+
+
+def _force(target: str, permissions: list[Permission], *own: Guard) -> Spec:
+    dead = (force.machine_is_gone, force.kubelet_is_dead, force.name_is_not_anothers)
+    return Spec(ActionClass.FORCE, target, permissions, (*dead, *own, others.is_not_stopped))
+
+
+def _disruption(target: str, permissions: list[Permission], *own: Guard) -> Spec:
+    may_go = (others.is_not_stopped, _state_is_sound, ownership.machine_exists, controller.karpenter_is_installed)
+    ours = (ownership.is_one_machine, ownership.is_not_healers_node, ownership.is_ours)
+    unprotected = (*own, others.is_not_marked, controller.karpenter_is_ready, limits.breaker_is_closed)
+    in_turn = (others.others_come_first, limits.may_ask_now, limits.check_limits)
+    needs = frozenset({Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.LEASES})
+    return Spec(ActionClass.DISRUPTION, target, permissions, (*may_go, *ours, *unprotected, *in_turn), needs)
+
+
+def _crd(permissions: list[Permission], *own: Guard) -> Spec:
+    return Spec(ActionClass.CRD, CRD, permissions, (crds.is_karpenters_crd, *own, others.is_not_stopped))
+
+
+def _undo(target: str, permissions: list[Permission], *own: Guard) -> Spec:
+    return Spec(ActionClass.UNDO, target, permissions, (*own, others.is_not_stopped))
+
+
+def _state_is_sound(case: Case) -> Blocker | None:
+    damage = case.view.snapshot.state_damage
+    return Blocker(Reason.STATE_DAMAGED, damage) if damage else None
+
+
+def _has_recovered(case: Case) -> Blocker | None:
+    host, node = case.host, case.host.node
+    has_recovered = node and node.is_ready and DRAINING in node.annotations and not (host.deleted or host.is_ending)
+    return None if has_recovered else unsafe("It is not a Ready node that healer began to drain")
+
+
+_PATCH_NODES, _DELETE_CLAIMS = may("patch", "nodes"), may("delete", CLAIM_CRD)
+_PATCH_CRDS, _PATCH_CLAIM_CRD = may("patch", rights.CRDS, only=CRD_KINDS), may("patch", rights.CRDS, only=[CLAIM_CRD])
+_UPDATE_CRDS = may("patch update", rights.CRDS, only=CRD_KINDS)
+_PATCH_OBJECTS = [permission for crd in CRD_KINDS for permission in may("patch", crd)]
+
+ACTIONS: dict[Action, Spec] = {
+    Action.CONFIRM_GONE: _force("Instance", []),
+    Action.TAINT: replace(_force("Node", _PATCH_NODES), undo=(Reason.KUBELET_ALIVE, Action.REMOVE_TAINT)),
+    Action.FORCE_DELETE_PODS: _force("Node", may("delete", "pods")),
+    Action.WAIT_FOR_VOLUMES: _force("Node", []),
+    Action.DELETE_NODE: _force("Node", may("delete", "nodes")),
+    Action.DELETE_DEAD_CLAIM: _force("NodeClaim", _DELETE_CLAIMS),
+    Action.REMOVE_NODE_FINALIZER: _force("Node", _PATCH_NODES, force.finalizer_may_go),
+    Action.REMOVE_CLAIM_FINALIZER: _force("NodeClaim", may("patch", CLAIM_CRD), force.finalizer_may_go),
+    Action.DELETE_ATTACHMENT: Spec(
+        ActionClass.FORCE,
+        "VolumeAttachment",
+        may("delete", rights.ATTACHMENTS),
+        (force.nothing_bears_its_nodes_name, others.is_not_stopped),
+        frozenset({Kind.NODES, Kind.CLAIMS}),
+    ),
+    Action.CORDON: replace(_disruption("Node", _PATCH_NODES), undo=(Reason.CHANGED, Action.UNCORDON)),
+    Action.EVICT_PODS: _disruption("Node", may("create", "pods/eviction")),
+    Action.DELETE_CLAIM: _disruption("NodeClaim", _DELETE_CLAIMS),
+    Action.TERMINATE: _disruption("Instance", [], others.no_live_pods_remain, ownership.may_terminate),
+    Action.CREATE_CRD: _crd(
+        may("create", rights.CRDS) + _PATCH_CRDS, controller.karpenter_is_installed, crds.may_create
+    ),
+    Action.UPDATE_CRD: _crd(_UPDATE_CRDS, crds.healer_created_it, controller.karpenter_is_installed),
+    Action.REWRITE_OBJECTS: _crd(_PATCH_OBJECTS, crds.objects_are_converted),
+    Action.TRIM_STORED_VERSIONS: _crd(
+        may("patch", f"{rights.CRDS}/status", only=CRD_KINDS), crds.objects_are_converted
+    ),
+    Action.SERVE_OLD_VERSION: replace(
+        _crd(_PATCH_CLAIM_CRD, crds.karpenter_is_stopped), undo=(Reason.KARPENTER_RUNNING, Action.WITHDRAW_OLD_VERSION)
+    ),
+    # The saved originals have no fixed names.
+    Action.SAVE_ORIGINALS: _crd(may("get", "configmaps", rights.OWN_NAMESPACE), crds.karpenter_is_stopped),
+    Action.CONVERT_CLAIMS: _crd(may("patch", CLAIM_CRD), crds.karpenter_is_stopped),
+    Action.DROP_OLD_VERSION: _crd(_PATCH_CLAIM_CRD, crds.karpenter_is_stopped),
+    Action.REMOVE_TAINT: _undo("Node", _PATCH_NODES),
+    Action.UNCORDON: _undo("Node", _PATCH_NODES, _has_recovered),
+    Action.WITHDRAW_OLD_VERSION: _undo(CRD, _PATCH_CLAIM_CRD, crds.is_karpenters_crd),
+}
+
+
+def class_of(action: Action) -> ActionClass | None:
+    return ACTIONS[action].kind if action in ACTIONS else None

@@ -1,0 +1,139 @@
+"""Disrupt only what is ours: safety rules 7 and 8. And whether a machine that nothing names could be a claim's own."""
+
+from healer.model import names
+from healer.model.hosts import could_own, live_nodes
+from healer.model.machines import Machine, MachineState, cloud_of
+from healer.model.objects import NodeClaim
+from healer.model.providers import cloud_of_class
+from healer.model.reasons import Blocker, Reason, unknown, unread
+from healer.model.snapshot import Kind
+from healer.model.text import join_names
+from healer.model.view import ClusterView
+from healer.safety.case import Case
+
+
+def cluster_name(view: ClusterView) -> tuple[str | None, str | None]:
+    """The one name that the setting, Karpenter's Deployments and the live machines' tags allow, or their dispute."""
+    snapshot, live = view.snapshot, [host for host in live_nodes(view.hosts) if host.id]
+    stated = {"the setting": snapshot.cluster.name}
+    stated |= {f"the Deployment {each.full_name}": each.settings.get("CLUSTER_NAME") for each in snapshot.controllers}
+    said: dict[tuple[str, ...], list[str]] = {}
+    for who, name in stated.items():
+        if name:
+            said.setdefault((name,), []).append(who)
+    records = {host: snapshot.listing.get(host.key) or host.machine for host in live}
+    for host, record in records.items():
+        if record and record.exists and record.clusters:
+            said.setdefault(record.clusters, []).append(f"the tags of {host.ref.name}")
+    shared = set.intersection(*map(set, said)) if said else set()
+    if said and not shared:
+        return None, "; ".join(f"{' or '.join(name)}, by {join_names(who, 2)}" for name, who in sorted(said.items()))
+    ours = [record for host, record in records.items() if host.is_karpenters]
+    all_read = bool(ours) and all(record and record.state is not MachineState.UNKNOWN for record in ours)
+    return (shared.pop() if len(shared) == 1 and (any(stated.values()) or all_read) else None), None
+
+
+def machine_exists(case: Case) -> Blocker | None:
+    host = case.host
+    never_launched = not host.nodes and bool(host.claims) and not any(claim.provider_id for claim in host.claims)
+    if not host.exists and not never_launched:
+        return unknown(host.describe_machine())
+    return unread("The pods were not all read") if host.node and host.pods is None else None
+
+
+def is_one_machine(case: Case) -> Blocker | None:
+    """Two Nodes for one machine may be a stale record beside a healthy one."""
+    host = case.host
+    rivals = [claim for other in case.view.unidentified for claim in other.claims if other is not host]
+    rivals = [claim for claim in rivals if host.node and claim.node_name == host.node.name]
+    if len(host.nodes) < 2 and len(host.claims) < 2 and not rivals:
+        return None
+    objects = join_names((str(item.ref) for item in [*host.objects, *rivals]), 5)
+    return Blocker(Reason.AMBIGUOUS_MACHINE, f"{objects} all point at this machine")
+
+
+def is_not_healers_node(case: Case) -> Blocker | None:
+    host, snapshot = case.host, case.view.snapshot
+    is_own = snapshot.own_node in host.node_names or any(pod.full_name == snapshot.own_pod for pod in host.pods or ())
+    return Blocker(Reason.OWN_NODE, "healer itself runs on this node") if is_own else None
+
+
+def is_ours(case: Case) -> Blocker | None:
+    """Deleting a claim ends a machine too. Without a claim, a drain must not start unless terminating may follow."""
+    host, machine, name = case.host, case.host.machine, case.view.cluster_name
+    if not host.is_karpenters:
+        return Blocker(Reason.NOT_OURS, "Karpenter does not manage this machine")
+    if not host.claims:
+        return may_terminate(case)
+    if machine is None or not machine.clusters or machine.clusters == (name,):
+        return None
+    if name is None:  # a Node shows that it joined this cluster, so its one tag is this cluster's name
+        return None if host.nodes and len(machine.clusters) == 1 and not case.view.name_dispute else _no_name(case.view)
+    return _not_ours(machine, name)
+
+
+def may_terminate(case: Case) -> Blocker | None:
+    host, machine, name = case.host, case.host.machine, case.view.cluster_name
+    if machine is None:
+        return unknown(host.describe_machine())
+    if machine.via_machine_api or any(names.AKS_MACHINE in claim.annotations for claim in host.claims):
+        return Blocker(Reason.MACHINE_API, "AKS made this VM through its machine API, so only its claim may end it")
+    if name is None:
+        return _no_name(case.view)
+    return None if machine.belongs_to(name) and not machine.id.scale_set else _not_ours(machine, name)
+
+
+def _no_name(view: ClusterView) -> Blocker:
+    dispute = f". It is called {view.name_dispute}" if view.name_dispute else ""
+    return Blocker(Reason.CLUSTER_NAME_UNKNOWN, f"The cluster's name is not known{dispute}")
+
+
+def _not_ours(machine: Machine, cluster: str) -> Blocker:
+    tags = f"the cluster {join_names(machine.clusters)}" if machine.clusters else "no cluster"
+    message = f"The tags of {machine.id.name} must name Karpenter and only the cluster {cluster}; they name {tags}"
+    fix = "Find out whose machine it is, and end it in the cloud."
+    return Blocker(Reason.NOT_OURS, message + ("" if machine.karpenter else ", and not Karpenter"), fix)
+
+
+def listing_is_whole(view: ClusterView, cloud: str | None) -> Blocker | None:
+    """Safety rule 6: why the listings may not show every machine that Karpenter launched."""
+    if not view.snapshot.has(Kind.NODES, Kind.LEASES):
+        return unread("The Nodes and their Leases, which vouch for the cloud's listing, were not all read")
+    scopes = sorted(scope for scope in view.snapshot.views if cloud in (None, cloud_of(scope)))
+    if not scopes:
+        fix = "Name where Karpenter launches with --aws-regions or --azure-resource-groups."
+        return Blocker(Reason.MACHINE_UNKNOWN, "No region or resource group is known to look in", fix)
+    if failed := [scope for scope in scopes if view.snapshot.views[scope].error]:
+        return unknown(f"{join_names(failed)} could not be listed")
+    for answer in sorted(view.snapshot.lookups.values(), key=lambda answer: answer.id.key):
+        if answer.state is MachineState.UNKNOWN and answer.id.scope in scopes:
+            return unknown(answer.describe())
+    unlisted = [host.ref.name for host in live_nodes(view.managed) if host.key not in view.snapshot.listing]
+    return unknown(f"The cloud's listing omits the live {join_names(unlisted)}") if unlisted else None
+
+
+def unaccounted_machines(view: ClusterView) -> list[Machine]:
+    """Karpenter machines that no claim names, but for those that are plainly another cluster's."""
+    name = view.cluster_name
+    hosts = [host for host in view.hosts if not host.claims and host.state is not MachineState.GONE]
+    records = filter(None, (view.snapshot.listing.get(host.key) or host.machine for host in hosts))
+    return [each for each in records if each.karpenter and (not name or not each.clusters or name in each.clusters)]
+
+
+def machine_could_exist(view: ClusterView, claim: NodeClaim) -> Blocker | None:
+    """A launch can succeed without its providerID ever being written to the claim."""
+    cloud = cloud_of_class(claim.node_class.kind)
+    if not view.snapshot.has(Kind.NODES, Kind.CLAIMS):
+        return unread("Not every Node and claim was read")
+    if view.by_key[f"claim/{claim.uid}"].is_young(view.now):
+        message = "In a claim's first 10 minutes the cloud may not show its machine yet"
+        return Blocker(Reason.MACHINE_UNKNOWN, message, "Wait.")
+    if blocker := listing_is_whole(view, cloud):
+        return blocker
+    for scope, distrust in sorted(view.distrust.items()):
+        if distrust and cloud in (None, cloud_of(scope)):
+            return unknown(f"In {scope}, {distrust}")
+    if candidates := [machine.id.name for machine in unaccounted_machines(view) if could_own(claim, machine)]:
+        message = f"{join_names(candidates)} has no claim and could be its own, so the finalizer stays"
+        return Blocker(Reason.MACHINE_EXISTS, message, "End that machine, or let healer end it as a leak.")
+    return None

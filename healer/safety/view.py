@@ -1,0 +1,19 @@
+"""From a Snapshot to a ClusterView, with what is proven filled in."""
+
+from healer.model.karpenter import identify
+from healer.model.snapshot import Snapshot
+from healer.model.view import ClusterView
+from healer.policy.schema import Policy
+from healer.safety import breaker, ownership, proof
+
+
+def view_of(snapshot: Snapshot, policy: Policy, whole: ClusterView | None = None) -> ClusterView:
+    """A snapshot of one machine holds no other nodes to vouch for the cloud, so it takes their word from `whole`."""
+    view = ClusterView(snapshot, identify(snapshot, policy.karpenter.provider, policy.karpenter.version))
+    view.stale_leases = whole.stale_leases if whole else breaker.stale_leases(view)
+    view.distrust = whole.distrust if whole else {scope: proof.distrust_of(scope, view) for scope in snapshot.views}
+    view.doubted_zones = whole.doubted_zones if whole else proof.doubted_zones(view)
+    for host in view.by_key.values():
+        host.state, host.unknown_reason = proof.resolve_state(host, view)
+    view.cluster_name, view.name_dispute = ownership.cluster_name(view)
+    return view

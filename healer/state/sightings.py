@@ -1,0 +1,82 @@
+"""What a pass saw that the cluster and the cloud will not show for long."""
+
+import re
+from datetime import datetime, timedelta
+
+from healer.model import marks, names
+from healer.model.hosts import live_nodes
+from healer.model.machines import MachineState
+from healer.model.providers import provider_of
+from healer.model.snapshot import Kind
+from healer.model.state import State
+from healer.model.view import ClusterView
+
+_MOST_IGNORED = 300
+_MOST_MACHINES = 5000  # as many as a cluster can have, and only EC2's short IDs are kept
+_LONGEST_SHIFT = timedelta(days=3)  # after which AWS ends a zonal shift, unless someone extends it
+
+
+def ignored(state: State, view: ClusterView) -> tuple[str, ...]:
+    pools = {f"pool/{name}" for name, pool in view.pools.items() if marks.is_ignored(pool, view.now)}
+    machines = {host.key for host in view.managed if any(marks.is_ignored(claim, view.now) for claim in host.claims)}
+    if not view.snapshot.has(Kind.POOLS):
+        pools |= {key for key in state.ignored if key.startswith("pool/")}
+    if not view.snapshot.has(Kind.CLAIMS):
+        machines |= {key for key in state.ignored if not key.startswith("pool/")}
+    return (*sorted(pools), *sorted(machines))[:_MOST_IGNORED]
+
+
+def invisible(state: State, view: ClusterView) -> tuple[str, ...]:
+    """Machines that the cloud did not know while their kubelets were alive, until it shows them."""
+    answers = {host.key: host.machine.state for host in view.hosts if host.machine}
+    unseen = {host.key for host in live_nodes(view.hosts) if answers.get(host.key) is MachineState.NOT_FOUND}
+    shown = {key for key, answer in answers.items() if answer not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)}
+    return _while_they_matter({*state.invisible, *unseen} - shown, view)
+
+
+def seen_ending(state: State, view: ClusterView) -> tuple[str, ...]:
+    ending = {host.key for host in view.hosts if host.machine and host.machine.is_ending_or_ended}
+    return _while_they_matter({*state.seen_ending, *ending}, view)
+
+
+def _while_they_matter(keys: set[str], view: ClusterView) -> tuple[str, ...]:
+    def matters(key: str) -> bool:
+        host = view.by_key.get(key)
+        if host and host.id and host.objects:
+            return not provider_of(host.id.scope).not_found_names_the_machine
+        return host is None and not view.snapshot.has(Kind.NODES, Kind.CLAIMS)
+
+    return tuple(sorted(filter(matters, keys))[:_MOST_MACHINES])
+
+
+def stopped(state: State, view: ClusterView) -> dict[str, datetime]:
+    """Kept through a pass in which the cloud gave no answer, or a day's wait would rarely end."""
+    return {
+        host.stop_key: host.stopped_since(state.first_seen, view.now)
+        for host in view.hosts
+        if host.is_karpenters
+        if host.state is MachineState.STOPPED
+        or (host.state is MachineState.UNKNOWN and host.stop_key in state.first_seen)
+    }
+
+
+def shifted_zones(state: State, view: ClusterView) -> dict[str, datetime]:
+    """Karpenter announces a zonal shift once, and the Event is gone an hour later."""
+    zones = dict(state.shifted_zones)
+    events = [event for event in view.snapshot.events if event.reason in (names.SHIFT_BEGAN, names.SHIFT_ENDED)]
+    for event in sorted(events, key=lambda event: event.last):
+        named = set(re.findall(r"[a-z]+(?:-[a-z0-9]+){2,}", event.message))
+        named |= {host.zone for host in view.hosts if host.zone and host.answers_to(event.about.name)}
+        for zone in named:
+            if event.reason == names.SHIFT_BEGAN:
+                zones[zone] = event.last
+            elif zone in zones and zones[zone] <= event.last:
+                del zones[zone]
+    return {zone: since for zone, since in sorted(zones.items())[:20] if view.now - since < _LONGEST_SHIFT}
+
+
+def controllers(state: State, view: ClusterView) -> list[str]:
+    """Karpenter's Deployments. One that was only ever seen stopped beside another is a leftover, and not missed."""
+    found = view.snapshot.controllers
+    seen = [each for each in found if not each.is_stopped] or ([] if state.controllers else list(found))
+    return list(dict.fromkeys([*state.controllers, *sorted(each.full_name for each in seen)]))[:20]
