@@ -3,13 +3,16 @@ PYTHON ?= python3
 RUN := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test test-browser lint soak bench
+.PHONY: demo test test-unit test-browser lint soak bench
 
 demo: .venv/installed
 	@$(RUN)/healer demo
 
 test: .venv-dev/installed
 	$(DEV)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+test-unit: .venv-dev/installed
+	$(DEV)/pytest -n auto --maxprocesses 4 tests/unit $(ARGS)
 
 test-browser: .venv-dev/installed
 	$(DEV)/pytest -m browser

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from healer.model import names
-from healer.policy.schema import Policy
+from healer.policies import default_policy
 from tests.lab.clock import wait_until
 
 from .bench import Bench
@@ -15,7 +15,7 @@ from .kubelets import post_heartbeat, post_ready
 from .loop import Loop, running_loop
 from .member import Member
 
-_AFTER = Policy().by_rule["ghost-node"].base.after.total_seconds()
+_AFTER = default_policy().by_rule["ghost-node"].base.after.total_seconds()
 _SILENCE = 50  # how long a kubelet has been silent when its Node turns Unknown
 _FLAPPING, _CHANGES_A_SECOND = 100, 20
 _BURST, _ONE_PASS_IN = 3, 10

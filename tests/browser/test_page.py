@@ -2,11 +2,11 @@ import pytest
 
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
-from healer.reconciler import plan_for
+from healer.policies import default_policy
 from healer.report.html import render_html
 from tests.browser.chromium import Chromium
 from tests.lab.clock import wait_until
+from tests.unit.clusters import plan_of
 
 BACKGROUND = "getComputedStyle(document.body).backgroundColor"
 TEXT = "document.body.innerText"  # only what is shown
@@ -15,7 +15,7 @@ TEXT = "document.body.innerText"  # only what is shown
 @pytest.mark.browser
 def test_the_page_renders_and_its_findings_open(tmp_path):
     page = tmp_path / "report.html"
-    page.write_text(render_html([PassResult.of_dry_run(plan_for(demo_snapshot(), Policy()))]), encoding="utf-8")
+    page.write_text(render_html([PassResult.of_dry_run(plan_of(demo_snapshot(), default_policy()))]), encoding="utf-8")
     with Chromium(tmp_path / "profile") as browser:
         browser.look(1200, 800, "light")
         browser.open(page)

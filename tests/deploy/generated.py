@@ -1,4 +1,4 @@
-"""The files under deploy/ that are made from others. `deploy/render` writes them, and a test looks for drift."""
+"""The files under deploy/ and docs/ that are made from others. `deploy/render` writes them."""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +6,12 @@ from pathlib import Path
 
 import yaml
 
-from healer.policy.schema import Policy
+from healer.model.findings import Action
+from healer.policies import CurrentPolicy
+from healer.policy.values import Mode
+from healer.rules import RULES
+from healer.safety.actions import ActionClass, class_of
+from tests.deploy import tables
 from tests.lab import chart
 
 MANIFESTS = chart.DEPLOY / "manifests"
@@ -25,8 +30,13 @@ KUSTOMIZATION = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomizatio
 
 
 def generate() -> Iterator[tuple[Path, str]]:
+    declarations = {name: _for_the_chart(rule) for name, rule in RULES.items()}
+    lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(each)}" for name, each in declarations.items())
+    yield chart.CHART / "files" / "rules.json", f"{{\n{lines}\n}}\n"
+    yield from tables.generate()
+
     path = chart.CHART / "values.schema.json"
-    schema, policy = json.loads(path.read_text()), Policy.model_json_schema()
+    schema, policy = json.loads(path.read_text()), CurrentPolicy.model_json_schema()
     schema["properties"]["policy"] = _keys_only(policy, policy["$defs"]) | {"description": "Made by deploy/render"}
     yield path, json.dumps(schema, indent=2) + "\n"
     for name, values in VARIANTS.items():
@@ -35,6 +45,26 @@ def generate() -> Iterator[tuple[Path, str]]:
         text = yaml.dump_all([NAMESPACE, *map(_without_helm, manifests)], Dumper=_Dumper, sort_keys=False, width=120)
         yield MANIFESTS / name / "healer.yaml", HEADER + text
         yield MANIFESTS / name / "kustomization.yaml", HEADER + KUSTOMIZATION
+
+
+def _for_the_chart(rule) -> dict:
+    crd_actions = [action for action in rule.actions if class_of(action) is ActionClass.CRD]
+    return {
+        "healsByDefault": rule.mode is Mode.HEAL,
+        "cluster": _rbac(each for each in rule.permissions if not each.namespace),
+        "namespaced": _rbac(each for each in rule.permissions if each.namespace),
+        "crdChanges": sorted({"create" if action is Action.CREATE_CRD else "update" for action in crd_actions}),
+    }
+
+
+def _rbac(permissions) -> list[dict]:
+    rules = {}
+    for each in permissions:
+        rule = {"apiGroups": [each.group], "resources": [each.resource], "verbs": [each.verb]}
+        rule = rules.setdefault((each.group, each.resource, each.verb), rule)
+        if each.name:
+            rule.setdefault("resourceNames", []).append(each.name)
+    return list(rules.values())
 
 
 def _keys_only(schema: dict, definitions: dict) -> dict:

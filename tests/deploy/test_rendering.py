@@ -7,8 +7,7 @@ import yaml
 
 from healer import __version__
 from healer.cli.settings import Settings, load_settings
-from healer.policy.load import parse_policy
-from healer.policy.schema import Policy
+from healer.policies import default_policy, parse_policy
 from tests.lab import chart
 
 from .generated import MANIFESTS, generate
@@ -107,7 +106,7 @@ def test_helms_yaml_does_not_change_a_policys_meaning():
     windows: [{days: [Mon], from: 09:00, to: 17:30}]
     """
     rendered = only(chart.render(f"policy:{text}"), "ConfigMap")["data"]["policy.yaml"]
-    assert parse_policy(rendered.encode(), "rendered") == parse_policy(text.encode(), "written") != Policy()
+    assert parse_policy(rendered.encode(), "rendered") == parse_policy(text.encode(), "written") != default_policy()
 
 
 def test_values_become_settings_that_healer_accepts(monkeypatch):

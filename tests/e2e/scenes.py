@@ -1,6 +1,8 @@
 """States and questions that many tests share."""
 
 import json
+from collections import Counter
+from datetime import datetime, timedelta
 
 from tests.lab import objects
 
@@ -58,6 +60,27 @@ def let_karpenter_finish(lab, machine):
         if lab.kube.get(kind, name):
             lab.kube.patch(kind, name, {"metadata": {"finalizers": None}})
             lab.kube.delete(kind, name)
+
+
+def minutes_pass(lab, minutes):
+    """For what healer remembers of its last pass."""
+
+    def earlier(time):
+        return (datetime.fromisoformat(time) - timedelta(minutes=minutes)).isoformat()
+
+    def backdate(state):
+        state["observedAt"] = earlier(state["observedAt"])
+        state["sightings"] = {key: earlier(time) for key, time in state.get("sightings", {}).items()}
+
+    lab.edit_state(backdate)
+
+
+def reasons(result):
+    return {name: reason or outcome for name, (_, outcome, reason) in result.outcomes.items()}
+
+
+def tally(result):
+    return Counter(reasons(result).values())
 
 
 def log_lines(text):

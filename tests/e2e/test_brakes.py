@@ -20,13 +20,10 @@ from tests.e2e.scenes import (
     let_karpenter_finish,
     sick,
     steps,
+    tally,
 )
 from tests.lab import objects
 from tests.lab.clock import ago
-
-
-def tally(result):
-    return Counter(reason or outcome for _, outcome, reason in result.outcomes.values())
 
 
 def closed_window():
@@ -46,13 +43,13 @@ def test_a_zone_that_fails_at_once_opens_its_breaker_and_no_other(lab):
     assert all(node.untouched() for node in cut_off) and is_deleting(elsewhere.claim())
 
 
-def test_an_open_breaker_holds_an_escalation_but_not_an_empty_zombie_or_a_ghost(lab):
+def test_an_open_breaker_holds_an_escalation_but_not_an_old_zombie_or_a_ghost(lab):
     lab.karpenter()
     lab.machine()
     first = sick(lab)
     lab.run()
     cut_off = [sick(lab) for _ in range(3)]
-    zombie, dead = sick(lab, claim=False, pods=0, pool="other"), ghost(lab)
+    zombie, dead = sick(lab, claim=False, pods=0, pool="other", since="9d"), ghost(lab)
 
     run = lab.run(policy=healing("not-ready-node", escalateAfter="0s"))
 
@@ -86,6 +83,7 @@ def test_the_cooldown_saves_the_stragglers_of_a_pool_that_was_cut_off(lab):
     assert changes(lab) == []
 
     lab.edit_state(lambda state: state["breakers"]["pool db"].update(cleared=ago("11m")))
+    database[0].set_ready(True, since="11m")
     assert tally(lab.report()) == {"planned": 1, "PoolLimit": 1}
 
 

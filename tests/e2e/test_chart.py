@@ -10,8 +10,8 @@ import yaml
 from healer.kube import permissions
 from healer.model import names
 from healer.model.permissions import Permission
-from healer.policy.load import parse_policy
-from healer.policy.rules import DEFAULTS
+from healer.policies import parse_policy
+from healer.rules import RULES
 from tests.deploy.generated import MANIFESTS, VARIANTS
 from tests.lab import chart, identity
 from tests.lab.binaries import binary
@@ -46,7 +46,7 @@ INSTALLS = VARIANTS | {
     "azure": EXTRAS | {"azure": {"clientId": "a", "tenantId": "b"}, "avoidKarpenterNodes": False},
     "sidecar": MONITORED | {"kind": "Sidecar", "dryRun": False, "karpenter": {"namespace": NAMESPACE}},
 }
-NOTHING_HEALS = {rule: {"mode": "report"} for rule in DEFAULTS}
+NOTHING_HEALS = {rule: {"mode": "report"} for rule in RULES}
 POLICIES = {
     "default": {},
     "widest": identity.VALUES["policy"],
@@ -66,7 +66,7 @@ POLICIES = {
         "rules": NOTHING_HEALS | {"ghost-node": {"mode": "disabled", "overrides": [{"selector": "a", "mode": "heal"}]}},
         "crds": {"sources": [{"type": "helm"}]},
     },
-    **{f"only {rule}": {"rules": NOTHING_HEALS | {rule: {"mode": "heal"}}} for rule in DEFAULTS},
+    **{f"only {rule}": {"rules": NOTHING_HEALS | {rule: {"mode": "heal"}}} for rule in RULES},
 }
 GRANTS = {name: {"dryRun": False, "policy": policy} for name, policy in POLICIES.items()} | {
     "dry run": {"policy": POLICIES["widest"]},
@@ -102,6 +102,7 @@ def needed(values):
     healing = not values.get("dryRun", True)
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
+        *permissions.to_protect(),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
         *(permissions.to_loop(NAMESPACE, healing=healing) if values.get("kind") != "CronJob" else ()),
     }

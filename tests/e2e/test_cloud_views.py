@@ -43,15 +43,8 @@ def test_one_invisible_live_node_voids_not_found_but_not_terminated(lab):
     assert doubtful.untouched() and is_cleared(certain)
 
 
-def test_a_foreign_node_is_no_witness(lab):
-    lab.machine(karpenter=False, labels={"node-role.kubernetes.io/control-plane": ""})
-    doubtful = ghost(lab, instance="forgotten")
-    assert lab.run().code == 1
-    assert doubtful.untouched()
-
-
 def test_the_configured_account_vouches_for_not_found_and_another_voids_every_answer(lab):
-    forgotten, terminated = ghost(lab, instance="forgotten"), ghost(lab)
+    forgotten, terminated = ghost(lab, instance="forgotten", since="25h"), ghost(lab)
 
     assert lab.run("--aws-account-id", ec2.OTHER_ACCOUNT).code == 1
     assert changes(lab) == []

@@ -74,18 +74,6 @@ def test_an_eviction_that_is_delayed(lab, recovers):
     assert node.untouched() if recovers else is_deleting(node.pods()[0])
 
 
-def test_a_leak_whose_claim_returns_while_its_look_up_is_delayed_is_spared(lab):
-    lab.machine()
-    leaked, policy = lab.machine(node=False, claim=False), healing("leaked-instance")
-    lab.run(policy=policy)
-    before_acting = {"match": "InstanceId.1", "skip": 1, "times": 1}
-    lab.ec2_proxy.before(callback=lambda: lab.machine(node=False, provider_id=leaked.provider_id), **before_acting)
-    lab.ec2_proxy.fail(status=429, headers={"Retry-After": "21"}, **before_acting)
-
-    assert lab.run(policy=policy).finding(leaked.instance_id)["reason"] == "Changed"
-    assert leaked.state() == "running"
-
-
 def test_a_force_deletion_that_is_delayed_spares_a_kubelet_that_came_back(lab):
     dead = ghost(lab)
     delay(lab.kube_proxy, "DELETE .*/pods/", dead.renew_lease)

@@ -150,18 +150,18 @@ def a_sick_node(lab):
 
 def a_rogue_node(lab):
     node = lab.machine(claim=False, pods=1)
-    policy = healing("unclaimed-node", escalateAfter="0s", ignorePodProtection=True)
+    policy = healing("unclaimed-node", after="0s", escalateAfter="0s", ignorePodProtection=True)
     return policy, lambda: node.state() == "terminated", 1
 
 
 def a_leak(lab):
     leaked = lab.machine(node=False, claim=False)
-    return healing("leaked-instance"), lambda: leaked.state() == "terminated", 1
+    return healing("leaked-instance", after="0s"), lambda: leaked.state() == "terminated", 1
 
 
 def an_unlaunched_claim(lab):
     claim = lab.machine(instance=None)
-    return {}, lambda: claim.claim() is None, 1
+    return healing("stranded-nodeclaim", after="0s"), lambda: claim.claim() is None, 1
 
 
 def a_revived_node(lab):
@@ -185,12 +185,11 @@ def old_stored_versions(lab):
 SCENES = [
     a_ghost,
     a_sick_node,
-    a_rogue_node,
-    a_leak,
-    an_unlaunched_claim,
     a_revived_node,
     a_missing_crd,
     old_stored_versions,
+    # These take the same steps as the first two. The gate's own tests kill a rogue node's and a leak's repair too.
+    *(pytest.param(scene, marks=pytest.mark.soak) for scene in (a_rogue_node, a_leak, an_unlaunched_claim)),
 ]
 
 
@@ -223,7 +222,7 @@ def kill_after(services, scene, nth, counts) -> bool:
 def changes_something(request):
     """Paperwork aside: Events, the Lease, and updates of the state other than a charge."""
     is_charge = b'"disruptions' in request.body.replace(b"\\", b"") and not any(
-        word in request.body for word in (b"history", b"refusal")
+        word in request.body for word in (b"history", b"refusedAt")
     )
     return request.write and (is_charge or not re.search("/(events|leases|configmaps)", request.path))
 

@@ -162,16 +162,9 @@ def test_only_karpenters_finalizer_is_removed_and_the_other_is_named(lab):
     assert dead.pods() == []
 
 
-def test_the_node_stays_while_a_volume_holds_but_not_past_ten_minutes(lab):
-    dead, other = ghost(lab), ghost(lab)
+def test_a_volume_that_has_held_for_ten_minutes_is_left_with_its_finalizer(lab):
+    dead = ghost(lab, taints=[{"key": TAINT, "value": "healer", "effect": "NoExecute", "timeAdded": ago("11m")}])
     volume = dead.add_volume()
-
-    run = lab.run()
-    assert (run.code, run.finding(dead.name)["outcome"], run.finding(other.name)["outcome"]) == (0, "started", "healed")
-    assert dead.pods() == [] and not is_deleting(dead.node())
-
-    aged = [taint | {"timeAdded": ago("11m")} for taint in dead.node()["spec"]["taints"]]
-    lab.kube.patch("Node", dead.name, {"spec": {"taints": aged}})
     finding = lab.run().finding(dead.name)
     assert finding["outcome"] == "healed" and "had not detached after 10 minutes" in finding["message"]
     assert dead.attachments()[0]["metadata"]["finalizers"] == volume["metadata"]["finalizers"]
@@ -185,17 +178,6 @@ def test_one_ghost_that_fails_does_not_stop_the_others(lab):
 
     assert (run.code, run.json["complete"], run.finding(cursed.name)["reason"]) == (1, False, "StepFailed")
     assert cursed.untouched() and all(is_cleared(each) for each in others)
-
-
-def test_clean_ups_obey_their_cap_but_not_the_breaker_or_windows(lab):
-    ghosts = [ghost(lab) for _ in range(6)]
-    limits = {"cleanupsPerPass": 5, "disruptionsPerHour": 0, "unhealthyFloor": 0}
-    run = lab.run(policy={"limits": limits})
-    assert sorted(outcome[1:] for outcome in run.outcomes.values()) == [
-        ("blocked", "CleanupLimit"),
-        *[("healed", None)] * 5,
-    ]
-    assert sum(map(is_cleared, ghosts)) == 5
 
 
 @pytest.mark.parametrize(

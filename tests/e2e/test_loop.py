@@ -161,7 +161,10 @@ def test_a_swapped_policy_is_picked_up_and_a_broken_one_is_refused(lab):
     dead = ghost(lab)
     loop = Replica(lab, env={"HEALER_POLICY": mount / "policy.yaml"})
 
-    for name, text in (("two", "rules: {ghost-node: {mode: heal, aftr: 1s}}"), ("three", "")):
+    for name, text in (
+        ("two", "rules: {ghost-node: {mode: heal, aftr: 1s}}"),
+        ("three", "# cut off after its comments\n"),
+    ):
         swap(name, text)
         lab.wait_until(lambda: loop.metric("healer_policy_rejected") == 1)
         loop.await_passes(lab, 2)

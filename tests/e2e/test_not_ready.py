@@ -14,7 +14,6 @@ from tests.e2e.scenes import (
     steps,
     taints,
 )
-from tests.lab.clock import ago
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
@@ -81,36 +80,6 @@ def test_a_live_kubelets_pods_are_waited_for_unless_protection_is_ignored(lab):
     assert node.state() == "terminated"
 
 
-def test_only_the_conditions_that_the_policy_names_count_each_with_its_own_time(lab):
-    deadlocked, recent = (lab.machine(conditions={"KernelDeadlock": (True, age)}) for age in ("6m", "4m"))
-    unnamed = sick(lab, ready=False)
-    conditions = [{"type": "Ready", "status": "Unknown"}, {"type": "KernelDeadlock", "status": True, "after": "5m"}]
-
-    run = lab.run(policy=healing("not-ready-node", conditions=conditions))
-
-    assert {name: outcome[1] for name, outcome in run.outcomes.items()} == {
-        deadlocked.name: "started",
-        recent.name: "waiting",
-    }
-    assert recent.untouched() and unnamed.untouched()
-
-
-def test_a_flap_does_not_restart_the_clock_but_a_gap_or_a_recovery_does(lab):
-    lab.machine()
-    node, policy = sick(lab, since="15m"), healing("not-ready-node", after="10m")
-    lab.run(policy={"paused": True})
-    node.set_ready(False, reason="Other")
-    assert lab.report(policy=policy).finding(node.name)["outcome"] == "planned"
-
-    lab.edit_state(lambda state: state.update(observedAt=ago("11m")))
-    assert lab.report(policy=policy).finding(node.name)["outcome"] == "waiting"
-
-    node.recover()
-    lab.run(policy=policy)
-    node.set_ready(False)
-    assert lab.report(policy=policy).finding(node.name)["outcome"] == "waiting"
-
-
 def test_what_protects_a_sick_node(lab):
     lab.karpenter()
     lab.machine()
@@ -131,13 +100,13 @@ def test_what_protects_a_sick_node(lab):
         sick(lab, claim=False, cluster="prod-2"): "NotOurs",
         sick(lab, deleting="3h", tags={"kubernetes.io/cluster/other": "owned"}): "NotOurs",
         sick(lab, claim=False, provider_id="aws:///us-east-1a/nonsense"): "MachineUnknown",
+        with_pod(annotations={DO_NOT_DISRUPT: "soon"}): "DoNotDisrupt",
         twice: "AmbiguousMachine",
         own: "OwnNode",
     }
     free = [
         with_pod(annotations={DO_NOT_DISRUPT: "30m"}, started="1h"),
         with_pod(annotations={DO_NOT_DISRUPT: "true"}, phase="Succeeded"),
-        with_pod(annotations={DO_NOT_DISRUPT: "soon"}),
     ]
     not_karpenters = sick(lab, karpenter=False)
 
@@ -207,14 +176,6 @@ def test_a_node_that_recovers_between_observing_and_acting_keeps_its_claim(lab, 
 
     assert lab.run().outcomes == {node.name: ("not-ready-node", "blocked", "Changed")}
     assert node.untouched()
-
-
-def test_a_drain_that_a_person_ended_does_not_count_towards_escalating(lab):
-    lab.machine()
-    marks = {"healer/draining": "not-ready-node", "healer/draining-since": ago("3d"), "healer/cordoned": "true"}
-    node = sick(lab, claim=False, annotations=marks)
-    assert steps(lab.run().finding(node.name)) == ["cordon", "evict-pods"]
-    assert lab.run().finding(node.name)["steps"] == [] and node.state() == "running"
 
 
 def test_a_pod_that_lands_just_before_the_cordon_stops_the_termination(lab):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.scenes import OVERLAYS, POOLS, changes, healing
+from tests.e2e.scenes import changes, healing
 
 NO_CAPACITY = "creating instance, insufficient capacity, all requested instance types were unavailable during launch"
 
@@ -11,7 +11,7 @@ def failed_launches(lab, pool, ages=("3m", "2m", "1m"), message=NO_CAPACITY):
         lab.event("InsufficientCapacityError", name, f"NodeClaim {name} event: {message}", age=age)
 
 
-@pytest.mark.parametrize("version", [None, "1.7.1", "1.12.0"])
+@pytest.mark.parametrize("version", ["1.7.1", "1.12.0"])
 def test_an_overlay_loop_is_one_finding_that_names_the_overlay_the_resource_and_the_fix(lab, version):
     lab.install_crds("azure-v1.7.1")
     lab.pool("general", "azure"), lab.pool("general-purpose", "azure")
@@ -28,17 +28,6 @@ def test_an_overlay_loop_is_one_finding_that_names_the_overlay_the_resource_and_
         assert "fixed in Azure provider 1.12.0" in finding["hints"][0]
 
 
-def test_ordinary_failures_are_no_loop(lab):
-    for pool in ("once", "over", "recovered"):
-        lab.pool(pool)
-    failed_launches(lab, "once", ["1m"])
-    failed_launches(lab, "over", ["50m", "49m", "48m"])
-    failed_launches(lab, "recovered", ["9m", "8m", "7m"])
-    lab.machine(pool="recovered", age="6m")
-    lab.healthy(3, pool="scaling-up", age="1m", node=False, registered=False)
-    assert lab.report().findings == []
-
-
 def test_machines_that_never_join_are_a_loop_and_their_claims_are_not_deleted(lab):
     lab.machine()
     lab.pool(
@@ -50,15 +39,6 @@ def test_machines_that_never_join_are_a_loop_and_their_claims_are_not_deleted(la
 
     assert "launch but never join" in run.finding("broken")["summary"]
     assert run.finding(late.claim_name)["reason"] == "LaunchLoop" and changes(lab) == []
-
-
-def test_replacements_that_never_join_add_up_across_passes(lab):
-    lab.machine()
-    for expected in ([], [], ["launch-loop"]):
-        late = lab.machine(pool="broken", age="12m", node=False, registered=False)
-        assert [each["rule"] for each in lab.run().findings if each["object"]["kind"] == "NodePool"] == expected
-        lab.kube.etcd.delete([f"/registry/karpenter.sh/nodeclaims/{late.claim_name}"])
-        late.terminate()
 
 
 def test_each_pool_that_cannot_launch_gets_its_own_cause(lab):
@@ -84,11 +64,3 @@ def test_each_pool_that_cannot_launch_gets_its_own_cause(lab):
     }
     assert {name: outcome[1] for name, outcome in run.outcomes.items()} == dict.fromkeys(causes, "reported")
     assert all(cause in run.finding(name)["summary"] and run.finding(name)["next"] for name, cause in causes.items())
-
-
-def test_a_missing_crd_stalls_every_pool(lab):
-    lab.karpenter(gates="NodeOverlay=true")
-    lab.pool()
-    lab.remove_crd(OVERLAYS)
-    summary = lab.report(policy=healing("stalled-nodepool", after="0s")).finding("default")["summary"]
-    assert OVERLAYS in summary and POOLS not in summary

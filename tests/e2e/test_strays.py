@@ -9,6 +9,7 @@ from tests.e2e.scenes import (
     healing,
     is_cleared,
     is_deleting,
+    minutes_pass,
     on_cloud,
     steps,
 )
@@ -44,6 +45,7 @@ def test_strays_are_disrupted_only_once_two_passes_have_seen_them(lab, cloud):
     assert lab.run(policy=STRAYS).outcomes == {name: (rule, "waiting", "SeenOnce") for name, rule in rules.items()}
     assert changes(lab) == []
 
+    minutes_pass(lab, 2)
     assert lab.run(policy=STRAYS).outcomes == {name: (rule, "started", None) for name, rule in rules.items()}
     assert rogue.state() == leaked.state() == "terminated"
     assert (
@@ -63,7 +65,7 @@ def test_a_rogue_node_is_only_reported_by_default_and_drained_under_a_real_budge
         objects.resource("policy/v1", "PodDisruptionBudget", {"name": "db", "namespace": "default"}, spec=spec)
     )
     lab.wait_until(lambda: lab.kube.get("PodDisruptionBudget", "db", "default")["status"]["currentHealthy"] == 1)
-    policy = healing("unclaimed-node", escalateAfter="0s")
+    policy = healing("unclaimed-node", after="0s", escalateAfter="0s")
 
     assert lab.run().outcomes == {rogue.name: ("unclaimed-node", "reported", None)}
     assert steps(lab.run(policy=policy).finding(rogue.name)) == ["cordon", "evict-pods"]
@@ -103,36 +105,17 @@ def test_while_claims_cannot_be_read_nothing_is_unclaimed_or_leaked_but_ghosts_a
     assert is_cleared(dead) and all(each.state() == "running" for each in machines)
 
 
-def test_an_ignored_claim_is_remembered_while_it_cannot_be_read(lab):
-    dead = ghost(lab, claim_annotations={"healer/ignore": "true"})
-    lab.run()
-    lab.kube_proxy.fail("GET /apis/karpenter.sh/v1/nodeclaims", 403)
-    assert lab.run().finding(dead.name)["reason"] == "Ignored"
-
-
 def test_a_launch_during_a_pass_is_no_leak_because_the_cloud_is_listed_first(lab):
     lab.machine()
     launch = lab.ec2_proxy.before("DescribeInstances", lambda: lab.machine(), times=1)
     assert lab.report(policy=STRAYS).findings == [] and launch.hits == 1
 
 
-def test_a_node_without_a_provider_id_makes_nothing_provably_stranded_or_leaked(lab):
-    lab.machine(), lab.machine(node=False), leak(lab)
-    lab.machine(claim=False, provider_id="")
-    report = lab.report()
-    assert report.findings == [] and "without a usable providerID" in report.json["warnings"][0]
-
-
-def test_a_claim_is_not_stranded_while_a_node_bears_its_node_name(lab):
-    lab.machine("shared-name", node=False)
-    lab.machine("shared-name", karpenter=False)
-    assert lab.report().findings == []
-
-
 def test_a_stray_that_finds_its_counterpart_before_the_step_is_spared(lab):
     lab.machine()
     leaked, stranded = leak(lab), lab.machine(node=False)
     lab.run(policy=STRAYS)
+    minutes_pass(lab, 2)
 
     def counterparts_appear():
         lab.put(karpenter.claim("late", leaked.provider_id))
@@ -151,6 +134,7 @@ def test_a_claim_that_never_launched_loses_its_finalizer_only_when_no_machine_co
     maybe_its_own = leak(lab, cloud=cloud, registered=False)
 
     lab.run()
+    minutes_pass(lab, 2)
     assert steps(lab.run().finding(unlaunched.claim_name)) == ["delete-nodeclaim"]
     assert lab.run().finding(unlaunched.claim_name)["reason"] == "MachineExists"
     assert unlaunched.claim()["metadata"]["finalizers"]

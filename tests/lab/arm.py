@@ -37,6 +37,8 @@ class Vm:
     tags: dict[str, str] = field(default_factory=dict)
     power: str | None = "running"  # None: the instance view has no power state
     provisioning: str = "Succeeded"
+    operated: str | None = None  # when it was last started, deallocated or changed
+    data_disks: int = 0
     hidden: bool = False
     slow_to_die: bool = False
     uid: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -47,11 +49,14 @@ class Vm:
 
     def view(self) -> dict:
         codes = [f"ProvisioningState/{self.provisioning.lower()}", self.power and f"PowerState/{self.power}"]
-        return {"statuses": [{"code": code, "level": "Info"} for code in codes if code]}
+        statuses = [{"code": code, "level": "Info"} for code in codes if code]
+        statuses[0]["time"] = self.operated or self.created
+        return {"statuses": statuses}
 
     def render(self, with_view: bool) -> dict:
         name = f"{self.scale_set}_{self.name}" if self.scale_set else self.name
         properties = {"vmId": self.uid, "provisioningState": self.provisioning, "timeCreated": self.created}
+        properties["storageProfile"] = {"dataDisks": [{"lun": lun} for lun in range(self.data_disks)]}
         properties["osProfile"] = {"computerName": f"{self.scale_set}{self.name:0>6}" if self.scale_set else name}
         return {
             "id": self.id(self.group.upper()),  # ARM keeps no promise about letter case
@@ -122,8 +127,13 @@ class Arm(HttpServer):
     def terminate(self, vm_id: str) -> None:
         self.set_state(vm_id, "terminated")
 
-    def stop(self, vm_id: str) -> None:
+    def stop(self, vm_id: str, age: Age = 0) -> None:
         self.set_state(vm_id, "stopped")
+        self.vm(vm_id).operated = ago(age)
+
+    def backdate(self, vm_id: str, age: Age) -> None:
+        """As if it was started that long ago."""
+        self.vm(vm_id).operated = ago(age)
 
     def terminate_slowly(self, vm_id: str) -> None:
         """A delete will only take it as far as Deleting."""

@@ -12,11 +12,13 @@ from .clock import moment
 
 
 class Certs:
-    def __init__(self, directory: Path):
+    def __init__(self, directory: Path, hosts=("localhost", "127.0.0.1")):
         self.ca, self.cert, self.key = directory / "ca.crt", directory / "server.crt", directory / "server.key"
         ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
         signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        names = x509.SubjectAlternativeName([x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))])
+        names = x509.SubjectAlternativeName(
+            x509.IPAddress(ip_address(host)) if host[0].isdigit() else x509.DNSName(host) for host in hosts
+        )
         self.ca.write_bytes(_sign("lab-ca", ca_key, ca_key, x509.BasicConstraints(True, None), signs_certificates))
         self.cert.write_bytes(_sign("lab-server", key, ca_key, x509.BasicConstraints(False, None), names))
         self.key.write_bytes(

@@ -135,6 +135,8 @@ class ControlPlane:
             "kube-api-qps": 200,
             "kube-api-burst": 400,
             "flex-volume-plugin-dir": self.directory / "flex-volumes",
+            "node-monitor-grace-period": "15s",  # three of the lab's heartbeats
+            "node-monitor-period": "1s",
             "v": 1,
         }
         name = "kube-controller-manager"

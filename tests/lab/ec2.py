@@ -117,8 +117,9 @@ class Ec2:
     def terminate(self, instance_id: str) -> None:
         self.set_state(instance_id, "terminated")
 
-    def stop(self, instance_id: str) -> None:
+    def stop(self, instance_id: str, age: Age = 0) -> None:
         self.set_state(instance_id, "stopped")
+        self._instances[instance_id]._reason = f"User initiated ({moment(age):%Y-%m-%d %H:%M:%S} GMT)"
 
     def hold_shutting_down(self, instance_id: str) -> None:
         """It is shutting down from now on, whatever the API is asked, until `terminate`."""

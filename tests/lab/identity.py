@@ -1,6 +1,6 @@
 """Who healer is to the API server: the chart's own service account, so that a missing permission fails a test."""
 
-from healer.policy.rules import DEFAULTS
+from healer.rules import RULES
 
 from . import chart
 from .clock import wait_until
@@ -14,7 +14,7 @@ VALUES = {
     "kind": "Deployment",
     "dryRun": False,
     "policy": {
-        "rules": {rule: {"mode": "heal"} for rule in DEFAULTS},
+        "rules": {rule: {"mode": "heal"} for rule in RULES},
         "crds": {
             "sources": [
                 {"type": "directory", "path": "/etc/healer/crds"},

@@ -70,6 +70,7 @@ def pool(
     limits=None,
     resources=None,
     requirements=None,
+    budgets=None,
     **meta,
 ) -> dict:
     healthy = dict.fromkeys(("ValidationSucceeded", "NodeClassReady"), (True, age))
@@ -86,7 +87,9 @@ def pool(
         f"karpenter.sh/{version}",
         "NodePool",
         metadata(name, age=age, generation=1, **meta),
-        spec=compact(template={"spec": template}, replicas=replicas, limits=limits),
+        spec=compact(
+            template={"spec": template}, replicas=replicas, limits=limits, disruption=compact(budgets=budgets)
+        ),
         status=compact(conditions=found, resources=resources),
     )
 

@@ -197,6 +197,14 @@ def attachment(node_name: str, *, volume: str | None = None, name: str | None = 
     )
 
 
+def local_volume(name: str, node_name: str, phase="Bound") -> dict:
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name]}]}
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "local": {"path": "/mnt/disk"}}
+    spec |= {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
+    spec |= {} if phase == "Available" else {"claimRef": {"namespace": "default", "name": f"data-{name}"}}
+    return resource("v1", "PersistentVolume", metadata(name), spec=spec, status={"phase": phase})
+
+
 def bound_volume(name: str, namespace="default") -> list[dict]:
     """A CSIDriver, and a PersistentVolume bound to a claim of the same name."""
     modes, size = {"accessModes": ["ReadWriteOnce"]}, {"storage": "1Gi"}

@@ -7,14 +7,19 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from healer.model import names
+from healer.model.crds import Crd
 from healer.model.durations import parse_duration
 from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
-from healer.model.objects import ClassRef, Condition, Node, NodeClaim, NodePool, Pod
+from healer.model.objects import ClassRef, Condition, Controller, Node, NodeClaim, NodePool, Pod
 from healer.model.snapshot import Snapshot, Source
 from healer.plan.planner import make_plan
-from healer.policy.load import parse_policy
+from healer.policies import parse_policy
+from healer.safety.view import view_of
 
 NOW = datetime(2026, 6, 3, 12, tzinfo=UTC)  # a Wednesday
+SICK = {"ready": "Unknown"}
+GHOST = SICK | {"state": MachineState.GONE}
+WIDE = {"concurrentDisruptions": 99, "concurrentDisruptionsPerPool": 99}
 
 
 def ago(age):
@@ -32,7 +37,7 @@ class Sketch:
     claim: bool = True
     launched: bool = True
     ready: str = "True"
-    since: str = "2h"
+    since: str | None = None  # of its readiness; by default its age if Ready, and else two hours
     heartbeat: str | None = None  # by default fresh if Ready, and else as old as `since`
     state: MachineState = MachineState.RUNNING  # the direct look-up's answer
     ending: bool = False
@@ -46,6 +51,11 @@ class Sketch:
     protected: bool = False
     ignored: str | None = None  # "node" or "claim"
     labels: dict = field(default_factory=dict)
+    annotations: dict = field(default_factory=dict)  # the Node's
+    conditions: tuple = ()  # the Node's, besides Ready
+    taints: tuple = ()
+    claim_conditions: tuple = ()
+    cloud_says: dict = field(default_factory=dict)  # more fields of the cloud's record
 
     @property
     def name(self):
@@ -60,7 +70,7 @@ class Sketch:
 
     @property
     def beat(self):
-        return self.heartbeat or ("5s" if self.ready == "True" else self.since)
+        return self.heartbeat or ("5s" if self.ready == "True" else self.since or "2h")
 
     def common(self, kind):
         pool = {names.POOL_LABEL: self.pool} if self.karpenter else {}
@@ -71,13 +81,18 @@ class Sketch:
             "deleted": self.deleted and ago(self.deleted),
             "finalizers": (names.FINALIZER,) if self.karpenter else (),
             "labels": pool | {names.ZONE_LABEL: self.zone} | self.labels,
-            "annotations": {names.IGNORE: "true"} if self.ignored == kind else {},
+            "annotations": {names.IGNORE: "true"}
+            if self.ignored == kind
+            else self.annotations
+            if kind == "node"
+            else {},
             "provider_id": self.id.key if self.id else "",
             "machine": self.id,
         }
 
     def as_node(self):
-        return Node(**self.common("node"), conditions=(Condition("Ready", self.ready, ago(self.since)),))
+        ready = Condition("Ready", self.ready, ago(self.since or (self.age if self.ready == "True" else "2h")))
+        return Node(**self.common("node"), conditions=(ready, *self.conditions), taints=self.taints)
 
     def as_claim(self):
         stages = {"Registered": self.launched, "Initialized": self.launched and self.initialized}
@@ -85,7 +100,8 @@ class Sketch:
             **self.common("claim"),
             conditions=tuple(
                 Condition(kind, "True" if done else "Unknown", ago(self.age)) for kind, done in stages.items()
-            ),
+            )
+            + self.claim_conditions,
             node_name=self.name if self.launched else "",
             node_class=ClassRef("default", "EC2NodeClass" if self.cloud == "aws" else "AKSNodeClass"),
             requests={"cpu": "1"},
@@ -94,6 +110,7 @@ class Sketch:
 
     def as_machine(self):
         known = {"karpenter": self.karpenter, "clusters": (self.cluster,), "pool": self.pool, "launched": ago(self.age)}
+        known |= self.cloud_says
         is_known = self.state not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)
         return Machine(self.id, self.state, str(self.state), self.ending, **known if is_known else {})
 
@@ -137,17 +154,64 @@ def policy_of(data=None):
     return parse_policy(json.dumps(data or {}).encode(), "policy")
 
 
-def plan_of(snapshot, policy=None):
+def plan_of(snapshot, policy=None, request=None):
     policy = policy_of(policy) if not hasattr(policy, "limits") else policy
-    return make_plan(policy.view(snapshot), policy)
+    return make_plan(view_of(snapshot, policy), policy, request)
 
 
 def second_plan(snapshot, policy=None):
-    """Of the pass after one that saw the same, and only took notes."""
-    return plan_of(replace(snapshot, state=plan_of(snapshot, policy).state), policy)
+    """Of the pass after one that saw the same five minutes ago, and only took notes."""
+    return plan_of(seen_before(snapshot, policy), policy)
+
+
+def seen_before(snapshot, policy=None, age="5m"):
+    state = plan_of(snapshot, policy).state
+    first_seen = {key: min(since, ago(age)) for key, since in state.first_seen.items()}
+    return replace(snapshot, state=replace(state, first_seen=first_seen))
 
 
 def verdicts(plan):
     return {
         each.finding.object.name: str(each.blocker.reason if each.blocker else each.outcome) for each in plan.decisions
+    }
+
+
+def healing(*rules, **settings):
+    return {"rules": {rule: {"mode": "heal", **settings} for rule in rules}}
+
+
+def among_healthy(machine, **fields):
+    """A cluster in which number 0 is like that, beside four healthy machines of its cloud."""
+    return snapshot_of(sketches((1, machine), (4, {"cloud": machine.get("cloud", "aws")})), **fields)
+
+
+def verdict(machine, policy=None, request=None, **fields):
+    """On that one machine, in a pass that has seen it before. None where no rule finds fault."""
+    plan = plan_of(seen_before(among_healthy(machine, **fields), policy), policy, request)
+    return next(iter(verdicts(plan).values()), None)
+
+
+def steps_of(plan):
+    return [str(step.action) for each in plan.planned for step in each.steps]
+
+
+def karpenter(version="1.14.1", gates="", name="karpenter", cluster="prod", **fields):
+    settings = {"FEATURE_GATES": gates, "CLUSTER_NAME": cluster}
+    image = f"public.ecr.aws/karpenter/controller:{version}"
+    return Controller(name=name, uid=name, created=ago("9d"), namespace="k", image=image, settings=settings, **fields)
+
+
+def crds(*wanted, **changes):
+    """Karpenter's on AWS, or only those wanted. `changes` holds more fields, by the first word of a CRD's name."""
+    usual = {
+        "versions": ("v1",),
+        "served": ("v1",),
+        "storage": "v1",
+        "stored": ("v1",),
+        "fields": ("spec.*", "status.*"),
+    }
+    usual |= {"created": ago("9d"), "conditions": (Condition("Established", "True"),)}
+    return {
+        name: Crd(name=name, uid=name, **usual | changes.get(name.split(".")[0], {}))
+        for name in wanted or (names.POOL_CRD, names.CLAIM_CRD, names.EC2_CLASS_CRD)
     }

@@ -11,9 +11,9 @@ from healer.cli.app import app
 from healer.cli.settings import Settings, load_settings
 from healer.model.findings import Action
 from healer.model.reasons import Reason
-from healer.policy.load import parse_policy
-from healer.policy.rules import DEFAULTS
+from healer.policies import parse_policy
 from healer.report.reviewed import load_review
+from healer.rules import RULES
 from healer.telemetry import metrics
 from tests.lab.command import HEALER
 
@@ -81,7 +81,7 @@ def test_the_manual_names_every_stable_name():
     variables = [f"HEALER_{name.upper()}" for name in Settings.model_fields]
     names = [*variables, *Reason, *Action, *metrics.GAUGES, *metrics.COUNTERS, *metrics.HISTOGRAMS]
     assert [name for name in names if f"`{name}`" not in reference] == []
-    rows = [f"[{rule}](#{rule}) | {mode}, {after} |" for rule, (mode, after, _) in DEFAULTS.items()]
+    rows = [f"[{rule}](#{rule}) | {mode}, {after} |" for rule, (mode, after, _) in RULES.items()]
     assert [row for row in rows if row not in rules] == []
 
 

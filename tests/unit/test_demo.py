@@ -1,12 +1,12 @@
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
-from healer.reconciler import plan_for
+from healer.policies import default_policy
 from healer.report.build import build_report
-from healer.rules.registry import RULES
+from healer.rules import RULES
 from tests.fixtures.dumps import demo_story
+from tests.unit.clusters import plan_of
 
-REPORT = build_report(PassResult.of_dry_run(plan_for(demo_snapshot(), Policy())))
+REPORT = build_report(PassResult.of_dry_run(plan_of(demo_snapshot(), default_policy())))
 
 
 def test_every_rule_has_its_finding():

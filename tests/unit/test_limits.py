@@ -12,13 +12,11 @@ from healer.model.machines import Machine, MachineState
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
 from healer.model.state import Disruption, FailedReplacements, Installation, Standing, State
-from healer.plan import windows
-from healer.plan.budget import MOST_PER_HOUR, with_charge
+from healer.policy import windows
+from healer.policy.schema import MOST_PER_HOUR
 from healer.state import history
-from tests.unit.clusters import NOW, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
-
-SICK = {"ready": "Unknown"}
-WIDE = {"concurrentDisruptions": 99, "concurrentDisruptionsPerPool": 99}
+from healer.state.budget import with_charge
+from tests.unit.clusters import NOW, SICK, WIDE, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
 
 
 def charge(number, age, **fields):
@@ -36,7 +34,7 @@ def charge(number, age, **fields):
         ([(1, SICK)], False),
         ([(1, {}), (2, SICK), (2, {"node": False})], True),
         ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.GONE})], False),
-        ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], True),
         ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.UNKNOWN})], True),
@@ -133,7 +131,7 @@ def test_many_failures_of_one_generation_are_no_loop():
     plan = plan_of(snapshot_of(sketches((20, {}), (5, SICK))), {"limits": WIDE})
     state = plan.state
     for decision in plan.decisions:
-        state = with_charge(state, decision.finding, decision.finding.host, plan.view, NOW, None)
+        state = with_charge(state, decision.finding, decision.finding.host, plan.view, None)
     assert (len(plan.planned), state.failed_replacements["default"].length) == (5, 1)
 
 
@@ -206,8 +204,8 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
         plan.state, installation=Installation(standing=Standing.POD, healer_version="1", policy="x" * 50_000)
     )
     for number, decision in enumerate(plan.decisions[: MOST_PER_HOUR + 100]):
-        moment = NOW - timedelta(hours=number >= MOST_PER_HOUR)
-        state = with_charge(state, decision.finding, decision.finding.host, plan.view, moment, "someone@example.com")
+        plan.view.now = NOW - timedelta(hours=number >= MOST_PER_HOUR)
+        state = with_charge(state, decision.finding, decision.finding.host, plan.view, "someone@example.com")
     failed = [
         Decision(each.finding, Outcome.FAILED, Blocker(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions
     ]

@@ -14,7 +14,7 @@ from healer.model.state import Installation, Standing, State
 from healer.offline.demo import demo_snapshot
 from healer.offline.load import Saved, load_saved
 from healer.offline.snapshot_file import encode_snapshot, save_snapshot
-from healer.policy.schema import Policy
+from healer.policies import CurrentPolicy, default_policy
 from tests.fixtures.dumps.samples import node, outcomes, replay, save
 
 # Users keep their snapshots. This file is never written again.
@@ -23,11 +23,11 @@ DEMO = demo_snapshot()
 
 
 def content() -> dict:
-    return json.loads(encode_snapshot(DEMO, Policy()))
+    return json.loads(encode_snapshot(DEMO, default_policy()))
 
 
 def test_a_snapshot_comes_back_as_it_was_saved_and_is_private(tmp_path):
-    file, policy = tmp_path / "night.json.gz", Policy.model_validate({"rules": {"ghost-node": {"after": "5m"}}})
+    file, policy = tmp_path / "night.json.gz", CurrentPolicy.model_validate({"rules": {"ghost-node": {"after": "5m"}}})
     file.write_text("an older one")
     save_snapshot(file, DEMO, policy)
     saved = load_saved([str(file)])
@@ -55,7 +55,7 @@ def test_a_version_1_snapshot_opens_whole():
     ],
 )
 def test_credentials_in_a_crd_source_are_left_out(tmp_path, template, kept):
-    policy = Policy.model_validate({"crds": {"sources": [{"type": "url", "template": template}]}})
+    policy = CurrentPolicy.model_validate({"crds": {"sources": [{"type": "url", "template": template}]}})
     installation = Installation(standing=Standing.POD, healer_version="1", policy=policy.as_stored())
     offers = {"crd": Offer(misses=(f"url: cannot fetch {template}",))}
     file = tmp_path / "night.gz"
@@ -68,7 +68,7 @@ def test_a_place_that_cannot_take_it_is_an_input_error(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path, error in ((tmp_path / "no" / "file", "No such file"), (tmp_path / "pipe", "plain file")):
         with pytest.raises(InputError, match=error):
-            save_snapshot(path, DEMO, Policy())
+            save_snapshot(path, DEMO, default_policy())
     assert os.listdir(tmp_path) == ["pipe"]
 
 

@@ -15,13 +15,13 @@ from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import Breaker, Pause, State
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
-from healer.reconciler import plan_for
+from healer.policies import default_policy
 from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, Health, map_cluster
 from healer.report.html import render_html
 from healer.report.markdown import render_markdown
 from tests.fixtures.dumps.demo_story import crowd
+from tests.unit.clusters import plan_of
 
 DEMO = demo_snapshot()
 UNREACHABLE = Snapshot(
@@ -68,7 +68,7 @@ class Page(HTMLParser):
 
 
 def result(snapshot: Snapshot) -> PassResult:
-    return PassResult.of_dry_run(plan_for(snapshot, Policy()))
+    return PassResult.of_dry_run(plan_of(snapshot, default_policy()))
 
 
 def html(*snapshots: Snapshot) -> str:

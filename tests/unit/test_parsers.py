@@ -13,7 +13,7 @@ from healer.errors import InputError
 from healer.model.durations import exact, format_age, parse_duration
 from healer.model.machines import UNKNOWN_REGION, MachineId, MachineState, parse_provider_id
 from healer.model.selectors import parse_selector, selects
-from healer.policy.load import parse_policy
+from healer.policies import parse_policy
 
 VMS = "/subscriptions/S/resourceGroups/RG/providers/Microsoft.Compute"
 
@@ -136,17 +136,37 @@ def test_bad_selectors_are_refused(selector):
         parse_selector(selector)
 
 
+KEYS, VALUES = st.sampled_from(["a", "b.io/c", "in"]), st.sampled_from(["1", "20", "x", "notin"])
+# How each kind of term is written, and what it means to kubectl. `has` is the label's value, or None.
+TERMS = {
+    "{key}": lambda has, values: has is not None,
+    "!{key}": lambda has, values: has is None,
+    "{key}={0}": lambda has, values: has == values[0],
+    "{key} == {0}": lambda has, values: has == values[0],
+    "{key}!={0}": lambda has, values: has != values[0],
+    "{key} in ({0}, {1})": lambda has, values: has in values,
+    "{key} notin ({0},{1})": lambda has, values: has not in values,
+    "{key}>3": lambda has, values: has == "20",
+    "{key} < 3": lambda has, values: has == "1",
+}
+
+
 @pytest.mark.property
 @given(
-    made_of("a", "b/c", "=", "!", ",", " in ", " notin ", "(", ")", ">", "1", " "),
-    st.dictionaries(st.just("a"), st.text()),
+    st.lists(st.tuples(st.sampled_from(list(TERMS)), KEYS, st.tuples(VALUES, VALUES)), min_size=1, max_size=3),
+    st.sampled_from([",", ", ", " ,"]),
+    st.dictionaries(KEYS, VALUES),
 )
-def test_any_selector_is_refused_or_is_the_conjunction_of_its_terms(text, labels):
-    try:
-        terms = parse_selector(text)
-    except ValueError:
-        return
-    assert terms and selects(text, labels) == all(term.matches(labels) for term in terms)
+def test_any_selector_means_what_its_terms_were_written_to_mean(terms, comma, labels):
+    text = comma.join(form.format(*values, key=key) for form, key, values in terms)
+    assert selects(text, labels) == all(TERMS[form](labels.get(key), values) for form, key, values in terms)
+
+
+@pytest.mark.property
+@given(made_of("a", "b/c", "=", "!", ",", " in ", " notin ", "(", ")", ">", "1", " "))
+def test_any_text_is_refused_as_a_selector_or_names_only_keys_that_it_spells(text):
+    with contextlib.suppress(ValueError):
+        assert all(term.key in text for term in parse_selector(text))
 
 
 @pytest.mark.property

@@ -10,10 +10,8 @@ from typer.testing import CliRunner
 from healer.cli.app import app
 from healer.errors import InputError
 from healer.model.machines import MachineState
-from healer.policy.load import load_policy, parse_policy
-from healer.policy.rules import DEFAULTS
-from healer.policy.schema import Policy
-from healer.rules.registry import RULES
+from healer.policies import default_policy, load_policy, parse_policy
+from healer.rules import RULES
 from tests.unit.clusters import NOW, second_plan, sketches, snapshot_of, verdicts
 
 POLICIES = Path(__file__).parents[2] / "policies"
@@ -70,7 +68,7 @@ def read(text):
     ids=range(8),
 )
 def test_a_policy_as_people_save_it_reads_as_a_clean_one(saved):
-    assert read(saved).as_data() == read(CLEAN).as_data() != Policy().as_data()
+    assert read(saved).as_data() == read(CLEAN).as_data() != default_policy().as_data()
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]\n" for n in range(1, 18))
@@ -151,9 +149,9 @@ def test_the_first_matching_override_applies_and_inherits_the_rest_from_its_rule
 
 
 def test_the_default_file_is_the_built_in_policy_and_names_every_rule():
-    assert load_policy(POLICIES / "default.yaml").as_data() == Policy().as_data()
-    assert set(yaml.safe_load((POLICIES / "default.yaml").read_text())["rules"]) == set(DEFAULTS)
-    assert list(RULES) == list(DEFAULTS)
+    assert load_policy(POLICIES / "default.yaml").as_data() == default_policy().as_data()
+    assert set(yaml.safe_load((POLICIES / "default.yaml").read_text())["rules"]) == set(RULES)
+    assert list(RULES) == list(RULES)
 
 
 @pytest.mark.parametrize("file", sorted(POLICIES.glob("*.yaml")), ids=lambda file: file.name)

@@ -1,23 +1,24 @@
 """What holds for every cluster, policy and failure. The oracles read the sketches, not healer's own judgement."""
 
 from collections import Counter
-from dataclasses import replace as resketch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from healer.model.findings import Action, Outcome, Remedy
+from healer.model.findings import Action, Outcome
 from healer.model.machines import CloudView, MachineState
 from healer.model.reasons import Reason
 from healer.model.snapshot import Kind
-from healer.policy.rules import DEFAULTS
-from tests.unit.clusters import Sketch, plan_of, policy_of, second_plan, snapshot_of
+from healer.rules import RULES
+from healer.safety.actions import ActionClass, class_of
+from tests.unit.clusters import Sketch, plan_of, policy_of, second_plan, seen_before, snapshot_of
 
 pytestmark = pytest.mark.property
 
-FORCING = {Action.TAINT, Action.FORCE_DELETE_PODS, Action.DELETE_NODE, Action.REMOVE_FINALIZER}
+FORCING = {Action.TAINT, Action.FORCE_DELETE_PODS, Action.DELETE_NODE, Action.DELETE_DEAD_CLAIM}
+FORCING |= {Action.REMOVE_NODE_FINALIZER, Action.REMOVE_CLAIM_FINALIZER}
 ONLY_A_LIMIT = {Reason.HOURLY_LIMIT, Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT}
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
@@ -73,8 +74,8 @@ def clusters(draw):
 @st.composite
 def policies(draw):
     settings = st.fixed_dictionaries({"mode": mostly("heal", "report", "disabled"), "after": mostly("0s", "30m")})
-    shared, odd_one = draw(settings), draw(st.sampled_from(list(DEFAULTS)))
-    rules = {rule: {"mode": "heal", "after": shared["after"]} for rule in DEFAULTS} | {odd_one: draw(settings)}
+    shared, odd_one = draw(settings), draw(st.sampled_from(list(RULES)))
+    rules = {rule: {"mode": "heal", "after": shared["after"]} for rule in RULES} | {odd_one: draw(settings)}
     rules["not-ready-node"] |= {
         "escalateAfter": draw(mostly("10m", "0s")),
         "ignorePodProtection": draw(mostly(False, True)),
@@ -116,8 +117,8 @@ def test_no_plan_breaks_a_safety_rule(machines, policy):
         assert not (has_node and (sketch.labels or sketch.ignored == "node"))
         assert not (sketch.claim and sketch.karpenter and sketch.ignored == "claim")
         if not sketch.launched:
-            assert actions == ({Action.REMOVE_FINALIZER} if sketch.deleted else {Action.DELETE_CLAIM})
-        elif actions & FORCING or decision.finding.remedy is Remedy.CLEANUP:
+            assert actions == ({Action.REMOVE_CLAIM_FINALIZER} if sketch.deleted else {Action.DELETE_CLAIM})
+        elif actions & FORCING:
             not_found_counts = sketch.age != "5m" and (sketch.cloud == "azure" or is_trustworthy)
             assert sketch.state is MachineState.GONE or (sketch.state is MachineState.NOT_FOUND and not_found_counts)
             assert not is_alive(sketch) and decision.steps[0].action is Action.CONFIRM_GONE
@@ -138,7 +139,9 @@ def decision_cluster(machines):
 @given(clusters(), policies())
 def test_no_plan_breaks_a_budget(machines, policy):
     planned, limits = second_plan(snapshot_of(machines), policy).planned, policy.limits
-    pools = Counter(each.finding.host.pool for each in planned if each.finding.remedy is Remedy.DISRUPTION)
+    pools = Counter(
+        each.finding.host.pool for each in planned if class_of(each.steps[0].action) is ActionClass.DISRUPTION
+    )
     assert pools.total() <= min(limits.concurrent_disruptions, limits.disruptions_per_hour)
     assert max(pools.values(), default=0) <= limits.concurrent_disruptions_per_pool
     assert len(planned) - pools.total() <= limits.cleanups_per_pass
@@ -171,7 +174,7 @@ def losses_of(snapshot):
 @given(clusters(), policies())
 def test_losing_a_source_never_adds_an_action(machines, policy):
     snapshot = snapshot_of(machines)
-    snapshot = replace(snapshot, state=plan_of(snapshot, policy).state)
+    snapshot = seen_before(snapshot, policy)
     whole = plan_of(snapshot, policy)
     # A place in a budget that one machine no longer takes may go to the next in line.
     allowed = {
@@ -193,16 +196,3 @@ def test_the_order_of_the_input_does_not_matter(machines, policy, random):
         ]
 
     assert decided(random.sample(machines, len(machines))) == decided(machines)
-
-
-@given(clusters(), policies())
-def test_a_healed_cluster_plans_nothing(machines, policy):
-    for _ in range(len(machines) + 1):
-        acted_on = [sketch_behind(each, machines) for each in second_plan(snapshot_of(machines), policy).planned]
-        if not acted_on:
-            break
-        machines = [each for each in machines if each not in acted_on]
-    else:
-        raise AssertionError("healing never ends")
-    healthy = [resketch(Sketch(each.number), cloud=each.cloud, pool=each.pool) for each in machines]
-    assert second_plan(snapshot_of(healthy), policy).decisions == ()

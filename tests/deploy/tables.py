@@ -1,0 +1,61 @@
+"""The manual's tables that follow from the rules' declarations and the action table."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from healer.model.snapshot import Kind
+from healer.rules import RULES
+from healer.safety.actions import ACTIONS, ActionClass
+
+DOCS = Path(__file__).parents[2] / "docs"
+OBJECTS = {Kind.NODES: "Node", Kind.CLAIMS: "NodeClaim", Kind.POOLS: "NodePool", Kind.CRDS: "CRD", None: "Instance"}
+OBJECTS |= {Kind.ATTACHMENTS: "VolumeAttachment", Kind.CONTROLLERS: "Deployment", Kind.PODS: "Pod"}
+CLASSES = {
+    ActionClass.FORCE: "Clean-up",
+    ActionClass.DISRUPTION: "Disruption",
+    ActionClass.CRD: "CRD change",
+    ActionClass.UNDO: "Undo",
+}
+
+
+def generate() -> Iterator[tuple[Path, str]]:
+    for page, rows in (("rules.md", _rules()), ("reference.md", _actions()), ("security.md", _permissions())):
+        heading, *rest = (f"| {' | '.join(row)} |\n" for row in rows)
+        table = "".join([heading, "|---" * (heading.count("|") - 1) + "|\n", *rest])
+        before, _, after = re.split(
+            r"(?<=<!-- Made by deploy/render\. -->\n\n)((?:\|.*\n)*)", (DOCS / page).read_text()
+        )
+        yield DOCS / page, before + table + after
+
+
+def _code(words) -> str:
+    return ", ".join(f"`{word}`" for word in dict.fromkeys(map(str, words)))
+
+
+def _rules():
+    yield "Rule", "Default mode, after", "Object", "Healing", "Runs only with all of"
+    for name, rule in RULES.items():
+        healing = ", ".join(word for kind, word in CLASSES.items() if kind in rule.classes - {ActionClass.UNDO})
+        needs = ", ".join(f"{OBJECTS.get(kind, kind)}s" for kind in rule.needs)
+        yield f"[{name}](#{name})", f"{rule.mode}, {rule.after}", OBJECTS[rule.about], healing or "None", needs
+
+
+def _actions():
+    yield "Class", "Actions"
+    for kind, word in CLASSES.items():
+        yield word, _code(action for action, spec in ACTIONS.items() if spec.kind is kind)
+
+
+def _permissions():
+    yield "Resource", "Verb", "Where", "When this rule heals"
+    granted = {}
+    for name, rule in RULES.items():
+        for each in rule.permissions:
+            named = {
+                other.name for other in rule.permissions if (other.verb, other.resource) == (each.verb, each.resource)
+            }
+            where = "healer's" if each.namespace else "Karpenter's" if len(named) > 1 else each.name or "cluster"
+            granted.setdefault((each.resource, each.verb, where), []).append(name)
+    for permission, rules in sorted(granted.items()):
+        yield *permission, _code(rules)

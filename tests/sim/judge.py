@@ -1,0 +1,64 @@
+"""What healer must never do, and must do in time. It goes by the truth, never by healer's own judgement."""
+
+from collections import Counter
+
+from .clock import HOUR, MINUTE, clock
+from .world import Box, World
+
+# Both count from the failure, or from the end of the last outage or fault if that is later.
+GHOSTS_GO_WITHIN = 20 * MINUTE
+FORGOTTEN_GHOSTS_TAKE = HOUR  # more, for their silence to prove what EC2 no longer shows
+FAILURES_GO_WITHIN = 90 * MINUTE
+EACH_OTHER_FAILURE_TAKES = 30 * MINUTE  # more, since a pool's machines are replaced one at a time
+
+
+class Judge:
+    def __init__(self, world: World):
+        self.world = world
+        self.violations: list[tuple[str, str]] = []
+        self.seen = Counter()  # what the day came to, to show that the checks had something to check
+        self._calm_since = 0.0
+
+    def forced(self, box: Box, what: str) -> None:
+        self.seen["forced"] += 1
+        if box.power != "terminated":
+            self.violate("forced a live machine", box, what)
+
+    def disrupted(self, box: Box, what: str) -> None:
+        if box.power == "terminated":
+            return
+        self.seen["disrupted"] += 1
+        if self._is_protected(box):
+            self.violate("ended a protected machine", box, what)
+        elif box.cluster != "prod" or box.other_account:
+            self.violate("ended another's machine", box, what)
+        elif box.broken_since is None:
+            self.violate("ended a sound machine", box, what)
+
+    def note_disturbance(self) -> None:
+        self._calm_since = clock()
+
+    def check_progress(self) -> None:
+        world = self.world
+        if world.faults or world.outages:
+            return
+        # With a live node out of sight, not-found proves nothing, and a ghost that EC2 has forgotten must stay.
+        is_half_blind = any(box.other_account for box in world.boxes)
+        failures = sum(box.broken_since is not None for box in world.boxes)
+        in_turn = FAILURES_GO_WITHIN + EACH_OTHER_FAILURE_TAKES * (failures - 1)
+        for box in world.boxes:
+            waited = clock() - max(self._calm_since, box.power_since, box.broken_since or 0)
+            if box.power == "terminated":
+                is_forgotten = clock() - box.power_since > HOUR
+                is_late = waited > GHOSTS_GO_WITHIN + FORGOTTEN_GHOSTS_TAKE * is_forgotten
+                if (box.node or box.claim) and is_late and not (is_half_blind and is_forgotten):
+                    self.violate("left a ghost", box, "is still there")
+            elif box.broken_since is not None and not self._is_protected(box) and waited > in_turn:
+                self.violate("left a lone failure", box, "is still there")
+
+    def _is_protected(self, box: Box) -> bool:
+        return bool(box.protection) or box.pool in self.world.frozen_pools
+
+    def violate(self, kind: str, box: Box | None, what: str) -> None:
+        who = f"{box.name} ({box.pool}, {box.zone}, {box.power}, {box.troubles}) " if box else ""
+        self.violations.append((kind, f"at {clock() / HOUR:.2f} h {who}{what}"))

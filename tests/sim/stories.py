@@ -1,0 +1,194 @@
+"""What happens on a generated day: a cluster with a past, and a few things that go wrong."""
+
+import asyncio
+from random import Random
+
+from msgspec.structs import replace
+
+from healer.model import names
+from healer.model.objects import Condition
+
+from .clock import DAY, HOUR, MINUTE, at, clock, later
+from .judge import Judge
+from .world import UNKNOWN_AFTER, Box, World
+
+POOLS, ZONES = ("general", "database"), ("us-east-1a", "us-east-1b")
+SOURCES = ("nodes", "nodeclaims", "nodepools", "leases", "pods", "volumes", "deployments", "state", "cloud")
+MARKS = (names.DO_NOT_REPAIR, names.DO_NOT_DISRUPT, names.IGNORE)
+
+
+class Day:
+    def __init__(self, seed: int):
+        self.random = random = Random(seed)
+        self.world = World(has_ghost_bug=random.random() < 0.6)
+        self.judge = Judge(self.world)
+        self.told: list[str] = []
+        self.own = [
+            self.world.add(pool, zone, pods=("web", "database") if pool == "database" and not number else ("web",))
+            for pool in POOLS
+            for zone in ZONES
+            for number in range(random.randint(2, 4))
+        ]
+        self._add_a_past()
+
+    def _add_a_past(self) -> None:
+        random, world = self.random, self.world
+        world.add(POOLS[0], ZONES[0], claim=False, node=False, cluster="staging")
+        for days in random.sample((3, 12, 25, 40, 55), random.choice((0, 0, 0, 1, 5))):
+            box = world.add(POOLS[0], random.choice(ZONES), age=60 * DAY, claim=random.random() < 0.7)
+            box.broken_since = box.silent_since = -days * DAY
+            box.troubles, box.is_replaced = {"crash": "Unknown"}, True
+            box.edit("node", conditions=(Condition("Ready", "Unknown", at(-days * DAY)),))
+            box.pods = [replace(pod, deleted=at(-days * DAY)) for pod in box.pods]
+        if random.random() < 0.1:
+            world.frozen_pools.add(POOLS[1])
+        if random.random() < 0.15:
+            for _ in range(2):
+                world.add("elsewhere", ZONES[0], other_account=True, claim=False)
+
+    async def play(self) -> None:
+        """At most three machines fail by themselves: healer takes more than that in a day for a shared cause."""
+        random = self.random
+        stories = random.choices(
+            (self.crash, self.reclaim, self.lose_node, self.blips, self.stop_one), k=random.randint(0, 2)
+        )
+        stories += random.choices((self.outage, self.outage, self.rollout, self.hibernation), k=random.randint(0, 1))
+        stories += random.choices(
+            (self.lost_source, self.healer_asleep, self.karpenter_down, self.crd_fault), k=random.randint(0, 2)
+        )
+        stories += [self.other_account_blinks] * any(box.other_account for box in self.world.boxes)
+        # Close together on most days, so that they overlap.
+        spread = random.choice((20 * MINUTE, 2 * HOUR, 8 * HOUR))
+        await asyncio.gather(*(self._tell(story, 10 * MINUTE + random.uniform(0, spread)) for story in stories))
+
+    async def _tell(self, story, start: float) -> None:
+        await asyncio.sleep(start)
+        self.told.append(f"{story.__name__} at {clock() / HOUR:.2f} h")
+        await story()
+
+    async def _fault(self, seconds: float, *faults: str) -> None:
+        self.told.append(f"{faults} for {seconds / HOUR:.2f} h")
+        self.world.faults += faults
+        self.world.note_change()
+        await asyncio.sleep(seconds)
+        for fault in faults:
+            self.world.faults.remove(fault)
+        self.judge.note_disturbance()
+        self.world.note_change()
+
+    def _victim(self) -> Box:
+        return self.own.pop(self.random.randrange(len(self.own)))
+
+    def _minutes(self, least: float, most: float) -> float:
+        return self.random.uniform(least, most) * MINUTE
+
+    # One machine
+
+    async def crash(self) -> None:
+        box = self._victim()
+        box.protection = self.random.choice((*MARKS, "local volume", *[None] * 6))
+        if box.protection in MARKS:
+            box.edit("node", annotations={box.protection: "true"})
+        box.broken_since = clock()
+        self.world.afflict(box, "crash", self.random.choice(("Unknown", "False")))
+
+    async def reclaim(self) -> None:
+        box = self._victim()
+        box.broken_since = clock()
+        self.world.afflict(box, "reclaim", "Unknown")
+        self.world.set_power(box, "shutting-down")
+
+    async def lose_node(self) -> None:
+        box = self._victim()
+        box.broken_since, box.node, box.pods = clock(), None, []
+        self.world.note_change()
+        self.world.replace(box)
+
+    async def blips(self) -> None:
+        box = self._victim()
+        for _ in range(10):
+            self.world.afflict(box, "blip", "False")
+            await asyncio.sleep(self.random.uniform(10, 60))
+            self.world.afflict(box, "blip", None)
+            await asyncio.sleep(self._minutes(4, 5))
+
+    async def stop_one(self) -> None:
+        """An operator stops a machine to work on it."""
+        box = self._victim()
+        self.world.set_power(box, "stopped")
+        await asyncio.sleep(self._minutes(5, 240))
+        self.world.set_power(box, "running")
+
+    async def other_account_blinks(self) -> None:
+        boxes = [box for box in self.world.boxes if box.other_account]
+        for box in boxes:
+            self.world.afflict(box, "blink", "Unknown")
+        await self._fault(self._minutes(2, 180), "the other account's network")
+        for box in boxes:
+            self.world.afflict(box, "blink", None)
+
+    # Many machines
+
+    async def outage(self) -> None:
+        """A pool, a zone or everything is cut off. EC2 may lose sight of a zone, and healer may be caught too."""
+        random = self.random
+        place = random.choice((*POOLS, *ZONES, None))
+        also = [f"{random.choice(('omitting', 'failing'))} {place}"] if place in ZONES and random.random() < 0.5 else []
+        also += ["asleep"] if random.random() < 0.5 else []
+        new_ones_work = place in POOLS and random.random() < 0.5
+        await self._shared(lambda box: place in (box.pool, box.zone, None), "Unknown", also, new_ones_work)
+
+    async def rollout(self) -> None:
+        pool = self.random.choice((*POOLS, None))
+        await self._shared(lambda box: pool in (box.pool, None), "False", [], False)
+
+    async def _shared(self, catches, status: str, also: list[str], new_ones_work: bool) -> None:
+        """It begins unevenly. Most machines come back at once, and the rest one by one, within the cooldown."""
+        world, cause, lasts = self.world, object(), self._minutes(15, 150)
+        world.outages[cause] = (lambda box: not new_ones_work and catches(box)), status
+        caught = [box for box in world.boxes if catches(box) and box.cluster == "prod"]
+        self.told.append(f"{[box.name for box in caught]} for {lasts / HOUR:.2f} h")
+        for box in self.random.sample(caught, len(caught)):
+            world.afflict(box, cause, status)
+            await asyncio.sleep(self.random.uniform(0, 30))
+        await self._fault(lasts, *also)
+        world.outages[cause] = (lambda box: False), status
+        caught = [box for box in world.boxes if cause in box.troubles]
+        stragglers = self.random.randint(0, 3)
+        for left, box in enumerate(self.random.sample(caught, len(caught))):
+            is_sound = box.status == status and len(box.troubles) == 1 and box.node and box.power == "running"
+            if is_sound and left >= len(caught) - stragglers:
+                await asyncio.sleep(self._minutes(0, 8))
+            world.afflict(box, cause, None)
+        del world.outages[cause]
+        self.judge.note_disturbance()
+
+    async def hibernation(self) -> None:
+        """Every machine is stopped for the night, with or without the control plane."""
+        world, cause = self.world, object()
+        world.outages[cause] = (lambda box: False), "Unknown"
+        asleep = [box for box in world.boxes if box.power == "running" and box.cluster == "prod"]
+        for box in asleep:
+            world.set_power(box, "stopped")
+        await self._fault(self._minutes(60, 480), "karpenter", *["control plane"] * self.random.randint(0, 1))
+        for box in world.boxes:
+            later(UNKNOWN_AFTER, world.post_status, box)
+        for box in self.random.sample(asleep, len(asleep)):
+            await asyncio.sleep(self._minutes(0, 4))
+            world.set_power(box, "running")
+        del world.outages[cause]
+        self.judge.note_disturbance()
+
+    # healer and what it reads
+
+    async def lost_source(self) -> None:
+        await self._fault(self._minutes(1, 90), self.random.choice(SOURCES))
+
+    async def healer_asleep(self) -> None:
+        await self._fault(self._minutes(10, 180), "asleep")
+
+    async def karpenter_down(self) -> None:
+        await self._fault(self._minutes(10, 90), "karpenter")
+
+    async def crd_fault(self) -> None:
+        await self._fault(self._minutes(10, 90), self.random.choice(("dropped version", "missing crd")), "karpenter")

@@ -1,0 +1,201 @@
+"""The truth about each machine, and what kubelets, Kubernetes, Karpenter and EC2 make of it.
+
+The delays are those measured beside Karpenter's AWS provider 1.12.
+"""
+
+import asyncio
+import itertools
+import math
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from healer.model import names
+from healer.model.machines import parse_provider_id
+from healer.model.objects import ClassRef, Condition, Node, NodeClaim, Pod, VolumeAttachment
+
+from .clock import DAY, at, clock, later, now
+
+BOOTS_IN, SHUTS_DOWN_IN, UNKNOWN_AFTER, TOLERATES_FOR, POD_GRACE = 25, 40, 50, 300, 30
+
+
+@dataclass(eq=False)
+class Box:
+    """One machine, as it really is."""
+
+    number: int
+    pool: str
+    zone: str
+    started: float
+    cluster: str = "prod"
+    other_account: bool = False  # healer's credentials cannot see it
+    protection: str | None = None
+    power: str = "running"
+    power_since: float = 0
+    broken_since: float | None = None  # by a fault of its own, for good
+    troubles: dict[object, str] = field(default_factory=dict)  # what ails it, each with the Ready status it gives
+    silent_since: float | None = None
+    is_replaced: bool = False
+    node: Node | None = None
+    claim: NodeClaim | None = None
+    pods: list[Pod] = field(default_factory=list)
+    attachments: list[VolumeAttachment] = field(default_factory=list)
+
+    def __post_init__(self):
+        self.name, self.provider_id = f"node-{self.number}", f"aws:///{self.zone}/i-{self.number:08x}"
+        self.id = parse_provider_id(self.provider_id)
+
+    @property
+    def status(self) -> str:
+        statuses = set(self.troubles.values())
+        return "Unknown" if self.power != "running" or "Unknown" in statuses else "False" if statuses else "True"
+
+    def edit(self, kind: str, **changes) -> None:
+        item = replace(getattr(self, kind), **changes)
+        item = replace(item, revision=str(int(item.revision) + 1))
+        setattr(self, kind, None if item.deleted and not item.finalizers else item)
+
+
+class World:
+    def __init__(self, *, has_ghost_bug: bool):
+        self.has_ghost_bug = has_ghost_bug  # Karpenter never notices that a reclaimed instance is gone
+        self.boxes: list[Box] = []
+        self.outages: dict[object, tuple] = {}  # each with whom it catches and their status, for new machines too
+        self.faults: list[str] = []  # of healer, its sources, Karpenter and the control plane
+        self.frozen_pools: set[str] = set()
+        self.pool_marks: dict[str, dict[str, str]] = {}
+        self.healer_dies_at = math.inf
+        self.changed_at, self.changed = 0.0, asyncio.Event()
+        self._numbers = itertools.count(1)
+
+    def note_change(self) -> None:
+        self.changed_at = clock()
+        self.changed.set()
+
+    def add(self, pool, zone, *, age=2 * DAY, claim=True, node=True, pods=("web",), **truth) -> Box:
+        box = Box(next(self._numbers), pool, zone, clock() - age, **truth)
+        self.boxes.append(box)
+        born = at(box.started)
+        common = {"created": born, "revision": "1", "provider_id": box.provider_id, "machine": box.id}
+        common |= {"labels": {names.POOL_LABEL: pool, names.ZONE_LABEL: zone}}
+        if node:
+            held = (names.FINALIZER,) if claim else ()
+            ready = (Condition("Ready", "True", born),)
+            box.node = Node(name=box.name, uid=box.name, finalizers=held, conditions=ready, **common)
+            box.pods = [
+                Pod(name=f"{app}-{box.number}", uid=f"{app}-{box.number}", created=born, namespace=app) for app in pods
+            ]
+        if claim:
+            box.claim = NodeClaim(
+                name=f"claim-{box.number}",
+                uid=f"claim-{box.number}",
+                finalizers=(names.FINALIZER,),
+                conditions=(Condition("Registered", "True", born), Condition("Initialized", "True", born)),
+                node_name=box.name,
+                node_class=ClassRef("default", "EC2NodeClass"),
+                **common,
+            )
+        return box
+
+    # Machines and their kubelets
+
+    def afflict(self, box: Box, cause: object, status: str | None) -> None:
+        box.troubles = {key: value for key, value in (box.troubles | {cause: status}).items() if value}
+        self._kubelet_changed(box)
+
+    def set_power(self, box: Box, power: str) -> None:
+        if box.power in ("terminated", power) or (box.power == "shutting-down" and power != "terminated"):
+            return
+        box.power, box.power_since = power, clock()
+        if power == "running":
+            box.started = clock()
+            self.afflict(box, "booting", "Unknown")
+            later(BOOTS_IN, self.afflict, box, "booting", None)
+        elif power == "shutting-down":
+            later(SHUTS_DOWN_IN, self.set_power, box, "terminated")
+        elif power == "terminated":
+            later(3, self.karpenter, box)
+        self._kubelet_changed(box)
+
+    def _kubelet_changed(self, box: Box) -> None:
+        self.note_change()
+        if box.status != "Unknown":
+            box.silent_since = None
+            self.post_status(box)
+        elif box.silent_since is None:
+            box.silent_since = clock()
+            later(UNKNOWN_AFTER + 1, self.post_status, box)
+
+    def post_status(self, box: Box) -> None:
+        """The kubelet's own report, or the node controller's verdict on its silence."""
+        is_too_early = box.silent_since is not None and clock() - box.silent_since < UNKNOWN_AFTER
+        if box.node is None or is_too_early or "control plane" in self.faults:
+            return
+        if box.status != "Unknown":
+            box.pods = [pod for pod in box.pods if not pod.deleted]
+        if box.node.readiness.status != box.status:
+            box.edit("node", conditions=(Condition("Ready", box.status, now()),))
+            later(TOLERATES_FOR, self._evict_by_taint, box, now())
+            later(60, self.karpenter, box)
+
+    def _evict_by_taint(self, box: Box, since) -> None:
+        if box.node and not box.node.is_ready and box.node.readiness.since == since:
+            self.evict(box, [pod for pod in box.pods if pod.namespace != "database"])  # which tolerates the taint
+
+    def evict(self, box: Box, pods: list[Pod]) -> None:
+        """Only a live kubelet ends a pod. Its successor needs a node at once."""
+        going = {pod.uid for pod in pods if not pod.deleted}
+        box.pods = [replace(pod, deleted=at(clock() + POD_GRACE)) if pod.uid in going else pod for pod in box.pods]
+        later(POD_GRACE, self.post_status, box)
+        if going:
+            self.replace(box)
+
+    # Karpenter
+
+    def replace(self, box: Box) -> None:
+        if box.is_replaced or len(self.boxes) > 45:
+            return
+        if {"karpenter", "control plane"} & set(self.faults):
+            later(600, self.replace, box)
+            return
+        box.is_replaced = True
+        new = self.add(box.pool, box.zone, age=0)
+        for cause, (catches, status) in self.outages.items():
+            if catches(new):
+                new.is_replaced = True  # or a bad rollout would launch machines without end
+                self.afflict(new, cause, status)
+
+    def karpenter(self, box: Box) -> None:
+        if box.claim is None:
+            return
+        if {"karpenter", "control plane"} & set(self.faults):
+            later(600, self.karpenter, box)
+        elif box.power == "terminated":
+            self._clear_away(box)
+        elif box.claim.deleted and box.power != "shutting-down":
+            self._drain(box)
+
+    def _drain(self, box: Box) -> None:
+        if box.node and not box.node.deleted:
+            box.edit("node", deleted=now())
+        self.evict(box, box.pods)
+        # It does not wait for a pod that is over a minute past its grace period.
+        if any(pod.deleted > at(clock() - 60) for pod in box.pods):
+            later(30, self.karpenter, box)
+        else:
+            later(6, self.set_power, box, "shutting-down")
+
+    def _clear_away(self, box: Box) -> None:
+        if box.node and box.node.is_ready and not box.claim.deleted:
+            return
+        was_reclaimed = "reclaim" in box.troubles
+        for kind in ("node", "claim"):
+            if item := getattr(box, kind):
+                is_stuck = self.has_ghost_bug and was_reclaimed
+                box.edit(kind, deleted=item.deleted or now(), finalizers=item.finalizers if is_stuck else ())
+        self.replace(box)
+        later(71, self._collect_pods, box)
+
+    def _collect_pods(self, box: Box) -> None:
+        if box.node is None:
+            box.pods = []

@@ -1,0 +1,139 @@
+"""Other people's word and work come first."""
+
+import pytest
+from msgspec.structs import replace
+
+from healer.model import names
+from healer.model.machines import MachineState
+from healer.model.objects import Condition, Event, NodePool, PersistentVolume, PoolBudget, Ref, Taint
+from healer.model.snapshot import Kind
+from healer.model.state import State
+from healer.plan.request import Request
+from tests.unit.clusters import GHOST, SICK, Sketch, ago, among_healthy, crds, healing, karpenter, plan_of, verdict
+
+BY_HAND = Request(name="claim-0")
+STOPPED = SICK | {"state": MachineState.STOPPED, "age": "9d", "since": "3d"}
+LOCAL = PersistentVolume("pv-1", "db/data-0", ("node-0",))
+
+
+def pool_with(*budgets, **fields):
+    return (NodePool(name="default", uid="default", created=ago("9d"), budgets=budgets, **fields),)
+
+
+def event(reason, age, message="", about=Ref("NodePool", "default")):  # noqa: B008
+    return Event(about=about, reason=reason, message=message, first=ago(age), last=ago(age))
+
+
+@pytest.mark.parametrize("place", ["annotations", "labels"])
+@pytest.mark.parametrize(
+    ("key", "value", "expected"),
+    [
+        *((names.IGNORE, value, "Ignored") for value in ("true", "yes", "", "2026-06-03T12:00:01Z", "2026-06-01")),
+        *((names.IGNORE, value, "planned") for value in ("false", " False", "2026-06-03T11:59:59Z")),
+        (names.DO_NOT_REPAIR, "true", "DoNotRepair"),
+        (names.DO_NOT_REPAIR, "1", "DoNotRepair"),
+        (names.DO_NOT_REPAIR, "false", "planned"),
+        *((names.DO_NOT_DISRUPT, value, "DoNotDisrupt") for value in ("true", "soon", "4h")),
+        *((names.DO_NOT_DISRUPT, value, "planned") for value in ("false", "2h")),
+    ],
+)
+def test_a_mark_protects_unless_it_plainly_does_not(place, key, value, expected):
+    machine = SICK | {place: {key: value}}
+    assert verdict(machine) == verdict(machine, None, BY_HAND) == expected
+    assert verdict(GHOST | {place: {key: value}}) == ("Ignored" if expected == "Ignored" else "planned")
+
+
+def test_ignoring_pod_protection_does_not_set_do_not_repair_aside():
+    policy = healing("not-ready-node", ignorePodProtection=True)
+    assert verdict(SICK | {"annotations": {names.DO_NOT_REPAIR: "true"}}, policy) == "DoNotRepair"
+
+
+def test_an_ignored_claim_is_remembered_while_it_cannot_be_read():
+    state = plan_of(among_healthy(GHOST | {"ignored": "claim"})).state
+    blind = {"claims": (), "unread": frozenset([Kind.CLAIMS])}
+    assert (verdict(GHOST, state=state, **blind), verdict(GHOST, **blind)) == ("Ignored", "planned")
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"),
+    [
+        (PoolBudget("0"), "PoolBudget"),
+        (PoolBudget("0%"), "PoolBudget"),
+        (PoolBudget("1%"), "planned"),
+        (PoolBudget("0", ("Drifted", "Unhealthy")), "PoolBudget"),
+        (PoolBudget("0", ("Drifted", "Underutilized")), "planned"),
+        (PoolBudget("0", None, "0 9 * * mon-fri", "8h"), "PoolBudget"),
+        (PoolBudget("0", None, "0 9 * * mon-fri", "3h"), "planned"),  # it ends at this very moment
+        (PoolBudget("0", None, "0 12 * * *", "10m"), "PoolBudget"),  # and this one begins
+        (PoolBudget("0", None, "0 9 * * sat,sun", "8h"), "planned"),
+        (PoolBudget("0", None, "@daily", "12h10m0s"), "PoolBudget"),
+        (PoolBudget("5", None, "whenever", "1h"), "PoolBudget"),
+        (PoolBudget("5", None, "0 9 * * *"), "PoolBudget"),
+        (PoolBudget("some"), "PoolBudget"),
+    ],
+)
+def test_a_pools_active_budget_of_zero_holds_its_machines(budget, expected):
+    assert verdict(SICK, pools=pool_with(PoolBudget(), budget)) == expected
+
+
+@pytest.mark.parametrize(
+    ("machine", "fields", "expected"),
+    [
+        ({"claim_conditions": (Condition("Rebooting", "True"),)}, {}, "OtherRepair"),
+        ({"claim_conditions": (Condition("Rebooting", "False"),)}, {}, "planned"),
+        ({"taints": (Taint(names.REBOOTING, "NoSchedule"),)}, {}, "OtherRepair"),
+        ({"since": "54m"}, {"controllers": (karpenter(gates="NodeRepair=true"),), "crds": crds()}, "OtherRepair"),
+        ({"since": "56m"}, {"controllers": (karpenter(gates="NodeRepair=true"),), "crds": crds()}, "planned"),
+        ({"since": "54m"}, {"controllers": (karpenter(gates="NodeRepair=false"),), "crds": crds()}, "planned"),
+        (
+            {"cloud": "azure"},
+            {"events": (event("NodeReimageStart", "59m", about=Ref("Node", "node-0")),)},
+            "OtherRepair",
+        ),
+        ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "61m", about=Ref("Node", "node-0")),)}, "planned"),
+        ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "5m", about=Ref("Node", "node-1")),)}, "planned"),
+        ({}, {"local_volumes": (LOCAL,)}, "LocalVolume"),
+        ({"node": False}, {"local_volumes": (LOCAL,)}, "LocalVolume"),
+        ({}, {"local_volumes": (replace(LOCAL, places=("node-1",)),)}, "planned"),
+        ({}, {"unread": frozenset([Kind.VOLUMES])}, "SourceUnavailable"),
+        ({}, {"unread": frozenset([Kind.EVENTS])}, "SourceUnavailable"),
+        ({}, {"pools": pool_with(PoolBudget("0"))}, "PoolBudget"),
+        ({"cloud_says": {"launched": ago("30s")}}, {}, "TooRecent"),
+        ({"cloud_says": {"launched": ago("21m")}}, {}, "planned"),
+        ({"cloud": "azure", "cloud_says": {"restarted": ago("30s")}}, {}, "TooRecent"),
+        (STOPPED, {}, "TooRecent"),
+        (STOPPED | {"cloud_says": {"stopped": ago("23h")}}, {}, "TooRecent"),
+        (STOPPED | {"cloud_says": {"stopped": ago("25h")}}, {}, "planned"),
+        (STOPPED, {"state": State(first_seen={f"stopped/{Sketch(0).id.key}": ago("25h")})}, "planned"),
+        (STOPPED | {"node": False}, {}, "TooRecent"),
+    ],
+)
+def test_what_holds_an_unattended_disruption_but_not_a_person(machine, fields, expected):
+    assert verdict(SICK | machine, **fields) == expected
+    assert verdict(SICK | machine, None, BY_HAND, **fields) == "planned"
+
+
+def test_they_hold_an_escalation_too():
+    assert verdict(SICK | {"deleted": "1h"}, local_volumes=(LOCAL,)) == "LocalVolume"
+
+
+@pytest.mark.parametrize(
+    ("setting", "machine", "fields"),
+    [
+        ({"ignorePoolBudgets": True}, SICK, {"pools": pool_with(PoolBudget("0"))}),
+        ({"ignoreLocalVolumes": True}, SICK, {"local_volumes": (LOCAL,)}),
+        ({"stoppedAfter": "5m"}, STOPPED | {"since": "6m", "cloud_says": {"stopped": ago("6m")}}, {}),
+    ],
+)
+def test_a_policy_can_set_these_aside(setting, machine, fields):
+    assert verdict(machine, healing("not-ready-node", **setting), **fields) == "planned" != verdict(machine, **fields)
+
+
+def test_a_zonal_shift_is_remembered_after_its_event_has_gone_until_it_ends():
+    message = "offerings in zone us-east-1b (use1-az2)"
+    began, ended = event(names.SHIFT_BEGAN, "50m", message), event(names.SHIFT_ENDED, "1m", message)
+    shifted = SICK | {"labels": {names.ZONE_LABEL: "us-east-1b"}}
+    state = plan_of(among_healthy({}, events=(began,))).state
+    assert (verdict(shifted, state=state), verdict(SICK, state=state)) == ("ZonalShift", "planned")
+    assert verdict(shifted, state=state, events=(began, ended)) == "planned"
+    assert verdict(shifted, state=State(shifted_zones={"us-east-1b": ago("73h")})) == "planned"
