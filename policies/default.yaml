@@ -18,7 +18,10 @@ rules:
     mode: heal
     after: 20m
     escalateAfter: 10m          # how long the drain may take before the machine is terminated
+    stoppedAfter: 24h           # in place of `after`, for a machine that someone may have stopped on purpose
     ignorePodProtection: false  # true overrides do-not-disrupt and PodDisruptionBudgets
+    ignorePoolBudgets: false    # true goes on though the NodePool's disruption budget is zero
+    ignoreLocalVolumes: false   # true goes on though a local PersistentVolume would be lost
     conditions:
       - {type: Ready, status: ["False", "Unknown"]}
   unclaimed-node: {mode: report, after: 15m}
@@ -38,8 +41,8 @@ rules:
   stalled-nodepool: {mode: report, after: 10m}
 
 limits:
-  # The breaker opens for a pool, a zone or the cluster when its unhealthy machines exceed both of these,
-  # or when it has two or more nodes and none is Ready.
+  # The circuit breaker opens for a pool, a zone or the cluster when the machines that failed together exceed both
+  # of these, or when two or more nodes went NotReady together and no other is Ready.
   unhealthyPercent: 25
   unhealthyFloor: 3
   breakerCooldown: 10m

@@ -113,7 +113,9 @@ def explain(plan: Plan, name: str) -> Explanation:
 def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool) -> str:
     if decision is None:
         if host and host.is_foreign:
-            return "Nothing: control-plane, Fargate, hybrid, virtual, Auto Mode and foreign nodes are left alone."
+            return (
+                "Nothing: control-plane, Fargate, hybrid, virtual, Auto Mode, hosted and foreign nodes are left alone."
+            )
         if not is_complete:
             return "Nothing is known to be wrong, but not every source could be read."
         return "Nothing: no rule finds fault with it." if host else "Nothing: it no longer exists."

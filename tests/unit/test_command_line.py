@@ -13,7 +13,7 @@ from healer.model.findings import Action
 from healer.model.reasons import Reason
 from healer.policies import parse_policy
 from healer.report.reviewed import load_review
-from healer.rules import RULES
+from healer.safety.actions import ACTIONS
 from healer.telemetry import metrics
 from tests.lab.command import HEALER
 
@@ -77,12 +77,10 @@ def test_a_version_1_plan_opens():
 
 
 def test_the_manual_names_every_stable_name():
-    reference, rules = ((ROOT / "docs" / page).read_text() for page in ("reference.md", "rules.md"))
+    reference = (ROOT / "docs" / "reference.md").read_text()
     variables = [f"HEALER_{name.upper()}" for name in Settings.model_fields]
     names = [*variables, *Reason, *Action, *metrics.GAUGES, *metrics.COUNTERS, *metrics.HISTOGRAMS]
     assert [name for name in names if f"`{name}`" not in reference] == []
-    rows = [f"[{rule}](#{rule}) | {mode}, {after} |" for rule, (mode, after, _) in RULES.items()]
-    assert [row for row in rows if row not in rules] == []
 
 
 def test_the_policies_in_the_manual_are_valid():
@@ -94,3 +92,16 @@ def test_the_readme_shows_what_the_demo_prints():
     (shown,) = re.findall(r"\$ healer demo\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     printed = healer("demo").stdout
     assert [part for part in shown.split("...\n") if part.strip() not in printed] == []
+
+
+def test_the_safety_page_maps_every_guard_to_a_rule_and_names_only_what_exists():
+    table = (ROOT / "docs" / "safety.md").read_text().partition("| Rule | Functions")[2].partition("\n\n")[0]
+    tests, functions = re.findall(r"`(\S+\.py)`", table), re.findall(r"`([\w/]+)\.(?!py`)(\w+)`", table)
+    assert [name for name in tests if not (ROOT / "tests" / name).exists()] == []
+    for module, function in functions:
+        assert (
+            f"def {function}(" in (ROOT / "healer" / ("" if "/" in module else "safety") / f"{module}.py").read_text()
+        )
+    guards = {guard.__name__ for spec in ACTIONS.values() for guard in spec.guards}
+    wrappers = {"is_not_stopped", "karpenter_is_installed", "is_karpenters_crd", "_state_is_sound", "_has_recovered"}
+    assert guards - {function for _, function in functions} == wrappers
