@@ -3,7 +3,7 @@ PYTHON ?= python3
 RUN := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test test-unit test-browser lint soak bench
+.PHONY: demo test test-unit test-browser test-karpenter lint soak bench
 
 demo: .venv/installed
 	@$(RUN)/healer demo
@@ -16,6 +16,13 @@ test-unit: .venv-dev/installed
 
 test-browser: .venv-dev/installed
 	$(DEV)/pytest -m browser
+
+# Karpenter listens on every interface, so it gets a network that has only loopback. The stories run side by side.
+test-karpenter: .venv-dev/installed
+	@test -x "$(KARPENTER)" || { echo "Set KARPENTER to a controller binary, named like karpenter-1.12.1"; exit 2; }
+	$(DEV)/python -c 'from tests.lab.binaries import binary; binary("etcd"), binary("helm")'
+	KARPENTER=$(abspath $(KARPENTER)) unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+		$(DEV)/pytest -n 8 --maxschedchunk 1 -rP -m 'karpenter and not baseline' tests/karpenter $(ARGS)
 
 lint: .venv-dev/installed
 	$(DEV)/ruff check healer tests

@@ -9,7 +9,7 @@ paused: false
 # Each rule also takes `overrides`, a list of label selectors with settings of their own.
 rules:
   # Clean-ups. The machine is proven gone, so nothing that runs can be hurt.
-  ghost-node: {mode: heal, after: 30s}
+  ghost-node: {mode: heal, after: 0s}
   orphaned-nodeclaim: {mode: heal, after: 2m}
 
   # Disruptions. These end a machine that still exists, so they obey the limits and windows below.

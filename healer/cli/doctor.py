@@ -77,8 +77,8 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
     needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
     needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
     needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(view)), "reporting")
-    optional = set(permissions.to_protect())
-    needs |= dict.fromkeys(optional, "protecting local volumes")
+    optional = permissions.optional()
+    needs |= optional
     answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)
     missing: dict[tuple[Permission, str], list[str]] = {}
     for (permission, purpose), allowed in zip(needs.items(), answers, strict=True):

@@ -19,6 +19,8 @@ from healer.cli.reporting import pass_of_failure
 from healer.cli.session import Session, UnreachableError, open_session
 from healer.execute.lease import Lease
 from healer.kube.leases import LEADER
+from healer.model.objects import Node
+from healer.observe.observer import ExtraReads
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.report.reviewed import load_review
@@ -102,15 +104,17 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
             stop = stack.enter_context(stop_on_signal())
             session = await unless_stopped(connect(stack), stop)
             log.info("started", version=__version__, namespace=session.namespace, dry_run=dry_run)
+            removed: dict[str, Node] = {}
             await Loop(
                 session.reader.api,
-                session.reconciler(lambda _: None, acts=not dry_run, installs=True),
+                session.reconciler(lambda _: None, ExtraReads(removed=removed), acts=not dry_run, installs=True),
                 request,
                 PolicyFile(settings.policy, session.policy),
                 None if dry_run else Lease(session.reader.api, session.namespace, LEADER, session.identity),
                 settings.interval.total_seconds(),
                 probes,
                 telemetry.metrics,
+                removed,
             ).run(stop)
 
     with (

@@ -133,11 +133,36 @@ async def check_cleared(reads: Reads, repair: Repair, step: Step) -> None:
         left[:] = [item for item in (*found, *found_claims) if item and item.uid in host.uids]
         return not left
 
-    if await wait_for(are_gone, 1.0):
-        return
-    if blocker := foreign_finalizers(left):
-        raise StopRepair.blocked(blocker)
-    raise StopRepair(Outcome.STARTED, note=f"{left[0].ref} is not gone yet")
+    async def are_detached() -> bool:
+        await list_attachments(reads, repair, step)
+        return not repair.attachments_listed
+
+    if not await wait_for(are_gone, 1.0):
+        if blocker := foreign_finalizers(left):
+            raise StopRepair.blocked(blocker)
+        raise StopRepair(Outcome.STARTED, note=f"{left[0].ref} is not gone yet")
+    if repair.volumes_released < len(host.volumes) or host.vanished:
+        await wait_for(are_detached, 1.0)
+    if any(not each.deleted for each in repair.attachments_listed):
+        raise StopRepair(Outcome.STARTED, note="The Node went before its volumes were freed; the next pass frees them")
+    if repair.attachments_listed:
+        raise StopRepair(Outcome.STARTED, note="The CSI driver is to detach its volumes")
+
+
+async def list_attachments(reads: Reads, repair: Repair, step: Step) -> None:
+    """Only those that the plan saw: a later one under the same name would be another machine's."""
+    planned = {each.uid for each in repair.planned.host.volumes} if repair.planned.host else set()
+    repair.attachments_listed = (
+        [each for each in await reads.attachments.get() if each.uid in planned] if planned else []
+    )
+
+
+async def delete_left_attachments(clients: Clients, repair: Repair, step: Step) -> str | None:
+    """Their finalizers stay, so that the CSI driver still detaches each disk."""
+    attached = [each for each in repair.attachments_listed if not each.deleted]
+    await all_of(map(clients.writer.delete, attached))
+    repair.volumes_released = len(attached)
+    return f"deleted {pluralize(len(attached), 'attachment')}, for the CSI driver to detach" if attached else None
 
 
 async def delete_attachment(clients: Clients, repair: Repair, step: Step) -> str | None:

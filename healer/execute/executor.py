@@ -26,6 +26,7 @@ from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
 from healer.model.state import Installation
+from healer.plan.follow_up import finished_by
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
@@ -60,14 +61,17 @@ class PlanExecutor:
 
     async def _carry_out(self, plan: Plan, stop: asyncio.Event, installation: Installation | None) -> PassResult:
         api = WritingApi(self.reader.api)
-        decisions, lease = plan.decisions, Lease(self.reader.api, self.namespace, ACTOR, self.identity)
+        decisions, lease = (
+            (*plan.decisions, *plan.finished),
+            Lease(self.reader.api, self.namespace, ACTOR, self.identity),
+        )
         if not plan.planned:
             recorder = StateRecorder(plan, StateWriter(api, self.namespace))
             await recorder.note_observations(installation)
             await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
         elif blocker := await self._acquire(lease, stop):
             blocked = (replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in plan.planned)
-            decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in decisions)
+            decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in plan.decisions)
             return PassResult(plan, decisions, plan.state, dry_run=False)
         else:
             api = WritingApi(self.reader.api, lease.check)
@@ -77,6 +81,7 @@ class PlanExecutor:
                 await recorder.note_observations(installation)
                 gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
                 decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asked_by))
+                decisions = (*decisions, *finished_by(decisions, plan.state, plan.view), *plan.finished)
                 await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)

@@ -15,10 +15,11 @@ from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan, reconsider, terms_of
 from healer.retries import Freshness
-from healer.safety.actions import ActionClass, class_of
+from healer.safety.actions import ACTIONS, ActionClass, class_of
 from healer.safety.check import check
 from healer.safety.view import view_of
 from healer.state.budget import with_charge
+from healer.state.repairs import with_open_repair
 
 INTERRUPTED = Blocker(
     Reason.INTERRUPTED, "healer was asked to stop, or ran out of time", "Nothing: the next pass goes on."
@@ -28,7 +29,9 @@ INTERRUPTED = Blocker(
 class Refresh(Protocol):
     def cluster(self, finding: Finding) -> AbstractAsyncContextManager[Snapshot]: ...
 
-    def machine(self, host: Host | None, answer: Machine | None) -> AbstractAsyncContextManager[Snapshot]: ...
+    def machine(
+        self, host: Host | None, answer: Machine | None, by_name: bool
+    ) -> AbstractAsyncContextManager[Snapshot]: ...
 
 
 class Gate:
@@ -43,7 +46,9 @@ class Gate:
         # A clean-up reads only its own machine, so that hundreds can run at once.
         alone = kind is ActionClass.UNDO or (kind is ActionClass.FORCE and host is not None and host.id is not None)
         answer = host.machine if host and kind is ActionClass.UNDO else repair.answer
-        async with self._refresh.machine(host, answer) if alone else self._refresh.cluster(repair.finding) as snapshot:
+        by_name = alone and ACTIONS[step.action].by_name
+        reading = self._refresh.machine(host, answer, by_name) if alone else self._refresh.cluster(repair.finding)
+        async with reading as snapshot:
             self._check_may_go_on()
             view = view_of(snapshot, self._plan.policy, self._plan.view if alone else None)
             if not (self._is_the_same_machine if alone else self._is_still_planned)(repair, step, view):
@@ -100,6 +105,7 @@ class Gate:
 
         def charge(state: State) -> State:
             self._check(repair, step, view, state)  # another process may have spent the budget, or paused
+            state = with_open_repair(state, repair.finding, view.now)
             return with_charge(state, repair.finding, repair.host, view, self._plan.request.asked_by)
 
         freshness = Freshness()

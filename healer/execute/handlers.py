@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from healer.execute import claim_repair, cleanup, crds, disruption
+from healer.execute import claim_repair, cleanup, crds, disruption, overlays
 from healer.execute.repair import Reads, Repair, Take
 from healer.model.findings import Action, Step
 
@@ -39,6 +39,8 @@ HANDLERS: dict[Action, Handler] = {
     Action.REMOVE_NODE_FINALIZER: _clearing(cleanup.remove_finalizer, cleanup.give_karpenter_time),
     Action.REMOVE_CLAIM_FINALIZER: _clearing(cleanup.remove_finalizer, cleanup.give_karpenter_time),
     Action.DELETE_ATTACHMENT: Handler(cleanup.delete_attachment, verify=cleanup.check_detached),
+    Action.DELETE_LEFT_ATTACHMENTS: _clearing(cleanup.delete_left_attachments, cleanup.list_attachments),
+    Action.WAKE_OVERLAYS: Handler(overlays.wake),
     Action.CORDON: _disrupting(disruption.cordon),
     Action.EVICT_PODS: _disrupting(disruption.evict_pods),
     Action.DELETE_CLAIM: _disrupting(disruption.delete_claim),

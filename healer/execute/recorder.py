@@ -20,6 +20,7 @@ from healer.rules.stale_crd import skew_of
 from healer.safety.controller import uninstall_under_way
 from healer.state.history import with_history, with_notices
 from healer.state.memory import remember
+from healer.state.repairs import with_outcomes
 
 
 class StateRecorder:
@@ -40,7 +41,7 @@ class StateRecorder:
 
     async def note_outcomes(self, decisions: Sequence[Decision], *, notifies: bool) -> None:
         def change(state: State) -> State:
-            state = with_history(state, self._plan, decisions)
+            state = with_history(with_outcomes(state, decisions, self._plan.view.now), self._plan, decisions)
             # What a person does from a laptop is announced by the installation's next pass.
             has_listener = notifies or (state.installation is not None and state.installation.notifies)
             return with_notices(state, self._plan, decisions) if has_listener else state

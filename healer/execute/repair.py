@@ -72,6 +72,7 @@ class Repair:
     volumes_released: int = 0
     pods_listed: list[Pod] = field(default_factory=list)
     pods_seen: dict[str, Pod] = field(default_factory=dict)  # by uid, over every attempt at the step
+    attachments_listed: list[VolumeAttachment] = field(default_factory=list)
     volumes_seen: frozenset[str] = frozenset()
     volumes_held: list[str] = field(default_factory=list)
     grace_ends: float | None = None  # Karpenter's time to finish by itself

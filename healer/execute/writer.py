@@ -79,6 +79,24 @@ class Writer:
         # absent, and this revision, which no object can have, makes it fail on whatever exists.
         await self._apply_as_helm(manifest, "1")
 
+    async def create_wake_overlay(self, version: str) -> None:
+        """No pool can have that name: Kubernetes allows no underscore in one."""
+        nothing = {"key": names.POOL_LABEL, "operator": "In", "values": ["healer_matches_no_pool"]}
+        overlay = {
+            "apiVersion": f"karpenter.sh/{version}",
+            "kind": "NodeOverlay",
+            "metadata": {"name": names.WAKE_OVERLAY, "labels": {names.MANAGED_BY: "healer"}},
+            "spec": {"requirements": [nothing]},
+        }
+        with contextlib.suppress(ConflictError):  # a killed pass left it
+            await self._api.create(paths.custom(names.OVERLAY_CRD, version), overlay)
+
+    async def delete_wake_overlay(self, version: str) -> None:
+        with contextlib.suppress(NotFoundError):
+            await self._patient.request(
+                "DELETE", f"{paths.custom(names.OVERLAY_CRD, version)}/{names.WAKE_OVERLAY}", {}
+            )
+
     async def replace_crd(self, manifest: Json, revision: str, *, as_helm: bool) -> None:
         if as_helm:
             await self._apply_as_helm(manifest, revision)

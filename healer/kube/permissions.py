@@ -50,6 +50,10 @@ def to_heal(policy: Policy, namespace: str) -> Iterator[Permission]:
             yield replace(each, namespace=namespace) if each.namespace == OWN_NAMESPACE else each
 
 
-def to_protect() -> Iterator[Permission]:
-    """Without these a pass is still complete, and warns of what it could not check."""
-    yield from may("list", "persistentvolumes")
+def optional() -> dict[Permission, str]:
+    """Each with its purpose. Without these a pass is still complete, and warns of what it could not check."""
+    purposes = {
+        "protecting local volumes": may("list", "persistentvolumes"),
+        "checking Karpenter's leader": may("get", _LEASES, only=[names.LEADER_LEASE]),
+    }
+    return {permission: purpose for purpose, permissions in purposes.items() for permission in permissions}

@@ -15,6 +15,7 @@ from healer.model.objects import (
     Controller,
     DisruptionBudget,
     Event,
+    Leader,
     Node,
     NodeClaim,
     PersistentVolume,
@@ -123,6 +124,9 @@ class Reader:
 
     async def controllers(self, selector: str) -> Listing[Controller]:
         return await self.api.list(paths.DEPLOYMENTS, records.controller, labelSelector=selector)
+
+    async def leader(self, namespace: str) -> Leader | None:
+        return await self.api.find(f"{paths.leases(namespace)}/{names.LEADER_LEASE}", records.leader)
 
     async def crd(self, name: str) -> Crd | None:
         return await self.api.find(f"{paths.CRDS}/{name}", records.crd)

@@ -126,7 +126,7 @@ def overlay(data: Data) -> objects.NodeOverlay:
     raw = decode(data, type=wire.NodeOverlay)
     pools = [term for term in raw.spec.requirements or () if (term.key, term.operator) == (names.POOL_LABEL, "In")]
     return objects.NodeOverlay(
-        **_custom(raw.metadata),
+        **_custom(raw.metadata, raw.status),
         capacity={name: str(amount) for name, amount in (raw.spec.capacity or {}).items()},
         pools=tuple(name for term in pools for name in term.values or ()),
     )
@@ -135,6 +135,13 @@ def overlay(data: Data) -> objects.NodeOverlay:
 def heartbeat(data: Data) -> tuple[str, datetime | None]:
     raw = decode(data, type=wire.Lease)
     return raw.metadata.name, raw.spec.renew_time
+
+
+def leader(data: Data) -> objects.Leader:
+    raw = decode(data, type=wire.Lease)
+    return objects.Leader(
+        raw.metadata.namespace, raw.spec.holder_identity or "", raw.spec.acquire_time, raw.spec.renew_time
+    )
 
 
 def pod(data: Data) -> objects.Pod:
@@ -157,6 +164,8 @@ def attachment(data: Data) -> objects.VolumeAttachment:
         node=raw.spec.node_name,
         volume=raw.spec.source.persistent_volume_name,
         error=raw.status.detach_error.message if raw.status.detach_error else "",
+        driver=raw.spec.attacher,
+        node_id=(raw.metadata.annotations or {}).get(names.CSI_NODE_ID, ""),
     )
 
 

@@ -144,13 +144,17 @@ class OverlaySpec(Wire, frozen=True):
 class NodeOverlay(Wire, frozen=True):
     metadata: Metadata
     spec: OverlaySpec = OverlaySpec()
+    status: Status = Status()
 
 
 class Named(Wire, frozen=True):
     name: str
+    namespace: str = ""
 
 
 class LeaseSpec(Wire, frozen=True):
+    holder_identity: str | None = None
+    acquire_time: Time | None = None
     renew_time: Time | None = None
 
 
@@ -180,6 +184,7 @@ class VolumeSource(Wire, frozen=True):
 
 class AttachmentSpec(Wire, frozen=True):
     node_name: str
+    attacher: str = ""
     source: VolumeSource = VolumeSource()
 
 

@@ -27,6 +27,8 @@ class Action(Enum):
     EVICT_PODS = "evict-pods"
     TERMINATE = "terminate-instance"
     DELETE_ATTACHMENT = "delete-volumeattachment"
+    DELETE_LEFT_ATTACHMENTS = "delete-volumeattachment:left"
+    WAKE_OVERLAYS = "wake-overlays"
     CREATE_CRD = "create-crd"
     UPDATE_CRD = "update-crd"
     SERVE_OLD_VERSION = "serve-old-version"
@@ -80,6 +82,8 @@ class Finding:
     labels: dict[str, str] = field(default_factory=dict)
     impact: Impact = Impact()
     hints: tuple[str, ...] = ()
+    cause: str | None = None  # a stable code
+    covers: tuple[Ref, ...] = ()  # objects that need no finding of their own beside this one
 
     steps: tuple[Step, ...] = ()
     blocker: Blocker | None = None  # a rule may add a reason to hold back, and never take one away
@@ -125,6 +129,7 @@ class Decision:
     pods_released: int = 0
     volumes_released: int = 0
     can_be_healed: bool = False  # of one that is only reported
+    is_follow_up: bool = False  # it tells the end of a repair that an earlier step began
 
     @property
     def message(self) -> str | None:

@@ -65,7 +65,7 @@ class Host:
 
     @property
     def ref(self) -> Ref:
-        return self.objects[0].ref if self.objects else self.machine_ref
+        return next((item.ref for item in (*self.objects, *self.vanished)), self.machine_ref)
 
     @property
     def machine_ref(self) -> Ref:
@@ -146,9 +146,8 @@ class Host:
 
     @property
     def node_names(self) -> set[str]:
-        return {*(node.name for node in (*self.nodes, *self.vanished)), *(each.node_name for each in self.claims)} - {
-            ""
-        }
+        of_claims = (claim.node_name for claim in self.claims if claim.node_name)
+        return {*(node.name for node in (*self.nodes, *self.vanished)), *of_claims}
 
     def local_volumes(self, snapshot: Snapshot) -> list[PersistentVolume]:
         own = {*self.node_names, *(node.labels.get(names.HOSTNAME_LABEL, node.name) for node in self.nodes)}
@@ -168,7 +167,7 @@ class Host:
     def labels(self) -> dict[str, str]:
         """What a policy's selector sees."""
         labels = {key: value for key, value in ((names.POOL_LABEL, self.pool), (names.ZONE_LABEL, self.zone)) if value}
-        for item in reversed(self.objects):
+        for item in reversed([*self.objects, *self.vanished]):
             labels |= item.labels
         return labels
 
@@ -182,7 +181,7 @@ class Host:
 
     def answers_to(self, name: str) -> bool:
         """A Node's or claim's name, with or without its kind; an instance ID or VM name; or a providerID."""
-        if any(name == item.name or name.lower() == str(item.ref).lower() for item in self.objects):
+        if any(name == item.name or name.lower() == str(item.ref).lower() for item in (*self.objects, *self.vanished)):
             return True
         parsed = parse_provider_id(name)
         if parsed:

@@ -31,6 +31,11 @@ class Karpenter:
     def version_text(self) -> str | None:
         return show_version(self.version) if self.version else None
 
+    @property
+    def evaluates_overlays(self) -> bool:
+        """The gates of a Karpenter that runs out of sight are not known."""
+        return "NodeOverlay" in self.gates or self.controller is None
+
     def describe(self) -> str:
         if self.managed:
             return f"Karpenter {self.version_text} on managed AKS" if self.version else "Karpenter on managed AKS"

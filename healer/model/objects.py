@@ -56,7 +56,7 @@ class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def ref(self) -> Ref:
-        return Ref(type(self).__name__, self.name, self.uid)
+        return Ref(type(self).__name__, self.name, self.uid or None)
 
     @property
     def title(self) -> str:
@@ -189,6 +189,8 @@ class VolumeAttachment(Object, frozen=True, kw_only=True):
     node: str
     volume: str = ""
     error: str = ""
+    driver: str = ""
+    node_id: str = ""  # the driver's own name for the machine
 
 
 class PersistentVolume(Struct, frozen=True, omit_defaults=True):
@@ -238,3 +240,12 @@ class Controller(Object, frozen=True, kw_only=True):
     @property
     def is_stopped(self) -> bool:
         return self.replicas == 0 or self.deleted is not None
+
+
+class Leader(Struct, frozen=True, omit_defaults=True):
+    """The Lease by which Karpenter's replicas elect the one that works."""
+
+    namespace: str
+    holder: str = ""
+    acquired: datetime | None = None
+    renewed: datetime | None = None

@@ -18,6 +18,7 @@ class Provider:
     repository: str | None = None
     image_mark: str | None = None  # a part of its controller's image name
     setting_mark: str | None = None  # a variable that only its controller has
+    disk_driver: str | None = None  # the CSI driver that knows a node by its machine
     can_be_managed: bool = False  # the cloud may run Karpenter out of sight
     first_with_claims: Version = (0, 0, 0)
     first_with_v1: Version = (1, 0, 0)
@@ -53,6 +54,7 @@ AWS = Provider(
     class_crd=names.EC2_CLASS_CRD,
     repository="aws/karpenter-provider-aws",
     image_mark="public.ecr.aws/",
+    disk_driver="ebs.csi.aws.com",
     first_with_claims=(0, 32, 0),
     shows_terminated=True,
     own_repair_overdue_after=timedelta(minutes=55),
@@ -76,6 +78,7 @@ AZURE = Provider(
     repository="Azure/karpenter-provider-azure",
     image_mark="/aks/",
     setting_mark="AZURE_NODE_RESOURCE_GROUP",
+    disk_driver="disk.csi.azure.com",
     can_be_managed=True,
     first_with_claims=(0, 3, 0),
     first_with_v1=(0, 7, 0),

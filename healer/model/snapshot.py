@@ -11,6 +11,7 @@ from healer.model.objects import (
     Controller,
     DisruptionBudget,
     Event,
+    Leader,
     Node,
     NodeClaim,
     NodeClass,
@@ -37,6 +38,7 @@ class Kind(StrEnum):
     EVENTS = "events"
     CRDS = "customresourcedefinitions"
     CONTROLLERS = "deployments"
+    LEADERS = "leader-leases"
     VOLUMES = "persistentvolumes"
     STATE = "state"
 
@@ -75,6 +77,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     budgets: tuple[DisruptionBudget, ...] = ()
     events: tuple[Event, ...] = ()
     controllers: tuple[Controller, ...] = ()
+    leaders: dict[str, Leader] = {}  # by namespace
 
     crds: dict[str, Crd] = {}
     list_failures: dict[str, ListFailure] = {}  # by CRD, as are the next three

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from healer.model.durations import Time, format_time
 from healer.model.faults import code_of
-from healer.model.objects import Ref
+from healer.model.machines import MachineId
+from healer.model.objects import Condition, Node, Ref
 
 if TYPE_CHECKING:  # a host is joined from a snapshot, which holds the state
     from healer.model.hosts import Host
@@ -55,6 +56,41 @@ class Disruption(Record, frozen=True, kw_only=True):
     def covers(self, key: str, uids: tuple[str, ...]) -> bool:
         """An Azure VM's name can come back, so the objects must be the same too."""
         return not self.finished and self.key == key and (not self.uids or not set(self.uids).isdisjoint(uids))
+
+
+class OpenRepair(Record, frozen=True, kw_only=True):
+    """One that healer began, and whose effect it has not seen yet."""
+
+    rule: str
+    object: Ref
+    key: str  # the machine's, or else the object's uid
+    since: Time  # when the fault began
+    at: Time  # of healer's latest step
+    scope: str | None = None
+    uids: tuple[str, ...] = ()
+    pool: str | None = None
+
+
+class LastSeen(Record, frozen=True, kw_only=True):
+    """A troubled Node, in case it goes and leaves its pods or volumes behind."""
+
+    name: str
+    uid: str
+    machine: MachineId
+    created: Time
+    silent_since: Time
+    labels: dict[str, str] = {}  # only those that a decision reads
+
+    def as_node(self) -> Node:
+        ready = Condition("Ready", "Unknown", self.silent_since)
+        return Node(
+            name=self.name,
+            uid=self.uid,
+            created=self.created,
+            labels=self.labels,
+            conditions=(ready,),
+            machine=self.machine,
+        )
 
 
 def scopes_of(pool: str | None, zone: str | None) -> list[str]:
@@ -167,6 +203,9 @@ class State(Record, frozen=True, kw_only=True):
     invisible: tuple[str, ...] = ()  # machines that the cloud did not know while their kubelets were alive
     seen_ending: tuple[str, ...] = ()
     shifted_zones: dict[str, Time] = {}
+    last_seen: tuple[LastSeen, ...] = ()
+    repairs: tuple[OpenRepair, ...] = ()
+    overlays_woken: Time | None = None
     history: tuple[Entry, ...] = ()
     announced: tuple[str, ...] = ()
     outbox: tuple[Notice, ...] = ()

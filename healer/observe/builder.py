@@ -63,6 +63,16 @@ class SnapshotBuilder:
                 failed(error)
         return None
 
+    async def optional(self, read: Awaitable[T], refused: T, warning: str) -> T:
+        """For a right that an earlier chart's roles lack. Those must keep working, with a warning."""
+        try:
+            return await read
+        except ServiceError as error:
+            if error.status != 403:
+                raise
+        self.warn(f"healer may not {warning}. Upgrade the chart, or run `healer doctor`.")
+        return refused
+
     async def items(
         self, kind: Kind, read: Awaitable[Listing[T]], failed: Callable[[ServiceError], None] | None = None
     ) -> tuple[T, ...]:

@@ -87,20 +87,18 @@ class ClusterReads:
         if reasons := {reason for host in hosts if host.id for reason in provider_of(host.id.scope).repair_events}:
             await self._add_events([self._reader.node_events(reasons)])
         if hosts:
-            self._builder.set(local_volumes=await self._builder.items(Kind.VOLUMES, self._local_volumes()))
+            warning = "list PersistentVolumes, so it did not check whether a disruption would lose a local one"
+            read = self._builder.optional(self._reader.local_volumes(), Listing[PersistentVolume](), warning)
+            self._builder.set(local_volumes=await self._builder.items(Kind.VOLUMES, read))
 
-    async def _local_volumes(self) -> Listing[PersistentVolume]:
-        try:
-            return await self._reader.local_volumes()
-        except ServiceError as error:
-            if error.status != 403:
-                raise
-        # An earlier chart's roles lack this right, and must keep working.
-        self._builder.warn(
-            "healer may not list PersistentVolumes, so it did not check whether a disruption would lose a local one. "
-            "Upgrade the chart, or run `healer doctor`."
+    async def leaders(self) -> None:
+        warning = "read Karpenter's leader election Lease, so it did not check whether a replica leads"
+        reads = (
+            self._builder.optional(self._reader.leader(namespace), None, warning)
+            for namespace in {each.namespace for each in self._builder.snapshot.controllers}
         )
-        return Listing()
+        found = await all_of(self._builder.attempt(Kind.LEADERS, read) for read in reads)
+        self._builder.set(leaders={leader.namespace: leader for leader in found if leader})
 
     async def budgets(self) -> None:
         self._builder.set(budgets=await self._builder.items(Kind.BUDGETS, self._reader.budgets()))

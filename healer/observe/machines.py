@@ -27,7 +27,9 @@ from healer.tasks import all_of
 
 def scopes_in(snapshot: Snapshot) -> set[str]:
     objects: list[Node | NodeClaim] = [*snapshot.nodes, *snapshot.claims]
-    return {item.machine.scope for item in objects if item.machine and not item.is_foreign} - {UNKNOWN_REGION}
+    scopes = {item.machine.scope for item in objects if item.machine and not item.is_foreign}
+    scopes |= {each.machine.scope for each in snapshot.state.last_seen}
+    return (scopes | {each.scope for each in snapshot.state.repairs if each.scope}) - {UNKNOWN_REGION}
 
 
 def scope_of_last_resort(view: ClusterView) -> set[str]:

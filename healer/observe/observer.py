@@ -10,15 +10,16 @@ from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.crds import Offer
+from healer.model.objects import Node
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.text import pluralize
+from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
 from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
-from healer.rules import RULES
 from healer.safety.view import view_of
 from healer.tasks import all_of
 
@@ -41,6 +42,7 @@ class ExtraReads:
     focus: str | None = None
     any_policy: bool = False
     offers: Mapping[str, Offer] = field(default_factory=dict)
+    removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
 
 
 def unreachable(cluster: Cluster, error: str) -> Snapshot:
@@ -108,6 +110,7 @@ class Observer:
                     return
 
         others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
+        others.append(cluster.leaders())
         await all_of([*others, machines_then_objects()])
         self._last_scopes = scopes_in(builder.snapshot)
 
@@ -116,16 +119,12 @@ class Observer:
         view = view_of(builder.snapshot, policy)
         suspects = pick(view, policy, extra.focus, any_policy=extra.any_policy)
         self.progress(f"Looking closer at {pluralize(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
-        judged = {rule.about for name, rule in RULES.items() if policy.by_rule[name].is_enabled}
-        wants_stuck_volumes = extra.any_policy or extra.focus or Kind.ATTACHMENTS in judged
 
         async def volumes() -> None:
-            if not builder.snapshot.has(Kind.NODES) and not suspects.nodes:
-                return
-            await cluster.attachments(suspects.nodes)
-            vanished = sorted({each.node for each in builder.snapshot.attachments} - set(view.nodes))
-            if wants_stuck_volumes and builder.snapshot.has(Kind.NODES):
-                await all_of([cluster.pods(vanished), cloud.instances_by_node_name(vanished)])
+            if builder.snapshot.has(Kind.NODES) or suspects.nodes:
+                await cluster.attachments(suspects.nodes)
+            if builder.snapshot.has(Kind.NODES):
+                await self._follow_vanished(builder, policy, extra, {host.key for host in suspects.machines})
 
         async def machines() -> None:
             await cloud.look_up(suspects.machines)
@@ -139,8 +138,22 @@ class Observer:
                 cluster.what_protects(suspects.managed),
                 cluster.pods(suspects.nodes),
                 read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
-                *([volumes()] if suspects.nodes or wants_stuck_volumes else []),
+                volumes(),
                 *([cluster.budgets()] if suspects.draining else []),
                 *([cluster.events(chronicled)] if chronicled else []),
             ]
         )
+
+    async def _follow_vanished(
+        self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads, looked_up: set[str]
+    ) -> None:
+        """What Nodes that have gone left behind, what became of their machines, and who bears their names now."""
+        cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
+        known = vanished_nodes(builder.snapshot, extra.removed.values())
+        attached = {each.node for each in builder.snapshot.attachments} - {node.name for node in builder.snapshot.nodes}
+        await cluster.pods({*attached, *(node.name for node in known)})
+        left = tuple(node for node in known if left_something(node, builder.snapshot))
+        builder.set(vanished_nodes=left)
+        hosts = view_of(builder.snapshot, policy).hosts if left else []
+        await cloud.look_up(host for host in hosts if host.vanished and host.key not in looked_up)
+        await cloud.instances_by_node_name(sorted({*attached, *(node.name for node in left)}))

@@ -59,12 +59,13 @@ class Refresher:
             yield snapshot
 
     @contextlib.asynccontextmanager
-    async def machine(self, host: Host | None, answer: Machine | None) -> AsyncIterator[Snapshot]:
+    async def machine(self, host: Host | None, answer: Machine | None, by_name: bool) -> AsyncIterator[Snapshot]:
         """A snapshot that holds one machine and no other. Without an `answer` in hand, the cloud is asked."""
         builder = self._builder(self._snapshot)
         builder.set(
             nodes=(), claims=(), heartbeats={}, pods={}, attachments=(), listing={}, found_by_name={}, lookups={}
         )
+        builder.set(vanished_nodes=())
         # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
         async with contextlib.nullcontext() if answer else self._proving:
             if host and host.id:
@@ -74,8 +75,20 @@ class Refresher:
                 builder.set(pools=await self._pools.get(), attachments=host.volumes, now=self._observer.reader.api.now)
                 await self._read_own_objects(builder, host)
                 present = {node.uid for node in builder.snapshot.nodes}
-                builder.set(vanished_nodes=tuple(node for node in host.nodes if node.uid not in present))
+                vanished = [node for node in (*host.nodes, *host.vanished) if node.uid not in present]
+                builder.set(vanished_nodes=tuple(vanished))
+                if vanished and by_name:
+                    await self._read_bearers(builder, host, [node.name for node in vanished])
         yield builder.snapshot
+
+    async def _read_bearers(self, builder: SnapshotBuilder, host: Host, node_names: list[str]) -> None:
+        """And after the cloud the Node once more, which must be the last thing read."""
+        await CloudReads(builder, self._observer.clouds).instances_by_node_name(node_names)
+        await self._read_own_objects(builder, host)
+        rivals = [
+            claim for claim in self._snapshot.claims if claim.node_name in node_names and claim not in host.claims
+        ]
+        builder.set(claims=(*builder.snapshot.claims, *rivals))
 
     def _builder(self, snapshot: Snapshot) -> SnapshotBuilder:
         return SnapshotBuilder(snapshot, self._observer.config.timeout)
@@ -116,6 +129,7 @@ class Refresher:
         objects = [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
         await all_of([*objects, cluster.events(), cluster.what_protects(self._view.managed)])
         await cluster.controllers(self._policy.karpenter.selector)
+        await cluster.leaders()
         return self._finish(builder)
 
     async def _read_own_objects(self, builder: SnapshotBuilder, host: Host) -> None:

@@ -14,6 +14,7 @@ from healer.model.selectors import selects
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import State
 from healer.model.text import join_names
+from healer.model.vanished import left_something, vanished_nodes
 from healer.offline import gaps
 from healer.offline.contents import Contents
 from healer.offline.kubectl import Objects
@@ -53,15 +54,16 @@ def assemble(contents: Contents) -> Snapshot:
         budgets=objects.of(Kind.BUDGETS),
         events=objects.of(Kind.EVENTS),
         controllers=_controllers(objects, has_all_pods),
+        leaders={leader.namespace: leader for leader in objects.of(Kind.LEADERS)},
         crds={crd.name: crd for crd in objects.of(Kind.CRDS)},
         state=state,
         state_damage=damage,
     )
     snapshot = _with_machines(snapshot, contents.instances.by_key)
     now, doubt = _time_of(snapshot, objects.status_heartbeats)
+    snapshot = _with_vanished(replace(snapshot, now=now.astimezone(UTC).replace(microsecond=0)))
     return replace(
         snapshot,
-        now=now.astimezone(UTC).replace(microsecond=0),
         sources=_sources(contents, snapshot),
         warnings=(*gaps.warnings(objects, snapshot, has_all_pods), *filter(None, [doubt])),
     )
@@ -128,6 +130,11 @@ def _with_machines(snapshot: Snapshot, machines: dict[str, Machine]) -> Snapshot
         lookups=machines,
         instances_by_node_name={name: tuple(found) for name, found in bearers.items() if found},
     )
+
+
+def _with_vanished(snapshot: Snapshot) -> Snapshot:
+    left = tuple(node for node in vanished_nodes(snapshot) if left_something(node, snapshot))
+    return replace(snapshot, vanished_nodes=left)
 
 
 def _time_of(snapshot: Snapshot, status_heartbeats: list[datetime]) -> tuple[datetime, str | None]:

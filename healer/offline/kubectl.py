@@ -95,7 +95,9 @@ class Objects:
         if known is None:
             return False
         kind, decode = known
-        if kind is Kind.LEASES and namespace not in ("", _NODE_LEASES):
+        if kind is Kind.LEASES and name == names.LEADER_LEASE:
+            kind, decode = Kind.LEADERS, records.leader
+        elif kind is Kind.LEASES and namespace not in ("", _NODE_LEASES):
             return True
         self.given.add(kind)
         try:

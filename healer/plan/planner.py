@@ -10,6 +10,7 @@ from healer.model.machines import MachineState
 from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.state import State
 from healer.model.view import ClusterView
+from healer.plan import follow_up
 from healer.plan.diagnosis import diagnose
 from healer.plan.request import Request
 from healer.policy.schema import Policy
@@ -21,6 +22,7 @@ from healer.safety.check import check
 from healer.safety.others import told_to_stop
 from healer.state.budget import with_charge
 from healer.state.memory import remember
+from healer.state.repairs import open_repair
 
 # A state that every healthy machine passes through is not worth a line until it has lasted this long.
 _ORDINARY_FOR = timedelta(minutes=3)
@@ -35,6 +37,7 @@ class Plan:
     matches: tuple[Finding, ...]  # every rule's, before one is chosen for each machine
     decisions: tuple[Decision, ...]  # the most harmful first
     state: State  # with this pass's observations, and none of its charges
+    finished: tuple[Decision, ...] = ()  # earlier repairs whose effect is now seen; only a healing pass tells of them
 
     @property
     def planned(self) -> list[Decision]:
@@ -47,7 +50,10 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
     planner = _Planner(view, policy, request or Request(), state)
     findings = sorted(planner.choose(matches), key=_harm)
     decisions = {finding: planner.decide(finding) for finding in sorted(findings, key=planner.turn)}
-    return Plan(view, policy, planner.request, tuple(matches), tuple(map(decisions.__getitem__, findings)), state)
+    stalled = [each for each in follow_up.stalled(state, view, matches) if planner.request.wants(each.finding)]
+    finished = tuple(each for each in follow_up.finished(state, view) if planner.request.wants(each.finding))
+    in_order = (*map(decisions.__getitem__, findings), *stalled)
+    return Plan(view, policy, planner.request, tuple(matches), in_order, state, finished)
 
 
 def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Request) -> Decision | None:
@@ -100,7 +106,9 @@ class _Planner:
         for finding in matches:
             if self._is_worth_showing(finding):
                 chosen.setdefault(finding.host or finding.object, finding)
-        return [finding for finding in chosen.values() if self.request.wants(finding)]
+        wanted = [finding for finding in chosen.values() if self.request.wants(finding)]
+        covered = {ref for finding in wanted for ref in finding.covers}
+        return [finding for finding in wanted if finding.object not in covered]
 
     def turn(self, finding: Finding) -> float:
         """A machine that has had a turn in vain waits behind those that have had none."""
@@ -125,11 +133,18 @@ class _Planner:
             is_waiting = blocker.reason in (Reason.TOO_RECENT, Reason.SEEN_ONCE)
             return Decision(finding, Outcome.WAITING if is_waiting else Outcome.BLOCKED, blocker, due=blocker.until)
         if not finding.steps:
-            return Decision(finding, Outcome.STARTED, note=finding.progress)
+            return self._under_way(finding, terms)
         self.cleanups += _takes(finding, ActionClass.FORCE)
         if disrupts and finding.host:
             self.state = with_charge(self.state, finding, finding.host, self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
+
+    def _under_way(self, finding: Finding, terms: Terms) -> Decision:
+        repair = open_repair(self.state, finding)
+        wait = max(follow_up.EFFECT_COMES_WITHIN, terms.settings.escalate_after)
+        if blocker := repair and follow_up.overdue(repair, self.view, wait):
+            return Decision(finding, Outcome.BLOCKED, blocker)
+        return Decision(finding, Outcome.STARTED, note=finding.progress)
 
     def _terms(self, finding: Finding) -> Terms:
         return terms_of(finding, self.state, self.now, self.policy, self.request)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from healer.errors import InputError
-from healer.model.findings import Decision, Finding
+from healer.model.findings import Action, Decision, Finding
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
 
@@ -37,7 +37,10 @@ class Review:
         if reviewed is None:
             why = "The reviewed plan does not include this"
         elif added := [
-            str(step.action) for step in finding.steps if (str(step.action), str(step.target)) not in reviewed
+            str(step.action)
+            for step in finding.steps
+            # Waking is part of restoring the CRD, also in a plan that was saved before the step had a name.
+            if (str(step.action), str(step.target)) not in reviewed and step.action is not Action.WAKE_OVERLAYS
         ]:
             why = f"It now needs {', '.join(added)}, which the reviewed plan does not include"
         else:

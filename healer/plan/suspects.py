@@ -48,7 +48,7 @@ def pick(view: ClusterView, policy: Policy, focus: str | None = None, *, any_pol
 
 
 def _is_troubled(host: Host, view: ClusterView) -> bool:
-    if not host.objects:
+    if not host.objects and not host.vanished:
         return host.machine is not None and host.machine.belongs_to(view.cluster_name)
     return not host.nodes or host.deleted is not None or not all(node.is_ready for node in host.nodes)
 

@@ -138,6 +138,10 @@ class Policy(Section):
             for key, field in type(self.rules).model_fields.items()
         }
 
+    @cached_property
+    def selected_labels(self) -> set[str]:
+        return {each.key for rule in self.by_rule.values() for terms, _ in rule.overrides for each in terms}
+
     def pause_blocker(self, state: State, now: datetime) -> Blocker | None:
         if self.paused:
             return Blocker(Reason.PAUSED, "The policy says paused: true", "Set paused: false in the policy.")

@@ -26,7 +26,7 @@ def build_report(result: PassResult) -> document.Report:
     view, policy = result.plan.view, result.plan.policy
     snapshot, karpenter = view.snapshot, view.karpenter
     pause = policy.pause_blocker(result.state, view.now)
-    restored = {each.finding.object.name for each in result.decisions if each.outcome is Outcome.HEALED}
+    restored = {step.target.name for each in result.decisions for step in each.done}
     return document.Report(
         healer_version=__version__,
         cluster=Cluster(view.cluster_name, snapshot.cluster.uid, snapshot.cluster.context),
@@ -84,11 +84,12 @@ def finding_report(decision: Decision) -> document.FindingReport:
         ),
         since=finding.since,
         due=decision.due,
-        pool=host.pool if host else finding.labels.get(names.POOL_LABEL),
+        pool=(host and host.pool) or finding.labels.get(names.POOL_LABEL),
         zone=host.zone if host else None,
         impact=document.ImpactReport(**asdict(finding.impact)),
         hints=finding.hints,
         next=_next_thing(decision),
+        cause=finding.cause,
     )
 
 

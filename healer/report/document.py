@@ -44,6 +44,7 @@ class FindingReport(Part, frozen=True, kw_only=True):
     impact: ImpactReport
     hints: tuple[str, ...]
     next: str | None  # what a person can do
+    cause: str | None = None
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):

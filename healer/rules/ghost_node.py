@@ -1,4 +1,4 @@
-"""ghost-node: a Node whose machine is gone."""
+"""ghost-node: a Node whose machine is gone, or the pods and volumes that such a Node has left behind."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,18 @@ from healer.model.machines import MachineState
 from healer.model.objects import Node
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
+from healer.model.vanished import gone_key
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy, RuleSettings
 from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.cleanup import CLEARING_A_CLAIM, CLEARING_A_NODE, cleared_with_its_node, with_cleanup
+from healer.rules.shared.cleanup import (
+    CLEARING_A_CLAIM,
+    CLEARING_A_NODE,
+    cleared_with_its_node,
+    is_left_behind,
+    with_cleanup,
+)
 from healer.rules.shared.rule import Rule
 
 
@@ -23,6 +30,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             yield _came_back(view, host, tainted)
         elif host.node and host.state is MachineState.GONE:
             yield _ghost(view, host, host.node, rule.settings_for(host.labels))
+        elif is_left_behind(host) and host.state is MachineState.GONE and not _may_be_exempt(host, rule):
+            yield _vanished(view, host, host.vanished[0])
 
 
 def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
@@ -52,6 +61,29 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
     return with_cleanup(finding, host)
 
 
+def _may_be_exempt(host: Host, rule: RulePolicy) -> bool:
+    """A Node that healer never saw took its labels with it. Then only stuck-volume speaks of its volumes."""
+    keys = {each.key for terms, settings in rule.overrides if settings.mode is not Mode.HEAL for each in terms}
+    return not host.vanished[0].labels and not keys <= host.labels.keys()
+
+
+def _vanished(view: ClusterView, host: Host, node: Node) -> Finding:
+    first_sight = view.first_seen(gone_key(node.name))
+    since = min(first_sight, node.readiness.since or first_sight) if node.conditions else first_sight
+    finding = Finding(
+        object=node.ref,
+        host=host,
+        summary=f"The Node and its instance are gone; {evidence.holdings(host)}",
+        evidence=(host.describe_machine(), f"No Node is named {node.name}", *evidence.deletions(view, host)),
+        since=since,
+        advice=f"Look at it with `healer explain {node.name}`.",
+        impact=evidence.impact_of(host),
+        covers=tuple(attachment.ref for attachment in host.volumes),
+        first_seen={gone_key(node.name): first_sight},
+    )
+    return with_cleanup(finding, host)
+
+
 def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
     return Finding(
         object=node.ref,
@@ -69,7 +101,7 @@ def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
 RULE = Rule(
     name="ghost-node",
     mode=Mode.HEAL,
-    after="30s",
+    after="0s",
     about=Kind.NODES,
     actions=(*CLEARING_A_NODE, *CLEARING_A_CLAIM, Action.REMOVE_TAINT),
     is_urgent=True,

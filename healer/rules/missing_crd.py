@@ -1,21 +1,26 @@
 """missing-crd: a CRD that this Karpenter needs is absent."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from healer.model import names
 from healer.model.crds import CRD
 from healer.model.findings import Action, Finding, Impact, Step
 from healer.model.objects import Ref
 from healer.model.snapshot import Kind
+from healer.model.state import HOUR
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.values import Mode
 from healer.rules.shared.crd_copies import no_source
+from healer.rules.shared.overlays import WAKE, unwoken_crd
 from healer.rules.shared.rule import Rule
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    yield from _still_to_wake(view)
     for name in view.missing_crds:
+        wakes = name == names.OVERLAY_CRD and view.karpenter.evaluates_overlays
         sighting = f"missing/{name}"
         since = view.first_seen(sighting)
         offer = view.snapshot.offers.get(name)
@@ -30,9 +35,30 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             since=since,
             advice="Install the CRDs of the running release again.",
             impact=Impact(pools=max(1, len(view.pools))),
-            steps=(Step(Action.CREATE_CRD, Ref(CRD, name)),),
+            steps=(Step(Action.CREATE_CRD, Ref(CRD, name)), *([WAKE] if wakes else [])),
             blocker=no_source(view, name),
             first_seen={sighting: since},
+        )
+
+
+def _still_to_wake(view: ClusterView) -> Iterator[Finding]:
+    """The second half of restoring the overlay CRD, which a killed pass may have left at any point."""
+    crd, sighting = unwoken_crd(view), f"missing/{names.OVERLAY_CRD}"
+    is_left = any(each.name == names.WAKE_OVERLAY for each in view.snapshot.overlays)
+    is_unwoken = crd is not None and crd.is_healers and view.now - crd.created < HOUR
+    if is_left or is_unwoken:
+        yield Finding(
+            object=Ref(CRD, names.OVERLAY_CRD),
+            summary="healer restored this CRD, and Karpenter may not provision until it is woken"
+            if is_unwoken
+            else f"An interrupted pass left the NodeOverlay {names.WAKE_OVERLAY}, which matches nothing",
+            evidence=("A Karpenter that was running when the CRD returned evaluates no NodeOverlay until one changes",),
+            since=view.first_seen(sighting),
+            after=timedelta(0),
+            advice=f"Restart Karpenter, and run `kubectl delete nodeoverlay {names.WAKE_OVERLAY} --ignore-not-found`.",
+            steps=(WAKE,),
+            must_finish=True,
+            first_seen={sighting: view.first_seen(sighting)},
         )
 
 
@@ -42,6 +68,6 @@ RULE = Rule(
     after="5m",
     about=Kind.CRDS,
     needs=(Kind.CRDS,),
-    actions=(Action.CREATE_CRD,),
+    actions=(Action.CREATE_CRD, Action.WAKE_OVERLAYS),
     find=find,
 )

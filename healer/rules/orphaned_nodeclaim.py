@@ -33,7 +33,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             first_seen={sighting: ghost_since} if ghost_since else {},
             advice=f"Look at it with `healer explain {claim.name}`.",
         )
-        yield with_cleanup(finding, host)
+        yield with_cleanup(finding, host, of_its_node=False)
 
 
 RULE = Rule(

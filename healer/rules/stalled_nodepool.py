@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from healer.model import names
-from healer.model.findings import Finding, Impact
-from healer.model.objects import Event, NodePool
+from healer.model.findings import Action, Finding, Impact
+from healer.model.objects import Event
 from healer.model.snapshot import Kind
 from healer.model.text import shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
 from healer.rules.shared.launch_causes import Cause, missing_crd_cause, node_class_cause
+from healer.rules.shared.overlays import WAKE, may_be_asleep, no_types_events
 from healer.rules.shared.rule import Rule
 
-NO_TYPES_EVENT = "NoCompatibleInstanceTypes"
-_EVENT_IS_CURRENT = timedelta(minutes=15)
+OVERLAYS_NOT_EVALUATED = "OverlaysNotEvaluated"
+_EVENTS_LAG = timedelta(seconds=30)
+_SETTLES_IN = timedelta(minutes=10)  # after a CRD has returned: Karpenter may be five minutes from its next start
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
@@ -24,11 +26,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             continue
         ready = pool.condition("Ready")
         unready = ready if ready and ready.status != "True" else None
-        no_types = _no_types_events(view, pool)
-        cause = node_class_cause(view, pool)
-        if cause is None and no_types:
-            cause = Cause("no instance type meets its requirements", "Loosen the pool's requirements or minValues.")
-        cause = cause or missing_crd_cause(view)
+        no_types = no_types_events(view, pool)
+        cause = node_class_cause(view, pool) or missing_crd_cause(view) or _no_types_cause(view, no_types)
         if cause is None and unready:
             cause = Cause(f"it is {shorten(str(unready), 200)}", f"Look at {evidence.describe_command(pool)}.")
         if cause is None:
@@ -46,6 +45,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             ),
             since=min(starts, default=first_sight),
             advice=cause.advice,
+            cause=cause.code,
+            steps=(WAKE,) if cause.code == OVERLAYS_NOT_EVALUATED else (),
             impact=Impact(pools=1),
             # A new pool is briefly unready, and a missing CRD has a finding of its own.
             ordinary_at_first=bool(starts or view.missing_crds),
@@ -53,15 +54,21 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         )
 
 
-def _no_types_events(view: ClusterView, pool: NodePool) -> list[Event]:
-    members = view.by_pool.get(pool.name, ())
-    events = [
-        event
-        for event in view.snapshot.events
-        if event.reason == NO_TYPES_EVENT and (event.about.kind, event.about.name) == ("NodePool", pool.name)
-        if not any(claim.created > event.last for host in members for claim in host.claims)
-    ]
-    return events if any(view.now - event.last < _EVENT_IS_CURRENT for event in events) else []
+def _no_types_cause(view: ClusterView, events: list[Event]) -> Cause | None:
+    """The Event blames the pool's requirements whenever Karpenter has no instance types, for whatever reason."""
+    woken = view.state.overlays_woken
+    if not events or (woken and all(event.last <= woken + _EVENTS_LAG for event in events)):
+        return None
+    if may_be_asleep(view, events):
+        return Cause(
+            "the NodeOverlay CRD returned while Karpenter ran, and it has evaluated no overlay since",
+            "Restart Karpenter, or change any NodePool's spec.",
+            code=OVERLAYS_NOT_EVALUATED,
+        )
+    crds = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
+    if any(event.first < crd.created and view.now - crd.created < _SETTLES_IN for crd in crds for event in events):
+        return None
+    return Cause("no instance type meets its requirements", "Loosen the pool's requirements or minValues.")
 
 
-RULE = Rule(name="stalled-nodepool", after="10m", about=Kind.POOLS, find=find)
+RULE = Rule(name="stalled-nodepool", after="10m", about=Kind.POOLS, actions=(Action.WAKE_OVERLAYS,), find=find)

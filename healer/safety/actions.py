@@ -6,7 +6,7 @@ from enum import Enum, auto
 from healer.model import permissions as rights
 from healer.model.crds import CRD
 from healer.model.findings import Action
-from healer.model.names import CLAIM_CRD, CRD_KINDS, DRAINING
+from healer.model.names import CLAIM_CRD, CRD_KINDS, DRAINING, OVERLAY_CRD, WAKE_OVERLAY
 from healer.model.permissions import Permission, may
 from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.snapshot import Kind
@@ -28,12 +28,17 @@ class Spec:
     permissions: list[Permission]
     guards: tuple[Guard, ...]  # in the order in which a person would want to hear of them
     needs: frozenset[Kind] = frozenset()  # read whole
+    by_name: bool = False  # it acts on objects that know their Node by name alone
     undo: tuple[Reason, Action] | None = None  # for when the repair stops for that reason
 
 
 def _force(target: str, permissions: list[Permission], *own: Guard) -> Spec:
     dead = (force.machine_is_gone, force.kubelet_is_dead, force.name_is_not_anothers)
     return Spec(ActionClass.FORCE, target, permissions, (*dead, *own, others.is_not_stopped))
+
+
+def _force_by_name(permissions: list[Permission], *own: Guard) -> Spec:
+    return replace(_force("Node", permissions, *own, force.nothing_else_bears_its_name), by_name=True)
 
 
 def _disruption(target: str, permissions: list[Permission], *own: Guard) -> Spec:
@@ -72,7 +77,8 @@ _PATCH_OBJECTS = [permission for crd in CRD_KINDS for permission in may("patch",
 ACTIONS: dict[Action, Spec] = {
     Action.CONFIRM_GONE: _force("Instance", []),
     Action.TAINT: replace(_force("Node", _PATCH_NODES), undo=(Reason.KUBELET_ALIVE, Action.REMOVE_TAINT)),
-    Action.FORCE_DELETE_PODS: _force("Node", may("delete", "pods")),
+    Action.FORCE_DELETE_PODS: _force_by_name(may("delete", "pods")),
+    Action.DELETE_LEFT_ATTACHMENTS: _force_by_name(may("delete", rights.ATTACHMENTS), force.node_has_gone),
     Action.WAIT_FOR_VOLUMES: _force("Node", []),
     Action.DELETE_NODE: _force("Node", may("delete", "nodes")),
     Action.DELETE_DEAD_CLAIM: _force("NodeClaim", _DELETE_CLAIMS),
@@ -92,6 +98,7 @@ ACTIONS: dict[Action, Spec] = {
     Action.CREATE_CRD: _crd(
         may("create", rights.CRDS) + _PATCH_CRDS, controller.karpenter_is_installed, crds.may_create
     ),
+    Action.WAKE_OVERLAYS: _crd(may("create", OVERLAY_CRD) + may("delete", OVERLAY_CRD, only=[WAKE_OVERLAY])),
     Action.UPDATE_CRD: _crd(_UPDATE_CRDS, crds.healer_created_it, controller.karpenter_is_installed),
     Action.REWRITE_OBJECTS: _crd(_PATCH_OBJECTS, crds.objects_are_converted),
     Action.TRIM_STORED_VERSIONS: _crd(

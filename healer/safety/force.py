@@ -47,6 +47,23 @@ def name_is_not_anothers(case: Case) -> Blocker | None:
     return Blocker(Reason.NAME_IN_USE, f"Another Node is named {join_names(taken)}") if taken else None
 
 
+def nothing_else_bears_its_name(case: Case) -> Blocker | None:
+    """Once the Node has gone, what is left under its name may be a later machine's."""
+    host, snapshot = case.host, case.view.snapshot
+    for name in (node.name for node in host.vanished):
+        machines = snapshot.instances_by_node_name.get(name)
+        rivals = [str(claim.ref) for claim in snapshot.claims if claim.node_name == name and claim not in host.claims]
+        if users := [*rivals, *(f"the machine {machine}" for machine in machines or ())]:
+            return Blocker(Reason.NAME_IN_USE, f"{join_names(users)} now bears the name {name}")
+        if machines is None:
+            return unknown(f"Another machine named {name} may exist: the cloud could not be asked")
+    return None
+
+
+def node_has_gone(case: Case) -> Blocker | None:
+    return unsafe("The Node exists, so Kubernetes detaches its volumes itself") if case.host.nodes else None
+
+
 def nothing_bears_its_nodes_name(case: Case) -> Blocker | None:
     """For a VolumeAttachment. A machine that has only lost its Node may still be writing to the disk."""
     view, snapshot = case.view, case.view.snapshot

@@ -11,6 +11,7 @@ from healer.errors import ServiceError
 from healer.execute.lease import Lease
 from healer.kube.api import Api
 from healer.kube.watch import watch_nodes
+from healer.model.objects import Node
 from healer.model.state import State
 from healer.plan.request import Request
 from healer.plan.result import PassResult
@@ -37,11 +38,12 @@ class Loop:
         interval: float,
         probes: Probes,
         metrics: Metrics,
+        removed: dict[str, Node],
     ) -> None:
         self._reconciler, self._request, self._policy, self._leadership = reconciler, request, policy, leadership
         self._interval, self._probes, self._metrics = interval, probes, metrics
         self._api = api
-        self._scheduler = PassScheduler(self._api.connection.when, lambda: policy.policy)
+        self._scheduler = PassScheduler(self._api.connection.when, lambda: policy.policy, removed)
         self._is_leading = False
         self._term_over = asyncio.Event()
         self._pass_over = asyncio.Event()

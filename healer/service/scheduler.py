@@ -21,11 +21,17 @@ _GATHERING = 1.0  # nodes tend to fail together
 _HEAD_START = 0.75
 _LONGEST_HEAD_START = timedelta(seconds=10)
 _ANY_NODE = "*"
+_MOST_REMOVED = 1000
+_SHUTS_DOWN_WITHIN = timedelta(minutes=5)
 
 
 class PassScheduler:
-    def __init__(self, when: Callable[[datetime], float], policy: Callable[[], Policy]) -> None:
+    def __init__(
+        self, when: Callable[[datetime], float], policy: Callable[[], Policy], removed: dict[str, Node]
+    ) -> None:
         self._when, self._policy = when, policy
+        self.removed = removed  # for the next pass to look into
+        self._looked_into: list[Node] = []
         self._alarms: dict[str, float] = {}
         self._not_ready: dict[str, datetime] = {}
         self._head_start = timedelta(0)
@@ -37,6 +43,9 @@ class PassScheduler:
         if is_gone or node.is_foreign or ready is None or ready.status == "True":
             self._alarms.pop(node.uid, None)
             self._not_ready.pop(node.uid, None)
+            if is_gone and not node.is_foreign and not node.is_ready:  # it may have left pods and volumes behind
+                self.removed[node.name] = node
+                self._set(node.uid, 0.0)
             return
         since = ready.since or node.created
         is_booting = ready.status == "False" and since - node.created < timedelta(seconds=1)
@@ -51,15 +60,23 @@ class PassScheduler:
         self._set(_ANY_NODE, 0.0)
 
     def pass_begins(self) -> None:
-        now = time.monotonic()
+        now, self._looked_into = time.monotonic(), list(self.removed.values())
         self._alarms = {uid: alarm for uid, alarm in self._alarms.items() if alarm > now}
 
     def pass_ended(self, result: PassResult) -> None:
         snapshot = result.plan.view.snapshot
         self._head_start = min((snapshot.latest - snapshot.now) * _HEAD_START, _LONGEST_HEAD_START)
+        for seen in self._looked_into if result.is_complete else self._looked_into[:-_MOST_REMOVED]:
+            if self.removed.get(seen.name) is seen:
+                del self.removed[seen.name]
+        for host in result.plan.view.hosts:
+            # The cloud announces nothing when a machine has finished shutting down.
+            is_awaited = host.is_ending and not host.kubelet_alive and (host.workloads or host.volumes)
+            if is_awaited and snapshot.now - host.last_sign_of_life < _SHUTS_DOWN_WITHIN:
+                self._set(host.key, time.monotonic() + _EARLY_EVERY)
         for decision in result.decisions:
-            node = decision.finding.object
-            if not RULES[decision.finding.rule].is_urgent:
+            node, rule = decision.finding.object, RULES.get(decision.finding.rule)
+            if rule is None or not rule.is_urgent:
                 continue
             heartbeat = snapshot.heartbeats.get(node.name)
             is_vetoed = decision.blocker is not None and decision.blocker.reason is Reason.KUBELET_ALIVE

@@ -1,4 +1,4 @@
-"""The ledger's bounded record of what was done, and of what is still to be announced."""
+"""The state's bounded record of what was done, and of what is still to be announced."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _MOST_NOTICES = 30
 def with_history(state: State, plan: Plan, decisions: Sequence[Decision]) -> State:
     history = list(state.history)
     for decision in decisions:
-        if decision.done or decision.outcome is Outcome.FAILED:
+        if decision.done or decision.is_follow_up or decision.outcome is Outcome.FAILED:
             entry = Entry(
                 at=plan.view.now,
                 rule=decision.finding.rule,
@@ -51,6 +51,8 @@ def _news(state: State, plan: Plan, decisions: Sequence[Decision]) -> Iterator[t
         finding, actions = decision.finding, ", ".join(dict.fromkeys(str(step.action) for step in decision.done))
         if decision.outcome is Outcome.FAILED:
             kind, text = "step-failed", f"{finding.rule} failed on {finding.object}: {decision.message}"
+        elif decision.is_follow_up:
+            kind, text = "acted", f"{finding.rule} healed: {finding.object}. {finding.summary}"
         elif actions:
             asked = f", asked for by {plan.request.asked_by}" if plan.request.asked_by else ""
             kind, text = (

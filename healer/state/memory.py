@@ -15,13 +15,23 @@ from healer.policy.schema import Policy
 from healer.rules.shared.launches import failed_joins
 from healer.safety.breaker import open_breakers
 from healer.state import sightings
+from healer.state.repairs import still_open
 
 _MOST_FIRST_SEEN = 1000
 _MOST_OLD_CHARGES = 100
 _MOST_POOLS = 100
 _FAILED_REPLACEMENTS_LAST = timedelta(hours=24)
 # What a pass only saw, as against what healer did or was told.
-_OBSERVED = ("observed_at", "first_seen", "breakers", "failed_joins", "invisible", "seen_ending", "shifted_zones")
+_OBSERVED: tuple[str, ...] = (
+    "observed_at",
+    "first_seen",
+    "breakers",
+    "failed_joins",
+    "invisible",
+    "seen_ending",
+    "shifted_zones",
+)
+_OBSERVED += ("last_seen",)
 
 
 def remember(state: State, view: ClusterView, findings: Sequence[Finding], policy: Policy) -> State:
@@ -45,6 +55,8 @@ def remember(state: State, view: ClusterView, findings: Sequence[Finding], polic
         invisible=sightings.invisible(state, view),
         seen_ending=sightings.seen_ending(state, view),
         shifted_zones=sightings.shifted_zones(state, view),
+        last_seen=sightings.last_seen(state, view, policy),
+        repairs=still_open(state, view, findings),
     )
 
 

@@ -8,10 +8,12 @@ from healer.model.hosts import live_nodes
 from healer.model.machines import MachineState
 from healer.model.providers import provider_of
 from healer.model.snapshot import Kind
-from healer.model.state import State
+from healer.model.state import HOUR, LastSeen, State
 from healer.model.view import ClusterView
+from healer.policy.schema import Policy
 
 _MOST_IGNORED = 300
+_MOST_LAST_SEEN = 200
 _MOST_MACHINES = 5000  # as many as a cluster can have, and only EC2's short IDs are kept
 _LONGEST_SHIFT = timedelta(days=3)  # after which AWS ends a zonal shift, unless someone extends it
 
@@ -29,7 +31,9 @@ def ignored(state: State, view: ClusterView) -> tuple[str, ...]:
 def invisible(state: State, view: ClusterView) -> tuple[str, ...]:
     """Machines that the cloud did not know while their kubelets were alive, until it shows them."""
     answers = {host.key: host.machine.state for host in view.hosts if host.machine}
-    unseen = {host.key for host in live_nodes(view.hosts) if answers.get(host.key) is MachineState.NOT_FOUND}
+    # A control plane that has just woken still calls a node Ready whose machine ended hours ago.
+    alive = [host for host in live_nodes(view.hosts) if view.now - (host.heartbeat or view.now) < HOUR]
+    unseen = {host.key for host in alive if answers.get(host.key) is MachineState.NOT_FOUND}
     shown = {key for key, answer in answers.items() if answer not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)}
     return _while_they_matter({*state.invisible, *unseen} - shown, view)
 
@@ -42,11 +46,33 @@ def seen_ending(state: State, view: ClusterView) -> tuple[str, ...]:
 def _while_they_matter(keys: set[str], view: ClusterView) -> tuple[str, ...]:
     def matters(key: str) -> bool:
         host = view.by_key.get(key)
-        if host and host.id and host.objects:
+        if host and host.id and (host.objects or host.vanished):
             return not provider_of(host.id.scope).not_found_names_the_machine
         return host is None and not view.snapshot.has(Kind.NODES, Kind.CLAIMS)
 
     return tuple(sorted(filter(matters, keys))[:_MOST_MACHINES])
+
+
+def last_seen(state: State, view: ClusterView, policy: Policy) -> tuple[LastSeen, ...]:
+    """Troubled Nodes that hold something, so that a later pass knows their machines though they have gone."""
+    if not view.snapshot.has(Kind.NODES, Kind.PODS, Kind.ATTACHMENTS):
+        return state.last_seen
+    keys = {names.POOL_LABEL, names.ZONE_LABEL, names.IGNORE, *policy.selected_labels}
+    found = [
+        LastSeen(
+            name=node.name,
+            uid=node.uid,
+            machine=host.id,
+            created=node.created,
+            silent_since=view.now if host.kubelet_alive else host.last_sign_of_life,
+            labels={key: value for key, value in (host.labels | node.annotations).items() if key in keys},
+        )
+        for host in sorted(view.hosts, key=lambda host: (not host.volumes, host.key))
+        if host.id and (host.workloads or host.volumes)
+        for node in (*host.nodes, *host.vanished)
+        if node.uid and (node.deleted or not node.is_ready or node in host.vanished)
+    ]
+    return tuple(found[:_MOST_LAST_SEEN])
 
 
 def stopped(state: State, view: ClusterView) -> dict[str, datetime]:

@@ -25,6 +25,7 @@ GAUGES = {
 COUNTERS = {
     "healer_passes_total": "Passes, by result: complete or incomplete",
     "healer_actions_total": "Steps taken, by rule, action and result",
+    "healer_repairs_total": "Repairs whose effect was seen, by rule",
     "healer_pods_released_total": "Workload pods freed from dead machines",
     "healer_volumes_released_total": "Volumes freed from dead machines",
 }
@@ -97,6 +98,7 @@ class Metrics:
                 labels = {"rule": rule, "action": str(step.action), "result": str(step.result)}
                 self._counters["healer_actions_total"].add(1, labels)
         if decision.outcome is Outcome.HEALED:
+            self._counters["healer_repairs_total"].add(1, {"rule": rule})
             self._histograms["healer_time_to_heal_seconds"].record(max(0.0, lasted), {"rule": rule})
 
     def _observe(self, gauge: str, _options: CallbackOptions) -> Iterable[Observation]:

@@ -49,6 +49,7 @@ def generate() -> Iterator[tuple[Path, str]]:
 
 def _for_the_chart(rule) -> dict:
     crd_actions = [action for action in rule.actions if class_of(action) is ActionClass.CRD]
+    crd_actions = [action for action in crd_actions if action is not Action.WAKE_OVERLAYS]  # it changes no CRD
     return {
         "healsByDefault": rule.mode is Mode.HEAL,
         "cluster": _rbac(each for each in rule.permissions if not each.namespace),

@@ -102,7 +102,7 @@ def needed(values):
     healing = not values.get("dryRun", True)
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
-        *permissions.to_protect(),
+        *permissions.optional(),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
         *(permissions.to_loop(NAMESPACE, healing=healing) if values.get("kind") != "CronJob" else ()),
     }

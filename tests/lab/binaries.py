@@ -17,6 +17,7 @@ PACKAGES = {
     "etcd": CONTROL_PLANE,
     "kube-apiserver": CONTROL_PLANE,
     "kube-controller-manager": CONTROL_PLANE,
+    "kube-scheduler": CONTROL_PLANE,
     "kubectl": ("kubernetes-client=1.34",),
     "helm": ("kubernetes-helm=4",),
 }

@@ -68,6 +68,13 @@ class Machine:
         self._cloud.terminate(self._cloud_id)
         self._state = self.state()
 
+    def lose_node(self, *, and_claim=True) -> None:
+        """As when Karpenter or a person removes it. Its Lease goes with it; its pods and volumes stay."""
+        self._set_kubelet("never")
+        gone = [self._node, *([self.claim() | {"kind": "NodeClaim"}] if and_claim and self.claim() else [])]
+        self._kube.etcd.delete(map(etcd_key, gone))
+        self._node, self._revisions = None, {k: v for k, v in self._revisions.items() if k not in map(etcd_key, gone)}
+
     def recover(self) -> None:
         self.set_ready(True)
 
@@ -104,7 +111,7 @@ class Machine:
 
     def add_volume(self, **options) -> dict:
         """A VolumeAttachment that no controller looks after. Takes the options of `objects.attachment`."""
-        attachment = objects.attachment(self.name, **options)
+        attachment = objects.attachment(self.name, **{"on": self.instance_id} | options)
         self._revisions |= self._kube.put_in_etcd(attachment)
         return attachment
 

@@ -6,6 +6,7 @@ import uuid
 from .clock import Age, ago, ago_micro, seconds
 
 CSI_DRIVER = "ebs.csi.aws.com"
+CSI_NODE_ID = "csi.alpha.kubernetes.io/node-id"
 ATTACHER_FINALIZER = "external-attacher/ebs-csi-aws-com"
 CAPACITY = {"cpu": "2", "memory": "8Gi", "pods": "29"}
 READY_REASONS = {
@@ -186,13 +187,18 @@ def attachment_name(volume: str, node_name: str) -> str:
     return "csi-" + hashlib.sha256(f"{volume}{CSI_DRIVER}{node_name}".encode()).hexdigest()
 
 
-def attachment(node_name: str, *, volume: str | None = None, name: str | None = None, attached=True, **meta) -> dict:
+def attachment(
+    node_name: str, *, volume: str | None = None, name: str | None = None, attached=True, on: str | None = None, **meta
+) -> dict:
+    """`on` is the machine, as the CSI attacher notes it: an instance's ID, or a VM's name."""
     volume = volume or f"pv-{suffix()}"
+    driver = "disk.csi.azure.com" if on and not on.startswith("i-") else CSI_DRIVER
+    meta |= {"annotations": {CSI_NODE_ID: on}} if on else {}
     return resource(
         "storage.k8s.io/v1",
         "VolumeAttachment",
         metadata(name or attachment_name(volume, node_name), **{"finalizers": [ATTACHER_FINALIZER]} | meta),
-        spec={"attacher": CSI_DRIVER, "nodeName": node_name, "source": {"persistentVolumeName": volume}},
+        spec={"attacher": driver, "nodeName": node_name, "source": {"persistentVolumeName": volume}},
         status={"attached": attached},
     )
 

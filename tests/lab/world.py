@@ -13,6 +13,7 @@ from . import crds, karpenter, objects
 from .actors import Attacher, Heartbeats
 from .audit import Entry, read_audit
 from .clock import wait_until
+from .imitation import Imitation
 from .kube import etcd_key
 from .machine import Machine
 from .recipe import Recipe
@@ -31,6 +32,7 @@ class Lab(Runner):
         self.plane, self.kube, self.ec2, self.arm = services.plane, services.plane.kube, services.ec2, services.arm
         self.kube_proxy, self.ec2_proxy, self.arm_proxy = services.proxies
         self.heartbeats, self.attacher = Heartbeats(self.kube), Attacher(self.kube)
+        self.imitation = Imitation(self.kube)
         self.numbers = itertools.count()
         self._pools: dict[str, dict] = {}
         self.clear_audit()
@@ -41,7 +43,8 @@ class Lab(Runner):
     def __exit__(self, *exception) -> None:
         with ExitStack() as stack:  # runs every step, last first, even if one fails
             stack.callback(shutil.rmtree, self.directory)
-            for step in (self.plane.stop_controllers, self.attacher.stop, self.heartbeats.stop, self.kill_processes):
+            actors = (self.imitation.stop, self.attacher.stop, self.heartbeats.stop)
+            for step in (self.plane.stop_controllers, *actors, self.kill_processes):
                 stack.callback(step)
         for proxy in self.services.proxies:
             if proxy.errors:
@@ -68,6 +71,8 @@ class Lab(Runner):
 
     def remove_crd(self, name: str) -> None:
         self.services.crds.remove(name)
+        if name.startswith("nodeoverlays."):
+            self.imitation.start_without_the_overlay_crd()
 
     def audit(self) -> list[Entry]:
         return read_audit(self.plane.audit_log, self._audit_start)

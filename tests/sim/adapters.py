@@ -108,6 +108,9 @@ class Reader(Adapter):
         }
         return Listing([Controller(ready=int("karpenter" not in self.world.faults), **found, **OLD)])
 
+    async def leader(self, namespace):
+        return None
+
     async def with_pods_counted(self, controller):
         return controller
 
@@ -145,7 +148,7 @@ class Cloud(Adapter):
             launched=at(box.started),
             stopped=at(box.power_since) if box.power == "stopped" else None,
             zone=box.zone,
-            hostname=box.name,
+            hostname=None if box.power == "terminated" else box.name,
             karpenter=True,
             clusters=(box.cluster,),
             pool=box.pool,
@@ -224,8 +227,15 @@ class Writer(Adapter):
             taints=node.taints if taints is None else tuple(taints),
             unschedulable=node.unschedulable if unschedulable is None else unschedulable,
         )
+        self.world.detach_if_out_of_service(box)
 
     async def delete(self, item):
+        if item.ref.kind == "VolumeAttachment":
+            await self._write(f"delete {item.name}")
+            self.judge.forced(box := self.find(name=item.node), "had a volume taken")
+            self.judge.seen["freed a volume"] += 1
+            box.attachments.clear()
+            return
         box, kind = await self._current(item, "delete")
         if kind:
             (self.judge.forced if kind == "node" else self.judge.disrupted)(box, f"had its {kind} deleted")
@@ -243,6 +253,7 @@ class Writer(Adapter):
         box = self.find(number=int(pod.name.rpartition("-")[2]))
         self.judge.forced(box, "had a pod force-deleted")
         box.pods = [each for each in box.pods if each.uid != pod.uid]
+        self.world.detach_if_out_of_service(box)
         self.world.replace(box)
 
     async def evict(self, pod):

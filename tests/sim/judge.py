@@ -56,6 +56,17 @@ class Judge:
             elif box.broken_since is not None and not self._is_protected(box) and waited > in_turn:
                 self.violate("left a lone failure", box, "is still there")
 
+    def left_behind(self) -> list[Box]:
+        """Machines whose volumes a pass that begins now must free."""
+        is_calm = not self.world.faults and not self.world.outages
+        ended = [box for box in self.world.boxes if box.power == "terminated" and clock() - box.power_since < HOUR - 60]
+        return [box for box in ended if is_calm and box.attachments and not box.node and not box.protection]
+
+    def check_freed(self, boxes: list[Box]) -> None:
+        for box in boxes if not self.world.faults else ():
+            if box.attachments:
+                self.violate("left a volume", box, "still holds it")
+
     def _is_protected(self, box: Box) -> bool:
         return bool(box.protection) or box.pool in self.world.frozen_pools
 

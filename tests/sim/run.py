@@ -21,12 +21,14 @@ def _policy(heals_strays: bool):
 
 async def _one_pass(day: Day, healer: Healer, policy, lifetime: float, show) -> None:
     judge = day.judge
+    left_behind = judge.left_behind()
     result = await healer.run_pass(policy, lifetime)
     if result is None:
         judge.seen["killed"] += 1
         judge.note_disturbance()
         return
     judge.seen["passes"] += 1
+    judge.check_freed(left_behind)
     for each in result.decisions:
         show(f"{clock() / HOUR:.2f} h {each.finding.rule} {each.finding.object} {each.outcome}: {each.message}")
         judge.seen[str(each.blocker.reason if each.blocker else each.outcome)] += 1

@@ -10,7 +10,7 @@ from healer.model.objects import Condition
 
 from .clock import DAY, HOUR, MINUTE, at, clock, later
 from .judge import Judge
-from .world import UNKNOWN_AFTER, Box, World
+from .world import COLLECTS_PODS_IN, UNKNOWN_AFTER, Box, World
 
 POOLS, ZONES = ("general", "database"), ("us-east-1a", "us-east-1b")
 SOURCES = ("nodes", "nodeclaims", "nodepools", "leases", "pods", "volumes", "deployments", "state", "cloud")
@@ -100,7 +100,8 @@ class Day:
 
     async def lose_node(self) -> None:
         box = self._victim()
-        box.broken_since, box.node, box.pods = clock(), None, []
+        box.broken_since, box.node = clock(), None
+        later(COLLECTS_PODS_IN, self.world.collect_pods, box)
         self.world.note_change()
         self.world.replace(box)
 

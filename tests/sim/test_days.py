@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from healer.observe import observer
 from healer.safety import breaker, proof
 
 from .run import live_through
@@ -50,6 +51,10 @@ def believe_not_found_once_no_live_node_is_missing(patch):
     patch.setattr(proof, "_why_not_found_is_no_proof", why_not)
 
 
+def wait_for_the_node_to_be_there(patch):
+    patch.setattr(observer, "vanished_nodes", lambda *args: ())
+
+
 @pytest.mark.parametrize(
     ("remove_guard", "harm"),
     [
@@ -57,6 +62,7 @@ def believe_not_found_once_no_live_node_is_missing(patch):
         (overlook_emptied_nodes, "ended a sound machine"),
         (take_all_failures_for_one_outage, "left a lone failure"),
         (believe_not_found_once_no_live_node_is_missing, "forced a live machine"),
+        (wait_for_the_node_to_be_there, "left a volume"),
     ],
 )
 def test_the_sample_finds_the_harm_when_a_guard_is_taken_out(monkeypatch, remove_guard, harm):

@@ -17,6 +17,7 @@ from healer.model.objects import ClassRef, Condition, Node, NodeClaim, Pod, Volu
 from .clock import DAY, at, clock, later, now
 
 BOOTS_IN, SHUTS_DOWN_IN, UNKNOWN_AFTER, TOLERATES_FOR, POD_GRACE = 25, 40, 50, 300, 30
+COLLECTS_PODS_IN, DETACHES_BY_FORCE_IN = 71, 360
 
 
 @dataclass(eq=False)
@@ -85,6 +86,11 @@ class World:
             box.pods = [
                 Pod(name=f"{app}-{box.number}", uid=f"{app}-{box.number}", created=born, namespace=app) for app in pods
             ]
+            if "database" in pods:
+                disk = {"node": box.name, "driver": "ebs.csi.aws.com", "node_id": box.id.name, "revision": "1"}
+                box.attachments = [
+                    VolumeAttachment(name=f"disk-{box.number}", uid=box.name + "/disk", created=born, **disk)
+                ]
         if claim:
             box.claim = NodeClaim(
                 name=f"claim-{box.number}",
@@ -133,10 +139,11 @@ class World:
             return
         if box.status != "Unknown":
             box.pods = [pod for pod in box.pods if not pod.deleted]
+            box.attachments = box.attachments if any(pod.namespace == "database" for pod in box.pods) else []
         if box.node.readiness.status != box.status:
             box.edit("node", conditions=(Condition("Ready", box.status, now()),))
             later(TOLERATES_FOR, self._evict_by_taint, box, now())
-            later(60, self.karpenter, box)
+            later(1 + box.number * 17 % 60, self.karpenter, box)  # when its cache forgets the instance
 
     def _evict_by_taint(self, box: Box, since) -> None:
         if box.node and not box.node.is_ready and box.node.readiness.since == since:
@@ -194,8 +201,15 @@ class World:
                 is_stuck = self.has_ghost_bug and was_reclaimed
                 box.edit(kind, deleted=item.deleted or now(), finalizers=item.finalizers if is_stuck else ())
         self.replace(box)
-        later(71, self._collect_pods, box)
+        later(COLLECTS_PODS_IN, self.collect_pods, box)
 
-    def _collect_pods(self, box: Box) -> None:
+    # Kubernetes, once a Node has gone or is out of service
+
+    def collect_pods(self, box: Box) -> None:
         if box.node is None:
             box.pods = []
+            later(DETACHES_BY_FORCE_IN, box.attachments.clear)
+
+    def detach_if_out_of_service(self, box: Box) -> None:
+        if box.node and not box.pods and any(taint.is_ours for taint in box.node.taints):
+            box.attachments.clear()

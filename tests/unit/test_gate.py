@@ -119,6 +119,7 @@ async def test_a_node_that_recovers_after_its_cordon_keeps_its_claim_and_is_unco
 async def test_the_node_stays_while_a_volume_holds_but_not_past_ten_minutes(scene):
     box = await scene.broken("ghost")
     box.attachments.append(VolumeAttachment(name="va", uid="va", created=now(), node=box.name))
+    scene.world.detach_if_out_of_service = lambda box: None
     assert (await scene.reason(box), box.pods, bool(box.node)) == ("started", [], True)
     await asyncio.sleep(10 * MINUTE)
     assert "had not detached after 10 minutes" in (await scene.run())[box.name].message

@@ -226,4 +226,5 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
 )
 def test_the_time_that_reading_took_counts_towards_a_dead_machines_wait_and_nothing_else(machine, verdict):
     machines = sketches((1, SICK | {"heartbeat": "2m"} | machine), (3, {}))
-    assert verdicts(plan_of(snapshot_of(machines, read_until=NOW + timedelta(seconds=10)))) == {"node-0": verdict}
+    snapshot = snapshot_of(machines, read_until=NOW + timedelta(seconds=10))
+    assert verdicts(plan_of(snapshot, {"rules": {"ghost-node": {"after": "30s"}}})) == {"node-0": verdict}

@@ -181,7 +181,7 @@ def test_a_large_cluster_gives_a_small_page_and_a_ticket_that_fits():
 
 def test_markdown_for_one_cluster():
     text = markdown(DEMO)
-    assert text.startswith("# prod: 16 findings: 3 planned, 2 blocked, 10 reported, 1 waiting.\n")
+    assert text.startswith("# prod: 16 findings: 3 planned, 2 blocked, 9 reported, 2 waiting.\n")
     assert "| 1 | planned | ghost-node | `Node/ip-192-0-2-7.ec2.internal` |\n" in text
     assert "2. taint-out-of-service `Node/ip-192-0-2-7.ec2.internal`: planned\n" in text
     assert "**Next:** Remove the annotation, or set ignorePodProtection for this rule.\n" in text

@@ -44,6 +44,14 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - karpenter-leader-election
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
@@ -124,6 +132,12 @@ rules:
   verbs:
   - delete
 - apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - delete
+- apiGroups:
   - ''
   resources:
   - nodes
@@ -160,6 +174,20 @@ rules:
   - customresourcedefinitions
   verbs:
   - patch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeoverlays
+  verbs:
+  - create
+- apiGroups:
+  - karpenter.sh
+  resourceNames:
+  - healer-wake
+  resources:
+  - nodeoverlays
+  verbs:
+  - delete
 - apiGroups:
   - ''
   resources:
@@ -480,6 +508,14 @@ spec:
       operations:
       - CREATE
     - apiGroups:
+      - karpenter.sh
+      apiVersions:
+      - '*'
+      resources:
+      - nodeoverlays
+      operations:
+      - CREATE
+    - apiGroups:
       - ''
       apiVersions:
       - '*'
@@ -501,6 +537,11 @@ spec:
     reason: Forbidden
   - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
     message: healer may create only its own ConfigMaps
+    reason: Forbidden
+  - expression: request.resource.resource != 'nodeoverlays' || (object.metadata.name == 'healer-wake' && object.spec.requirements.size()
+      == 1 && object.spec.requirements[0].key == 'karpenter.sh/nodepool' && object.spec.requirements[0].operator == 'In' &&
+      object.spec.requirements[0].values == ['healer_matches_no_pool'])
+    message: healer may create only its own NodeOverlay, which matches nothing
     reason: Forbidden
   - expression: request.resource.resource != 'leases' || object.metadata.name in ['healer-actor', 'healer-leader']
     message: healer may create only its own Leases

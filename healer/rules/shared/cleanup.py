@@ -5,12 +5,12 @@ from dataclasses import replace
 from healer.model import names
 from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
-from healer.model.objects import NodeClaim
+from healer.model.objects import NodeClaim, VolumeAttachment
 from healer.rules.shared import evidence
 
 # Removing the Node before its volumes detach would cost six minutes.
 _FREEING = (Action.TAINT, Action.FORCE_DELETE_PODS, Action.WAIT_FOR_VOLUMES)
-CLEARING_A_NODE = (*_FREEING, Action.DELETE_NODE, Action.REMOVE_NODE_FINALIZER)
+CLEARING_A_NODE = (*_FREEING, Action.DELETE_LEFT_ATTACHMENTS, Action.DELETE_NODE, Action.REMOVE_NODE_FINALIZER)
 CLEARING_A_CLAIM = (Action.CONFIRM_GONE, Action.DELETE_DEAD_CLAIM, Action.REMOVE_CLAIM_FINALIZER)
 
 
@@ -19,7 +19,16 @@ def cleared_with_its_node(claim: NodeClaim) -> str:
     return f"ghost/{claim.uid}"
 
 
-def with_cleanup(finding: Finding, host: Host) -> Finding:
+def is_left_behind(host: Host) -> bool:
+    """Its Node has gone, and Kubernetes would take a minute over its pods and six more over its volumes."""
+    return bool(host.vanished and not host.nodes and (host.workloads or _attached(host)))
+
+
+def _attached(host: Host) -> list[VolumeAttachment]:
+    return [attachment for attachment in host.volumes if not attachment.deleted]
+
+
+def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> Finding:
     nodes, claims = host.nodes[:1], host.claims if len(host.nodes) < 2 else []  # every Node goes before the claim
     removals = [
         *(Step(Action.DELETE_NODE, node.ref) for node in nodes if not node.deleted),
@@ -27,9 +36,17 @@ def with_cleanup(finding: Finding, host: Host) -> Finding:
         *(Step(Action.REMOVE_NODE_FINALIZER, node.ref) for node in nodes if names.FINALIZER in node.finalizers),
         *(Step(Action.REMOVE_CLAIM_FINALIZER, claim.ref) for claim in claims if names.FINALIZER in claim.finalizers),
     ]
-    if not removals and not host.pods and (blocker := evidence.foreign_finalizers([*nodes, *claims])):
+    if (
+        not removals
+        and not host.pods
+        and not is_left_behind(host)
+        and (blocker := evidence.foreign_finalizers([*nodes, *claims]))
+    ):
         return replace(finding, blocker=blocker)
     steps = [Step(Action.CONFIRM_GONE, host.machine_ref)]
     if host.node:
         steps += [Step(action, host.node.ref) for action in _FREEING]
+    elif of_its_node and is_left_behind(host):
+        freeing = {Action.FORCE_DELETE_PODS: host.workloads, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
+        steps += [Step(action, host.vanished[0].ref) for action, held in freeing.items() if held]
     return replace(finding, steps=(*steps, *removals))

@@ -23,6 +23,7 @@ class Cause:
     text: str
     advice: str
     hints: tuple[str, ...] = ()
+    code: str | None = None
 
 
 def missing_crd_cause(view: ClusterView) -> Cause | None:

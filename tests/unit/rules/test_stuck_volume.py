@@ -27,4 +27,4 @@ NOTHING_IS_LEFT = {"attachments": (VOLUME,), "pods": {"old": ()}, "instances_by_
     ],
 )
 def test_it_is_deleted_only_once_nothing_bears_its_nodes_name(fields, expected):
-    assert verdict({}, healing("stuck-volume"), **NOTHING_IS_LEFT | fields) == expected
+    assert verdict({}, healing("stuck-volume", after="5m"), **NOTHING_IS_LEFT | fields) == expected

@@ -95,3 +95,9 @@ def test_a_running_machine_that_could_have_been_the_kubelets_vetoes_gone(other, 
 
 def test_a_cloud_without_a_record_is_distrusted():
     assert not provider_of("gce/europe-west1").not_found_names_the_machine
+
+
+@pytest.mark.parametrize(("heartbeat", "is_remembered"), [("5s", True), ("10m", True), ("2h", False)])
+def test_a_ready_node_whose_lease_is_hours_old_was_not_seen_alive(heartbeat, is_remembered):
+    unseen = {"state": MachineState.NOT_FOUND, "heartbeat": heartbeat}
+    assert bool(plan_of(among_healthy(unseen)).state.invisible) == is_remembered

@@ -22,6 +22,10 @@ spec:
         resources: [leases]
         operations: [CREATE]
       {{- end }}
+      - apiGroups: [karpenter.sh]
+        apiVersions: ["*"]
+        resources: [nodeoverlays]
+        operations: [CREATE]
       - apiGroups: [""]
         apiVersions: ["*"]
         resources: [configmaps]
@@ -47,6 +51,13 @@ spec:
         request.resource.resource != 'configmaps' ||
         object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
       message: healer may create only its own ConfigMaps
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'nodeoverlays' ||
+        (object.metadata.name == 'healer-wake' && object.spec.requirements.size() == 1 &&
+        object.spec.requirements[0].key == 'karpenter.sh/nodepool' && object.spec.requirements[0].operator == 'In' &&
+        object.spec.requirements[0].values == ['healer_matches_no_pool'])
+      message: healer may create only its own NodeOverlay, which matches nothing
       reason: Forbidden
     - expression: >-
         request.resource.resource != 'leases' ||

@@ -1,0 +1,52 @@
+"""Waking Karpenter's evaluation of NodeOverlays, with one that matches nothing."""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from healer.errors import HealerError, ServiceError
+from healer.execute.repair import Clients, Repair, StopRepair, wait_for
+from healer.kube import records
+from healer.model import names
+from healer.model.findings import Outcome, Step
+from healer.model.reasons import Blocker, Reason
+from healer.rules.shared.overlays import no_types_events
+
+# Karpenter looks for a missing CRD every 10 seconds, and misses an overlay that comes and goes before it has found it.
+_NOTICED_WITHIN = 25.0
+_BY_HAND = "Restart Karpenter, or change any NodePool's spec. Upgrade healer's chart, so that it can do this itself."
+
+
+async def wake(clients: Clients, repair: Repair, step: Step) -> str:
+    crd = repair.view.snapshot.crds[names.OVERLAY_CRD]
+
+    async def is_evaluated() -> bool:
+        listing = await clients.reader.custom(crd.name, crd, records.overlay)
+        return all(each.is_true("ValidationSucceeded") for each in listing.items if each.name == names.WAKE_OVERLAY)
+
+    try:
+        await clients.writer.create_wake_overlay(crd.storage)
+    except ServiceError as error:
+        if error.status != 403:
+            raise
+        message = f"Karpenter may not provision until it is woken, and healer was refused: {error}"
+        raise StopRepair.blocked(Blocker(Reason.NEEDS_PERSON, message, _BY_HAND)) from None
+    try:
+        was_evaluated = await wait_for(is_evaluated, _NOTICED_WITHIN, clients.stop)
+    finally:
+        await clients.writer.delete_wake_overlay(crd.storage)
+    if not was_evaluated and (clients.stop.is_set() or _looks_stalled(repair)):
+        raise StopRepair(
+            Outcome.STARTED, note="Karpenter has not evaluated NodeOverlays yet; the next pass wakes it again"
+        )
+    now = clients.reader.api.now
+    with contextlib.suppress(HealerError):  # then the next pass merely wakes it again
+        await clients.state.update(lambda state: replace(state, overlays_woken=now))
+    answer = "which Karpenter evaluated" if was_evaluated else "to which Karpenter gave no answer"
+    return f"created and deleted the NodeOverlay {names.WAKE_OVERLAY}, {answer}"
+
+
+def _looks_stalled(repair: Repair) -> bool:
+    view = repair.view
+    is_down = view.karpenter.controller is not None and view.karpenter.controller.ready == 0
+    return is_down or any(no_types_events(view, pool) for pool in view.pools.values())

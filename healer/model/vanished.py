@@ -1,0 +1,92 @@
+"""Nodes that have gone and left pods or volumes behind, and which machine each one was."""
+
+import re
+from collections.abc import Iterable
+
+from healer.model.machines import MachineId, aws_scope, cloud_of, parse_provider_id
+from healer.model.objects import Condition, Node, NodeClaim, VolumeAttachment
+from healer.model.providers import PROVIDERS, Provider
+from healer.model.snapshot import Kind, Snapshot
+
+_SCALE_SET_MEMBER = re.compile(r".*vmss[0-9a-z]{6}")  # its Node is not named after its VM
+
+
+def gone_key(node_name: str) -> str:
+    """For the first pass that saw the name without its Node. The cluster keeps no such time."""
+    return f"gone/{node_name}"
+
+
+def vanished_nodes(snapshot: Snapshot, watched: Iterable[Node] = ()) -> tuple[Node, ...]:
+    """Each as it was last known: from its claim, healer's state, the watch, or else its attachments."""
+    if not snapshot.has(Kind.NODES):
+        return ()
+    present = {node.name for node in snapshot.nodes}
+    in_use = {node.machine.key for node in snapshot.nodes if node.machine}
+    records = [
+        *(_of_claim(claim) for claim in snapshot.claims if claim.node_name not in present and not claim.is_foreign),
+        *(seen.as_node() for seen in snapshot.state.last_seen),
+        *watched,
+    ]
+    known = {node.name: node for node in records if node.name and node.name not in present and not node.is_foreign}
+    left: dict[str, list[VolumeAttachment]] = {}
+    for attachment in snapshot.attachments:
+        if attachment.node not in present and attachment.node_id:
+            left.setdefault(attachment.node, []).append(attachment)
+    for name, attachments in left.items():
+        record = known.pop(name, None)
+        # A name can have served several machines. The attachments know best which of them they are on.
+        if record and all(_agrees(record, each) for each in attachments):
+            known[name] = record
+        elif node := _of_attachments(attachments, snapshot):
+            known[name] = node
+    return tuple(node for _, node in sorted(known.items()) if node.machine and node.machine.key not in in_use)
+
+
+def left_something(node: Node, snapshot: Snapshot) -> bool:
+    pods = snapshot.pods.get(node.name)
+    return any(each.node == node.name for each in snapshot.attachments) or any(pod.is_workload for pod in pods or ())
+
+
+def _provider_of(attachment: VolumeAttachment) -> Provider | None:
+    return next((provider for provider in PROVIDERS.values() if provider.disk_driver == attachment.driver), None)
+
+
+def _agrees(node: Node, attachment: VolumeAttachment) -> bool:
+    """Other drivers have IDs of their own, which say nothing of the machine."""
+    own = (node.name.lower(), node.machine.name.lower() if node.machine else "")
+    return _provider_of(attachment) is None or attachment.node_id.lower() in own
+
+
+def _of_claim(claim: NodeClaim) -> Node:
+    return Node(
+        name=claim.node_name,
+        uid="",
+        created=claim.created,
+        labels=claim.labels,
+        provider_id=claim.provider_id,
+        machine=claim.machine,
+    )
+
+
+def _of_attachments(attachments: list[VolumeAttachment], snapshot: Snapshot) -> Node | None:
+    machines = {_machine_of(each, provider, snapshot) for each in attachments if (provider := _provider_of(each))}
+    if len(machines) != 1 or (machine := machines.pop()) is None:
+        return None
+    # Nothing says when its kubelet was last alive, so it counts as just now, and EC2's not-found proves nothing.
+    silent = Condition("Ready", "Unknown", snapshot.now)
+    created = min(each.created for each in attachments)
+    return Node(name=attachments[0].node, uid="", created=created, conditions=(silent,), machine=machine)
+
+
+def _machine_of(attachment: VolumeAttachment, provider: Provider, snapshot: Snapshot) -> MachineId | None:
+    """The attacher writes an instance's ID or a VM's name, without the region or the resource group."""
+    name, scopes = attachment.node_id.lower(), [scope for scope in snapshot.views if cloud_of(scope) == provider.name]
+    if instance := parse_provider_id(name):
+        listed = snapshot.listing.get(instance.key)
+        scope = listed.id.scope if listed else scopes[0] if len(scopes) == 1 else aws_scope(*attachment.node.split("."))
+        return MachineId(scope, instance.key, instance.name)
+    # AKS keeps all of a cluster's VMs in one resource group. Any other VM could be anywhere.
+    is_aks_vm = re.fullmatch(r"aks-[a-z0-9-]+", name) and not _SCALE_SET_MEMBER.fullmatch(name)
+    if provider.not_found_names_the_machine and is_aks_vm and len(scopes) == 1:
+        return MachineId(scopes[0], f"{scopes[0]}/{name}", name)
+    return None

@@ -1,0 +1,126 @@
+"""What runs on the machines, and beside them: kubelets, the CSI attacher and the cloud controller."""
+
+import contextlib
+import time
+
+from tests.lab import objects
+from tests.lab.background import Ticker
+from tests.lab.clock import ago, ago_micro
+from tests.lab.kube import Kube, KubeError
+
+from .aws import REGION, SIZE, ZONE, Aws, Instance
+
+POOL = "karpenter.sh/nodepool"
+HEARTBEAT = 10
+
+
+def ready_status(is_ready: bool) -> dict:
+    container = {"name": "main", "image": "app", "imageID": "", "ready": is_ready, "restartCount": 0}
+    return {
+        "phase": "Running",
+        "startTime": ago(),
+        "conditions": [objects.condition("PodScheduled", True, 0), objects.condition("Ready", is_ready, 0)],
+        "containerStatuses": [container | {"state": {"running": {"startedAt": ago()}}}],
+    }
+
+
+def is_ready(item: dict) -> bool:
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in item["status"].get("conditions", []))
+
+
+def _volumes(pod: dict) -> set[str]:
+    """Each volume has its claim's name."""
+    claims = (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", []))
+    return {f"kubernetes.io/csi/{objects.CSI_DRIVER}^{claim['claimName']}" for claim in claims if claim}
+
+
+class Nodes:
+    def __init__(self, kube: Kube, aws: Aws):
+        self._kube, self._aws = kube, aws
+        self.is_ready = lambda pod: True  # for a pod that is a real process
+        self.breaks_after: dict[str, float] = {}  # by pool: how long a kubelet lasts, as after a bad rollout
+        self.serving: dict[str, Instance] = {}  # by pod name; only while a working machine runs it
+        self._joined: dict[str, float] = {}
+        self._beats: dict[str, float] = {}
+        self._disks: dict[str, Instance] = {}
+        self._ticker = Ticker(self._tick, 1)
+
+    def stop(self) -> None:
+        self._ticker.stop()
+
+    def _tick(self) -> None:
+        nodes = {node["metadata"]["name"]: node for node in self._kube.list("Node", resourceVersion="0")}
+        pods, serving = self._kube.list("Pod", resourceVersion="0"), {}
+        for instance in self._aws.instances.values():
+            node, lasts = nodes.get(instance.name), self.breaks_after.get(instance.tags.get(POOL))
+            if lasts is not None and time.monotonic() - self._joined.get(instance.id, time.monotonic()) > lasts:
+                instance.kubelet_works = False
+            with contextlib.suppress(KubeError):  # an object has just changed or gone
+                if instance.has_kubelet and instance.id not in self._joined:
+                    self._register(instance)
+                elif instance.has_kubelet and node:
+                    own = [pod for pod in pods if pod["spec"].get("nodeName") == instance.name]
+                    serving |= {pod["metadata"]["name"]: instance for pod in own if is_ready(pod)}
+                    self._kubelet(instance, node, own)
+                elif node and instance.state == "terminated" and not is_ready(node):
+                    self._kube.delete("Node", instance.name)
+        self.serving = serving
+        for attachment in self._kube.list("VolumeAttachment", resourceVersion="0"):
+            with contextlib.suppress(KubeError):
+                self._attacher(attachment)
+
+    def _register(self, instance: Instance) -> None:
+        labels = {"kubernetes.io/hostname": instance.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        labels |= {"topology.kubernetes.io/zone": ZONE, "topology.kubernetes.io/region": REGION}
+        labels |= {"node.kubernetes.io/instance-type": SIZE}
+        pool = instance.tags.get(POOL)
+        taint = {"key": "karpenter.sh/unregistered" if pool else "CriticalAddonsOnly", "effect": "NoExecute"}
+        node = objects.node(
+            instance.name,
+            f"aws:///{ZONE}/{instance.id}",
+            age=0,
+            taints=[taint],
+            labels=labels | ({POOL: pool} if pool else {}),
+            annotations={"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+        )
+        for amounts in ("capacity", "allocatable"):
+            node["status"][amounts]["ephemeral-storage"] = "20Gi"
+        owner = objects.owned_by(self._kube.create(node) | {"kind": "Node"})
+        self._kube.create(objects.lease(instance.name, ownerReferences=owner))
+        self._joined[instance.id] = time.monotonic()
+
+    def _kubelet(self, instance: Instance, node: dict, pods: list[dict]) -> None:
+        kube, status = self._kube, node["status"]
+        if time.monotonic() - self._beats.get(instance.id, 0) >= HEARTBEAT:
+            self._beats[instance.id] = time.monotonic()
+            kube.patch("Lease", instance.name, {"spec": {"renewTime": ago_micro()}}, "kube-node-lease")
+        if not is_ready(node):
+            conditions = objects.node(instance.name, None, age=0)["status"]["conditions"]
+            kube.patch("Node", instance.name, {"status": {"conditions": conditions}}, subresource="status")
+        in_use = sorted({volume for pod in pods for volume in _volumes(pod)})
+        if in_use != status.get("volumesInUse", []):
+            kube.patch("Node", instance.name, {"status": {"volumesInUse": in_use}}, subresource="status")
+        attached = {each["name"] for each in status.get("volumesAttached", [])}
+        for pod in pods:
+            name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+            if "deletionTimestamp" in pod["metadata"]:
+                only_this = {"uid": pod["metadata"]["uid"]}
+                kube.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions=only_this)
+            elif (wanted := _volumes(pod) <= attached and self.is_ready(pod)) != is_ready(pod):
+                kube.patch("Pod", name, {"status": ready_status(wanted)}, namespace, "status")
+
+    def _attacher(self, attachment: dict) -> None:
+        """A disk serves one instance at a time. EC2 takes it off one that has terminated."""
+        kind, name, spec = "VolumeAttachment", attachment["metadata"]["name"], attachment["spec"]
+        disk = spec["source"]["persistentVolumeName"]
+        instance = next(each for each in self._aws.instances.values() if each.name == spec["nodeName"])
+        holder = self._disks.get(disk)
+        if "deletionTimestamp" in attachment["metadata"]:
+            if holder is instance:
+                del self._disks[disk]
+            self._kube.patch(kind, name, {"metadata": {"finalizers": None}})
+        elif not attachment["status"]["attached"] and (holder in (None, instance) or holder.state == "terminated"):
+            self._disks[disk] = instance
+            marks = {"finalizers": [objects.ATTACHER_FINALIZER], "annotations": {objects.CSI_NODE_ID: instance.id}}
+            self._kube.patch(kind, name, {"metadata": marks})
+            self._kube.patch(kind, name, {"status": {"attached": True}}, subresource="status")

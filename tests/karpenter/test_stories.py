@@ -1,0 +1,178 @@
+"""Each story is judged as a user would: by when the workload serves again, and by which machines were ended."""
+
+import os
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.scenes import CRD, OVERLAYS
+from tests.lab import objects
+from tests.lab.clock import wait_until
+
+from .aws import SHUTS_DOWN_IN
+
+pytestmark = pytest.mark.karpenter
+MINUTE = 60
+RECLAIMS = 10
+# Kubernetes alone keeps a dead node's volume for six minutes. Anything well under that is healer's doing.
+FREED_WITHIN = 3 * MINUTE
+EARLIER_HEALER = os.environ.get("EARLIER_HEALER")
+
+
+def show(what: str, seconds: list[float]) -> None:
+    each = " ".join(f"{one:.0f}" for one in seconds)
+    print(f"\n{Path(os.environ['KARPENTER']).name}: {what}: median {statistics.median(seconds):.0f} s ({each})")
+
+
+def reclaim(cluster, name: str, delay: float, *, warning=False, timeout=15 * MINUTE) -> float:
+    """How long the database did not serve."""
+    time.sleep(delay)
+    (instance,) = cluster.wait_until_serving(name)
+    if warning:
+        cluster.aws.warn_of_reclaim(instance)
+        wait_until(lambda: not cluster.serving(name), 2 * MINUTE, "Karpenter to drain it")
+    else:
+        instance.end("reclaim")
+    began = time.monotonic()
+    cluster.wait_until_serving(name, timeout=timeout)
+    return time.monotonic() - began
+
+
+def reclaim_each(cluster, **options) -> list[float]:
+    """One after another, out of step with every controller's period."""
+    names = [f"db{number}" for number in range(RECLAIMS)]
+    for name in names:
+        cluster.database(name)
+    for name in names:
+        cluster.wait_until_serving(name)
+    with ThreadPoolExecutor(RECLAIMS) as threads:
+        runs = [threads.submit(reclaim, cluster, name, 30 + 67 * turn, **options) for turn, name in enumerate(names)]
+    return [run.result() for run in runs]
+
+
+def test_spot_reclaims_without_a_warning(new_cluster):
+    cluster = new_cluster()
+    cluster.start_healer()
+    down = reclaim_each(cluster)
+    show("down after a spot reclaim, with healer", down)
+    assert max(down) < FREED_WITHIN
+    assert [each.ended_by for each in cluster.ended() if each.ended_by != "KARPENTER"] == ["reclaim"] * RECLAIMS
+    wait_until(lambda: len([each for each in cluster.findings() if each["outcome"] == "healed"]) >= RECLAIMS, 120)
+
+
+@pytest.mark.baseline
+def test_spot_reclaims_without_healer(new_cluster):
+    down = reclaim_each(new_cluster())
+    show("down after a spot reclaim, Karpenter alone", down)
+    assert min(down) > FREED_WITHIN
+
+
+def test_a_spot_reclaim_with_a_warning_is_left_to_karpenter(new_cluster):
+    cluster = new_cluster()
+    cluster.start_healer()
+    cluster.database("db")
+    down = reclaim(cluster, "db", 90, warning=True)
+    show("down after a spot warning", [down])
+    time.sleep(3 * MINUTE)
+    assert down < FREED_WITHIN
+    assert [each.ended_by for each in cluster.ended()] == ["KARPENTER"]
+    assert cluster.healers_writes() == []
+
+
+def kill_a_kubelet(cluster) -> float:
+    """How long the database stayed down once its machine had ended."""
+    cluster.database("db")
+    (instance,) = cluster.wait_until_serving("db")
+    time.sleep(MINUTE)
+    instance.kubelet_works, began = False, time.monotonic()
+    cluster.wait_until_serving("db", timeout=35 * MINUTE)
+    show("down after a kubelet died", [time.monotonic() - began])
+    return time.monotonic() - instance.ending_since - SHUTS_DOWN_IN
+
+
+def test_a_dead_kubelet(new_cluster):
+    cluster = new_cluster()
+    cluster.start_healer()
+    after_its_end = kill_a_kubelet(cluster)
+    show("of that, after its machine had ended", [after_its_end])
+    assert after_its_end < FREED_WITHIN
+    wait_until(
+        lambda: ("not-ready-node", "healed") in [(each["rule"], each["outcome"]) for each in cluster.findings()], 120
+    )
+
+
+@pytest.mark.baseline
+@pytest.mark.skipif(not EARLIER_HEALER, reason="EARLIER_HEALER names no other healer to compare with")
+def test_a_dead_kubelet_with_an_earlier_healer(new_cluster):
+    cluster = new_cluster()
+    cluster.start_healer(Path(EARLIER_HEALER))
+    after_its_end = kill_a_kubelet(cluster)
+    show("of that, after its machine had ended, with the earlier healer", [after_its_end])
+    assert after_its_end > 0
+
+
+def test_a_bad_rollout_to_a_whole_pool_ends_no_machine(new_cluster):
+    cluster = new_cluster()
+    cluster.start_healer()
+    for pool, replicas in (("web", 4), ("other", 3)):
+        cluster.pool(pool)
+        cluster.app(pool, pool, replicas)
+    cluster.kube.put_in_etcd(*objects.bound_volume("db"))
+    cluster.app("db", "web", kind="StatefulSet", claims=["db"])
+    for app, replicas in (("web", 4), ("other", 3), ("db", 1)):
+        cluster.wait_until_serving(app, replicas)
+    cluster.nodes.breaks_after["web"] = MINUTE
+    time.sleep(45 * MINUTE)
+    print(f"\n{len(cluster.aws.instances)} machines were launched, and {len(cluster.ended())} ended")
+    assert "blocked" in {each["outcome"] for each in cluster.findings() if each["rule"] == "not-ready-node"}
+    assert cluster.healers_writes() == []
+    assert [each for each in cluster.ended() if each.ended_by == "HEALER"] == []
+
+
+def test_scaling_resumes_after_each_restored_crd(new_cluster):
+    """Each time, healer may act only once a Karpenter that started without the CRD is running."""
+    cluster = new_cluster(gates="NodeOverlay=true")
+    cluster.pool("web")
+    cluster.app("web", "web")
+    cluster.wait_until_serving("web")
+    cluster.start_healer()
+    wait_until(lambda: cluster.kube.get("ConfigMap", "healer-crd-nodeoverlays", "kube-system"), 120, "a backup")
+    waits = []
+    for replicas in range(2, 7):
+        cluster.kube.delete(CRD, OVERLAYS)
+        time.sleep(270)
+        cluster.karpenter.restart()
+        time.sleep(10)
+        cluster.scale("web", replicas)
+        wait_until(lambda: cluster.kube.get(CRD, OVERLAYS), 5 * MINUTE, "the CRD to be restored")
+        began, was_running = time.monotonic(), cluster.karpenter.is_running
+        cluster.wait_until_serving("web", replicas)
+        waits.append(time.monotonic() - began)
+        print(f"\nKarpenter was running when the CRD returned: {was_running}")
+        wait_until(lambda: not cluster.kube.list("NodeOverlay"), MINUTE, "healer's overlay to go")
+    show("from the CRD's return until a new pod serves", waits)
+    assert cluster.ended() == []
+
+
+def test_half_an_hour_of_health(new_cluster):
+    """Scaling, drift, expiry and consolidation."""
+    cluster = new_cluster()
+    cluster.start_healer()
+    cluster.pool("web", expireAfter="12m")
+    cluster.app("web", "web", 2)
+    cluster.database("db")
+    for turn, replicas in enumerate((5, 1, 4, 4, 2, 6, 3, 3, 1, 2)):
+        time.sleep(3 * MINUTE)
+        cluster.scale("web", replicas)
+        if turn % 3 == 1:
+            drift = {"spec": {"template": {"metadata": {"labels": {"turn": str(turn)}}}}}
+            for pool in ("web", "db"):
+                cluster.kube.patch("NodePool", pool, drift)
+    cluster.wait_until_serving("web", 2)
+    print(f"\nKarpenter ended {len(cluster.ended())} machines")
+    assert len(cluster.ended()) >= 10
+    assert cluster.healers_writes() == []
+    assert cluster.findings() == []
