@@ -40,6 +40,13 @@ rules:
   launch-loop: {mode: report, after: 0s}
   stalled-nodepool: {mode: report, after: 10m}
 
+  # These only explain.
+  controller-down: {mode: report, after: 3m}
+  dead-webhook: {mode: report, after: 3m}
+  pending-pods: {mode: report, after: 10m}
+  unhealthy-node: {mode: report, after: 10m}
+  blocked-disruption: {mode: report, after: 24h}
+
 limits:
   # The circuit breaker opens for a pool, a zone or the cluster when the machines that failed together exceed both
   # of these, or when two or more nodes went NotReady together and no other is Ready.

@@ -68,11 +68,8 @@ def report(
     flags: Flags,
     more_paths: options.MorePaths = None,
     saved: options.Saved = None,
-    contexts: Annotated[
-        list[str] | None,
-        typer.Option("--context", metavar="NAME", help="The kubeconfig's context. Repeat it for a fleet."),
-    ] = None,
-    all_contexts: Annotated[bool, typer.Option("--all-contexts", help="Every context in the kubeconfig.")] = False,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
     rules: options.Rules = None,
     output: options.Output = Format.TABLE,
     verbose: options.Verbose = False,
@@ -150,18 +147,43 @@ def heal(
 @command(CLUSTER, CLOUDS)
 def explain(
     flags: Flags,
-    name: Annotated[str, typer.Argument(help="A Node, a NodeClaim, an instance ID or a providerID.")],
+    name: Annotated[
+        str,
+        typer.Argument(help="A Node, NodeClaim, instance, pod, PersistentVolumeClaim, volume, NodePool or node class."),
+    ],
     more_paths: options.MorePaths = None,
     saved: options.Saved = None,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show everything about one machine, healthy or not."""
+    """Show everything about one machine, or lead from a pod, volume or pool to what is wrong."""
     from healer.cli import reporting
 
     return reporting.explain(
         flags, context, name, reporting.saved_paths(saved, more_paths, is_live=bool(context)), output
     )
+
+
+@app.command(
+    epilog=_examples("healer preflight --karpenter 1.14.1", "healer preflight --kubernetes 1.35 --all-contexts")
+)
+@command(CLUSTER, CLOUDS)
+def preflight(
+    flags: Flags,
+    karpenter: Annotated[str | None, typer.Option(metavar="VERSION", help="The Karpenter to upgrade to.")] = None,
+    kubernetes: Annotated[str | None, typer.Option(metavar="VERSION", help="The Kubernetes to upgrade to.")] = None,
+    more_paths: options.MorePaths = None,
+    saved: options.Saved = None,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
+    output: options.Output = Format.TABLE,
+) -> int:
+    """Show what an upgrade would break, and in what order to go. Exits 3 if something must be done first."""
+    from healer.cli import preflight as checks
+    from healer.cli.reporting import saved_paths
+
+    paths = saved_paths(saved, more_paths, is_live=bool(contexts or all_contexts))
+    return checks.preflight(flags, (karpenter, kubernetes), paths, contexts or [], all_contexts, output)
 
 
 @app.command(epilog=_examples("healer snapshot night.snapshot"))

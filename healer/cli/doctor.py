@@ -18,9 +18,10 @@ from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.observe.crd_sources import helm_namespace
+from healer.policy.schema import Policy
 from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
-from healer.rules import RULES
+from healer.rules import RULES, controller_down
 from healer.safety import proof
 from healer.tasks import all_of
 
@@ -65,6 +66,7 @@ async def _run_checks(invocation: Invocation, context: str | None, *, healing: b
             with progress() as show:
                 view = (await session.reconciler(show).run_pass(session.policy)).plan.view
             checks += await _permission_checks(session, view, healing=healing, looping=looping)
+            checks += _controller_checks(view, session.policy)
             checks += _cluster_checks(view)
             checks += [check async for check in _cloud_checks(session, view, healing=healing)]
     except ServiceError as error:
@@ -98,6 +100,13 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
             "Permissions", "ok", f"all {len(needs)} that this policy needs for {'healing' if healing else 'reporting'}"
         )
     ]
+
+
+def _controller_checks(view: ClusterView, policy: Policy) -> Iterator[Check]:
+    """Whatever the rule's mode and `after`."""
+    rule = controller_down.RULE
+    for finding in rule.find(view, policy.by_rule[rule.name]) if view.snapshot.has(*rule.needs) else ():
+        yield Check("Karpenter's controller", "failed", ". ".join([finding.summary, *finding.evidence]), finding.advice)
 
 
 def _cluster_checks(view: ClusterView) -> Iterator[Check]:

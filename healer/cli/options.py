@@ -29,6 +29,10 @@ FailOnFindings = Annotated[
 ]
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+Contexts = Annotated[
+    list[str] | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context. Repeat it for a fleet.")
+]
+AllContexts = Annotated[bool, typer.Option("--all-contexts", help="Every context in the kubeconfig.")]
 Saved = Annotated[
     list[str] | None,
     typer.Option(

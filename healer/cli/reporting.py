@@ -46,16 +46,27 @@ def report(
     rules: Sequence[str],
     printer: Printer,
 ) -> int:
-    invocation, request = Invocation.of(flags), Request(rules=chosen_rules(rules))
-    is_fleet = everywhere or len(contexts) > 1
+    results = look_at_clusters(Invocation.of(flags), paths, contexts, everywhere, Request(rules=chosen_rules(rules)))
+    return printer.show(results, fleet=everywhere or len(contexts) > 1)
+
+
+def look_at_clusters(
+    invocation: Invocation,
+    paths: Sequence[str],
+    contexts: Sequence[str],
+    everywhere: bool,
+    request: Request,
+    *,
+    any_policy: bool = False,
+) -> list[PassResult]:
+    """Saved files, a fleet, or one cluster."""
     if paths:
-        results = [_replay(invocation, paths, request)]
-    elif is_fleet:
-        results = asyncio.run(_observe_fleet(invocation, _fleet_contexts(invocation, contexts, everywhere), request))
-    else:
-        with progress() as show:
-            results = [asyncio.run(_observe(invocation, contexts[0] if contexts else None, request, show))]
-    return printer.show(results, fleet=is_fleet)
+        return [_replay(invocation, paths, request)]
+    if everywhere or len(contexts) > 1:
+        fleet = fleet_contexts(invocation, contexts, everywhere)
+        return asyncio.run(_observe_fleet(invocation, fleet, request, any_policy=any_policy))
+    with progress() as show:
+        return [asyncio.run(_observe(invocation, next(iter(contexts), None), request, show, any_policy=any_policy))]
 
 
 def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
@@ -127,7 +138,7 @@ async def pass_of_failure(invocation: Invocation, context: str | None, error: He
     return await Reconciler.replaying(nothing).run_pass(invocation.policy or default_policy())
 
 
-def _fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: bool) -> list[str]:
+def fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: bool) -> list[str]:
     from healer.kube.credentials import all_contexts, find_login
 
     if everywhere and contexts:
@@ -142,7 +153,9 @@ def _fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere:
     return chosen
 
 
-async def _observe_fleet(invocation: Invocation, contexts: list[str], request: Request) -> list[PassResult]:
+async def _observe_fleet(
+    invocation: Invocation, contexts: list[str], request: Request, *, any_policy: bool
+) -> list[PassResult]:
     slots, finished = asyncio.Semaphore(_CLUSTERS_AT_ONCE), 0
 
     async def observe(context: str) -> PassResult:
@@ -150,7 +163,9 @@ async def _observe_fleet(invocation: Invocation, contexts: list[str], request: R
         async with slots:
             show(f"Reading clusters: {finished} of {len(contexts)} done")
             try:
-                return await _observe(invocation, context, request, lambda _: None, in_fleet=True)
+                return await _observe(
+                    invocation, context, request, lambda _: None, any_policy=any_policy, in_fleet=True
+                )
             except HealerError as error:
                 return await pass_of_failure(invocation, context, error)
             finally:

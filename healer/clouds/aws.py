@@ -1,14 +1,17 @@
 """Reading EC2's instances."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from healer.clouds.aws_connection import AwsConnection
+from healer.clouds.aws_joining import access_fault, boot_fault
 from healer.clouds.base import Cloud, CloudError, CloudSettings
 from healer.clouds.ec2_pages import Page
 from healer.clouds.records import EC2_KARPENTER_TAGS, ec2_instance
 from healer.errors import ServiceError
+from healer.model.joining import JoinFault
 from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
 from healer.retries import read_pages
 from healer.tasks import all_of
@@ -95,6 +98,17 @@ class Aws:
         rest = [machine for machine in ids if machine.key not in named]
         batches = [rest] if absent else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         return absent + [each for batch in await all_of(map(self._look_up, filter(None, batches))) for each in batch]
+
+    def join_checks(
+        self, machine: Machine, cluster: str | None
+    ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
+        checks: dict[str, Callable[[], Awaitable[JoinFault | None]]] = {
+            "its boot log (ec2:GetConsoleOutput)": partial(boot_fault, self.connection, machine)
+        }
+        if cluster:
+            rights = "iam:GetInstanceProfile, eks:DescribeAccessEntry, eks:DescribeCluster"
+            checks[f"its access entry ({rights})"] = partial(access_fault, self.connection, machine, cluster)
+        return checks
 
     async def may_terminate(self, machine: MachineId) -> bool:
         try:

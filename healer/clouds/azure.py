@@ -10,6 +10,7 @@ from healer.clouds.azure_connection import AzureConnection
 from healer.clouds.base import Cloud, CloudError, CloudSettings
 from healer.clouds.records import azure_machine
 from healer.errors import ServiceError
+from healer.model.joining import JoinFault
 from healer.model.machines import Machine, MachineId, MachineState
 from healer.model.text import shorten
 from healer.retries import read_pages
@@ -73,6 +74,11 @@ class Azure:
         return (
             found if found.id.key == machine.key else Machine(machine, MachineState.UNKNOWN, "it described another VM")
         )
+
+    def join_checks(
+        self, machine: Machine, cluster: str | None
+    ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
+        return {}  # Karpenter's Event has the exit status of the VM's extension
 
     async def may_terminate(self, machine: MachineId) -> bool:
         """By the caller's roles. A deny assignment, as under AKS lockdown, does not show here."""

@@ -1,11 +1,12 @@
 """What healer needs of a cloud, and the clouds that a cluster turns out to use."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from healer.errors import ServiceError
+from healer.model.joining import JoinFault
 from healer.model.machines import Machine, MachineId, cloud_of
 from healer.model.providers import PROVIDERS
 
@@ -47,6 +48,11 @@ class Cloud(Protocol):
 
     async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
         """At least the machines that bear these names, whoever launched them."""
+
+    def join_checks(
+        self, machine: Machine, cluster: str | None
+    ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
+        """The ways to ask why a machine has not joined, in order, each under the rights that it needs."""
 
     async def may_terminate(self, machine: MachineId) -> bool:
         """Asks about the permission, and ends nothing."""

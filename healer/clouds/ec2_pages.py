@@ -52,4 +52,6 @@ def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:
         size=item.findtext(f"{ns}instanceType"),
         hostname=item.findtext(f"{ns}privateDnsName"),
         managed=text("operator", "managed") == "true",
+        transition=item.findtext(f"{ns}reason"),
+        reason=(text("stateReason", "code"), text("stateReason", "message")),
     )

@@ -45,6 +45,15 @@ class _Operator(_Aws, frozen=True):
     managed: bool = False
 
 
+class _StateReason(_Aws, frozen=True):
+    code: str = ""
+    message: str = ""
+
+
+class _Profile(_Aws, frozen=True):
+    arn: str | None = None
+
+
 class _Instance(_Aws, frozen=True):
     instance_id: str
     state: _State
@@ -53,6 +62,8 @@ class _Instance(_Aws, frozen=True):
     operator: _Operator = _Operator()
     launch_time: Any = None  # text from the CLI, and a time from botocore
     state_transition_reason: str | None = None
+    state_reason: _StateReason | None = None
+    iam_instance_profile: _Profile | None = None
     instance_type: str | None = None
     private_dns_name: str | None = None
 
@@ -73,6 +84,8 @@ def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
         hostname=raw.private_dns_name,
         managed=raw.operator.managed,
         transition=raw.state_transition_reason,
+        reason=(raw.state_reason.code, raw.state_reason.message) if raw.state_reason else (None, None),
+        profile=raw.iam_instance_profile.arn if raw.iam_instance_profile else None,
     )
 
 
@@ -87,8 +100,11 @@ def ec2_machine(
     hostname: str | None,
     managed: bool,
     transition: str | None = None,
+    reason: tuple[str | None, str | None] = (None, None),
+    profile: str | None = None,
 ) -> Machine:
-    stopped = _EC2_TRANSITION_TIME.search(transition or "") if _EC2_STATES.get(state) is MachineState.STOPPED else None
+    stopped = _EC2_TRANSITION_TIME.search(transition or "") if state not in ("pending", "running") else None
+    code, message = reason
     owners = {key.removeprefix(_EC2_OWNER_PREFIX) for key in tags if key.startswith(_EC2_OWNER_PREFIX)}
     owners |= {tags[key] for key in ("eks:eks-cluster-name", "karpenter.sh/managed-by") if key in tags}
     return Machine(
@@ -98,6 +114,8 @@ def ec2_machine(
         ending=state == "shutting-down",
         launched=parse_time(launched),
         stopped=parse_time(f"{stopped[1]}Z") if stopped else None,
+        state_reason=f"{code}: {(message or '').removeprefix(code).strip(': ')}".strip(": ") if code else None,
+        profile=profile,
         zone=zone,
         size=size,
         hostname=hostname or None,

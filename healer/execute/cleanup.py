@@ -144,7 +144,10 @@ async def check_cleared(reads: Reads, repair: Repair, step: Step) -> None:
     if repair.volumes_released < len(host.volumes) or host.vanished:
         await wait_for(are_detached, 1.0)
     if any(not each.deleted for each in repair.attachments_listed):
-        raise StopRepair(Outcome.STARTED, note="The Node went before its volumes were freed; the next pass frees them")
+        raise StopRepair(
+            Outcome.STARTED,
+            note=f"{repair.note or 'The Node went before its volumes were freed'}. The next pass frees them",
+        )
     if repair.attachments_listed:
         raise StopRepair(Outcome.STARTED, note="The CSI driver is to detach its volumes")
 

@@ -26,7 +26,6 @@ from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
 from healer.model.state import Installation
-from healer.plan.follow_up import finished_by
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
@@ -81,7 +80,7 @@ class PlanExecutor:
                 await recorder.note_observations(installation)
                 gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
                 decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asked_by))
-                decisions = (*decisions, *finished_by(decisions, plan.state, plan.view), *plan.finished)
+                decisions = (*decisions, *plan.finished)
                 await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)

@@ -27,6 +27,7 @@ class Runner:
     def __init__(self, decision: Decision, plan: Plan, gate: Gate, audit_log: AuditLog) -> None:
         self._finding, self._steps, self._gate, self._audit_log = decision.finding, decision.steps, gate, audit_log
         self._repair = Repair(decision.finding, decision.finding, plan.view, plan.policy)
+        self._decision = decision
         self._taken: list[Step] = []
 
     async def run(self) -> Decision:
@@ -46,9 +47,8 @@ class Runner:
             undone = await self._undo(end.blocker.reason) if end.blocker else []
         untaken = [replace(step, result=StepResult.SKIPPED) for step in self._steps[len(self._taken) :]]
         steps = (*self._taken, *untaken, *undone)
-        return Decision(
-            finding, end.outcome, end.blocker, end.note, None, steps, repair.pods_released, repair.volumes_released
-        )
+        ended = replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=end.note, steps=steps)
+        return replace(ended, pods_released=repair.pods_released, volumes_released=repair.volumes_released)
 
     async def _take_all(self) -> None:
         for step in self._steps:

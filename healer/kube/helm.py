@@ -14,6 +14,7 @@ from healer.kube.backups import unpack
 class Release:
     namespace: str
     name: str
+    chart_name: str
     chart_version: str
     manifest: str  # templated objects, which Helm owns and upgrades
     crd_files: tuple[bytes, ...]  # a chart's crds/ folder, which it installs once
@@ -40,6 +41,7 @@ def _release(data: bytes | msgspec.Raw) -> Release:
         return Release(
             namespace=secret["metadata"]["namespace"],
             name=record["name"],
+            chart_name=(chart.get("metadata") or {}).get("name", ""),
             chart_version=(chart.get("metadata") or {}).get("version", ""),
             manifest=record.get("manifest") or "",
             crd_files=tuple(base64.b64decode(file["data"]) for file in files),

@@ -6,6 +6,7 @@ ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 VOLUMES = "/api/v1/persistentvolumes"
 BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 DEPLOYMENTS = "/apis/apps/v1/deployments"
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 # Events about cluster-scoped objects are accepted only here.
 EVENTS = "/api/v1/namespaces/default/events"

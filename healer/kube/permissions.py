@@ -55,5 +55,11 @@ def optional() -> dict[Permission, str]:
     purposes = {
         "protecting local volumes": may("list", "persistentvolumes"),
         "checking Karpenter's leader": may("get", _LEASES, only=[names.LEADER_LEASE]),
+        "saying why pods wait": may("list", "events"),
+        "finding dead webhooks": [
+            *may("list", "validatingwebhookconfigurations.admissionregistration.k8s.io"),
+            *may("list", "mutatingwebhookconfigurations.admissionregistration.k8s.io"),
+            *may("list", "endpointslices.discovery.k8s.io"),
+        ],
     }
     return {permission: purpose for purpose, permissions in purposes.items() for permission in permissions}

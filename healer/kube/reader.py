@@ -1,13 +1,13 @@
 """Everything that healer reads from a cluster, as records."""
 
+import re
 from collections.abc import Callable, Container
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from healer.errors import NotServedError, ServiceError
-from healer.kube import paths, records
+from healer.kube import paths, pods, records, webhooks
 from healer.kube.api import Api, Decode, Json, Listing, as_json
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
@@ -22,6 +22,9 @@ from healer.model.objects import (
     Pod,
     VolumeAttachment,
 )
+from healer.model.scheduling import PendingPod
+from healer.model.webhooks import Endpoints, Webhook
+from healer.tasks import all_of
 
 T = TypeVar("T")
 
@@ -87,16 +90,52 @@ class Reader:
     async def pods_on(self, node: str, *, exact: bool) -> list[Pod]:
         """The cache has an index by node, but may lag. An exact read can make etcd scan every pod in the cluster."""
         freshness = {} if exact else {"resourceVersion": "0"}
-        listing = await self.api.list(paths.PODS, records.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness)
+        listing = await self.api.list(paths.PODS, pods.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness)
         return sorted(listing.whole(), key=lambda pod: pod.full_name)
 
     async def with_pods_counted(self, controller: Controller) -> Controller:
-        """Only where it is scaled to zero does the number matter."""
-        if controller.replicas != 0:
+        """Only where none is ready do they matter."""
+        if controller.replicas != 0 and controller.ready != 0:
             return controller
         path = paths.core(controller.namespace, "pods")
-        pods = (await self.api.list(path, records.pod, labelSelector=controller.selector)).whole()
-        return replace(controller, pods=sum(not pod.finished for pod in pods))
+        return controller.with_pods((await self.api.list(path, pods.pod, labelSelector=controller.selector)).whole())
+
+    async def pending_pods(self, keep: Callable[[PendingPod], bool]) -> Listing[PendingPod]:
+        """From the API server's cache, which spares etcd a scan of every pod."""
+        query = {"fieldSelector": "status.phase=Pending", "resourceVersion": "0"}
+        found = await self.api.list(paths.PODS, pods.pending_pod, lambda pod: pod is not None and keep(pod), **query)
+        return Listing(list(filter(None, found.items)), found.malformed)
+
+    async def pods_named(self, name: str, namespace: str | None) -> Listing[Pod]:
+        if not all(re.fullmatch(r"[a-z0-9.-]+", part) for part in (name, namespace or name)):
+            return Listing()
+        selector = f"metadata.name={name}" + (f",metadata.namespace={namespace}" if namespace else "")
+        return await self.api.list(paths.PODS, pods.pod, fieldSelector=selector, resourceVersion="0")
+
+    async def volumes_of(self, name: str, claims: Container[str]) -> Listing[PersistentVolume]:
+        """Those with that name, with a claim of that name, or with one of those claims."""
+
+        def keep(volume: PersistentVolume) -> bool:
+            return name in (volume.name, volume.claim.partition("/")[2]) or volume.claim in claims
+
+        return await self.api.list(paths.VOLUMES, records.volume, keep)
+
+    async def pod_events(self, selector: str, about: Container[str]) -> Listing[Event]:
+        path = "/api/v1/events"
+        return await self.api.list(path, records.event, lambda each: each.about.name in about, fieldSelector=selector)
+
+    async def webhooks(self) -> list[Webhook]:
+        lists = (
+            self.api.list(f"{paths.ADMISSION}/{kind.lower()}s", partial(webhooks.webhooks, kind))
+            for kind in webhooks.KINDS
+        )
+        return [each for listing in await all_of(lists) for found in listing.whole() for each in found]
+
+    async def endpoints(self, service: str) -> list[Endpoints]:
+        namespace, _, name = service.partition("/")
+        path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
+        selector = f"{webhooks.SERVICE_LABEL}={name}"
+        return (await self.api.list(path, webhooks.endpoints, labelSelector=selector)).whole()
 
     async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
         return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)
@@ -105,7 +144,7 @@ class Reader:
         return await self.api.list(paths.VOLUMES, records.volume, lambda volume: volume.is_bound_locally)
 
     async def budgets(self) -> Listing[DisruptionBudget]:
-        return await self.api.list(paths.BUDGETS, records.budget, lambda budget: budget.allowed <= 0)
+        return await self.api.list(paths.BUDGETS, records.budget)
 
     async def warnings(self) -> Listing[Event]:
         return await self.api.list(paths.EVENTS, records.event, is_about_launching, fieldSelector="type=Warning")

@@ -10,6 +10,7 @@ from msgspec.json import decode
 from healer.kube import wire
 from healer.model import names, objects
 from healer.model.crds import Crd, digest_of
+from healer.model.durations import parse_duration
 from healer.model.machines import MachineId, parse_provider_id
 from healer.model.selectors import parse_selector
 
@@ -18,6 +19,7 @@ Data = bytes | msgspec.Raw
 _CONTROLLER_SETTINGS = (
     "CLUSTER_NAME",
     "FEATURE_GATES",
+    "DISABLE_LEADER_ELECTION",
     "AWS_REGION",
     "AZURE_NODE_RESOURCE_GROUP",
     "AZURE_SUBSCRIPTION_ID",
@@ -32,7 +34,7 @@ _OPERATORS = {
 _share = sys.intern  # a fleet repeats the same few strings thousands of times
 
 
-def _common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[str, Any]:
+def common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[str, Any]:
     return {
         "name": metadata.name,
         "uid": metadata.uid,
@@ -57,7 +59,7 @@ def _common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[
 
 def _custom(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[str, Any]:
     versions = {_share(entry.api_version) for entry in metadata.managed_fields or () if entry.api_version}
-    return _common(metadata, status) | {"written_as": tuple(sorted(versions))}
+    return common(metadata, status) | {"written_as": tuple(sorted(versions))}
 
 
 def _machine(provider_id: str, metadata: wire.Metadata) -> MachineId | None:
@@ -78,16 +80,33 @@ def _selector(selector: wire.Selector) -> str:
     return ",".join(terms)
 
 
+def _taints(taints: tuple[wire.Taint, ...] | None) -> tuple[objects.Taint, ...]:
+    return tuple(objects.Taint(each.key, each.effect, each.value, each.time_added) for each in taints or ())
+
+
+def _amounts(amounts: dict[str, str | int | float] | None) -> dict[str, str]:
+    return {name: str(amount) for name, amount in (amounts or {}).items()}
+
+
+def _seconds(duration: str | None) -> float | None:
+    try:
+        return parse_duration(duration).total_seconds() if duration else None
+    except ValueError:
+        return None
+
+
+def term_of(requirement: wire.Requirement) -> objects.Term:
+    return objects.Term(requirement.key, requirement.operator, requirement.values or ())
+
+
 def node(data: Data) -> objects.Node:
     raw = decode(data, type=wire.Node)
     return objects.Node(
-        **_common(raw.metadata, raw.status),
+        **common(raw.metadata, raw.status),
         provider_id=raw.spec.provider_id,
         machine=_machine(raw.spec.provider_id, raw.metadata),
         unschedulable=raw.spec.unschedulable,
-        taints=tuple(
-            objects.Taint(each.key, each.effect, each.value, each.time_added) for each in raw.spec.taints or ()
-        ),
+        taints=_taints(raw.spec.taints),
     )
 
 
@@ -99,16 +118,24 @@ def claim(data: Data) -> objects.NodeClaim:
         machine=_machine(raw.status.provider_id, raw.metadata),
         node_name=raw.status.node_name,
         node_class=_class_ref(raw.spec.node_class_ref),
-        requests={name: str(amount) for name, amount in (raw.spec.resources.requests or {}).items()},
+        requests=_amounts(raw.spec.resources.requests),
+        grace_seconds=_seconds(raw.spec.termination_grace_period),
         last_pod_event=raw.status.last_pod_event_time,
     )
 
 
 def pool(data: Data) -> objects.NodePool:
     raw = decode(data, type=wire.NodePool)
+    template = raw.spec.template
+    labels = (objects.Term(key, "In", (value,)) for key, value in (template.metadata.labels or {}).items())
     return objects.NodePool(
         **_custom(raw.metadata, raw.status),
         node_class=_class_ref(raw.spec.template.spec.node_class_ref),
+        requirements=(*labels, *map(term_of, template.spec.requirements or ())),
+        taints=_taints(template.spec.taints),
+        startup_taints=_taints(template.spec.startup_taints),
+        limits=_amounts(raw.spec.limits),
+        usage=_amounts(raw.status.resources),
         is_static=raw.spec.replicas is not None,
         budgets=tuple(
             objects.PoolBudget(str(each.nodes), each.reasons, each.schedule, each.duration)
@@ -119,7 +146,9 @@ def pool(data: Data) -> objects.NodePool:
 
 def node_class(data: Data) -> objects.NodeClass:
     raw = decode(data, type=wire.NodeClass)
-    return objects.NodeClass(**_custom(raw.metadata, raw.status), kind=raw.kind)
+    aliases = [term.alias.partition("@")[0] for term in raw.spec.ami_selector_terms or () if term.alias]
+    family = aliases[0] if aliases else raw.spec.ami_family
+    return objects.NodeClass(**_custom(raw.metadata, raw.status), kind=raw.kind, image_family=family.lower())
 
 
 def overlay(data: Data) -> objects.NodeOverlay:
@@ -127,7 +156,7 @@ def overlay(data: Data) -> objects.NodeOverlay:
     pools = [term for term in raw.spec.requirements or () if (term.key, term.operator) == (names.POOL_LABEL, "In")]
     return objects.NodeOverlay(
         **_custom(raw.metadata, raw.status),
-        capacity={name: str(amount) for name, amount in (raw.spec.capacity or {}).items()},
+        capacity=_amounts(raw.spec.capacity),
         pools=tuple(name for term in pools for name in term.values or ()),
     )
 
@@ -144,23 +173,10 @@ def leader(data: Data) -> objects.Leader:
     )
 
 
-def pod(data: Data) -> objects.Pod:
-    raw = decode(data, type=wire.Pod)
-    owners = {owner.kind for owner in raw.metadata.owner_references or ()}
-    return objects.Pod(
-        **_common(raw.metadata),
-        namespace=raw.metadata.namespace,
-        node=raw.spec.node_name,
-        finished=raw.status.phase in ("Succeeded", "Failed"),
-        belongs_to_node=bool(owners & {"DaemonSet", "Node"}) or names.MIRROR_POD in (raw.metadata.annotations or {}),
-        started=raw.status.start_time,
-    )
-
-
 def attachment(data: Data) -> objects.VolumeAttachment:
     raw = decode(data, type=wire.VolumeAttachment)
     return objects.VolumeAttachment(
-        **_common(raw.metadata),
+        **common(raw.metadata),
         node=raw.spec.node_name,
         volume=raw.spec.source.persistent_volume_name,
         error=raw.status.detach_error.message if raw.status.detach_error else "",
@@ -194,7 +210,7 @@ def budget(data: Data) -> objects.DisruptionBudget:
     except ValueError as error:
         raise msgspec.DecodeError(str(error)) from None
     return objects.DisruptionBudget(
-        **_common(raw.metadata),
+        **common(raw.metadata),
         namespace=raw.metadata.namespace,
         selector=selector,
         allowed=raw.status.disruptions_allowed,
@@ -204,10 +220,13 @@ def budget(data: Data) -> objects.DisruptionBudget:
 def event(data: Data) -> objects.Event:
     raw = decode(data, type=wire.Event)
     first = raw.first_timestamp or raw.event_time or raw.metadata.creation_timestamp
+    about = raw.involved_object
+    name = f"{about.namespace or raw.metadata.namespace}/{about.name}" if about.kind == "Pod" else about.name
     return objects.Event(
-        about=objects.Ref(raw.involved_object.kind, raw.involved_object.name, raw.involved_object.uid),
-        reason=raw.reason,
-        message=raw.message,
+        about=objects.Ref(_share(about.kind), name, about.uid),
+        reason=_share(raw.reason),
+        source=_share(raw.source.component or raw.reporting_component),
+        message=_share(raw.message),
         first=first,
         last=(raw.series.last_observed_time if raw.series else None) or raw.last_timestamp or first,
         count=raw.series.count if raw.series else raw.count or 1,
@@ -222,7 +241,7 @@ def controller(data: Data) -> objects.Controller:
         (each for each in containers if each.name == "controller" or "/controller" in each.image), containers[0]
     )
     return objects.Controller(
-        **_common(raw.metadata, raw.status),
+        **common(raw.metadata, raw.status),
         namespace=raw.metadata.namespace,
         image=main.image,
         ready=raw.status.ready_replicas if raw.status else None,
@@ -242,7 +261,7 @@ def crd(data: Data) -> Crd:
     except (AttributeError, TypeError):
         raise msgspec.DecodeError("its schema or conversion is not a map") from None
     return Crd(
-        **_common(raw.metadata, raw.status),
+        **common(raw.metadata, raw.status),
         versions=tuple(version.name for version in versions),
         served=tuple(version.name for version in versions if version.served),
         storage=storage.name,

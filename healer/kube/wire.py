@@ -89,6 +89,10 @@ class Requirement(Wire, frozen=True):
 class ClaimSpec(Wire, frozen=True):
     node_class_ref: ClassRef = ClassRef()
     resources: Resources = Resources()
+    requirements: tuple[Requirement, ...] | None = None
+    taints: tuple[Taint, ...] | None = None
+    startup_taints: tuple[Taint, ...] | None = None
+    termination_grace_period: str | None = None
 
 
 class ClaimStatus(Status, frozen=True):
@@ -103,7 +107,12 @@ class NodeClaim(Wire, frozen=True):
     status: ClaimStatus = ClaimStatus()
 
 
+class Labelled(Wire, frozen=True):
+    labels: dict[str, str] | None = None
+
+
 class PoolTemplate(Wire, frozen=True):
+    metadata: Labelled = Labelled()
     spec: ClaimSpec = ClaimSpec()
 
 
@@ -122,17 +131,32 @@ class PoolSpec(Wire, frozen=True):
     disruption: PoolDisruption = PoolDisruption()
     template: PoolTemplate = PoolTemplate()
     replicas: int | None = None
+    limits: dict[str, str | int | float] | None = None
+
+
+class PoolStatus(Status, frozen=True):
+    resources: dict[str, str | int | float] | None = None
 
 
 class NodePool(Wire, frozen=True):
     metadata: Metadata
     spec: PoolSpec = PoolSpec()
-    status: Status = Status()
+    status: PoolStatus = PoolStatus()
+
+
+class ImageTerm(Wire, frozen=True):
+    alias: str = ""
+
+
+class ClassSpec(Wire, frozen=True):
+    ami_family: str = ""
+    ami_selector_terms: tuple[ImageTerm, ...] | None = None
 
 
 class NodeClass(Wire, frozen=True):
     kind: str
     metadata: Metadata
+    spec: ClassSpec = ClassSpec()
     status: Status = Status()
 
 
@@ -161,21 +185,6 @@ class LeaseSpec(Wire, frozen=True):
 class Lease(Wire, frozen=True):
     metadata: Named
     spec: LeaseSpec = LeaseSpec()
-
-
-class PodSpec(Wire, frozen=True):
-    node_name: str = ""
-
-
-class PodStatus(Wire, frozen=True):
-    phase: str = ""
-    start_time: Time | None = None
-
-
-class Pod(Wire, frozen=True):
-    metadata: Metadata
-    spec: PodSpec = PodSpec()
-    status: PodStatus = PodStatus()
 
 
 class VolumeSource(Wire, frozen=True):
@@ -257,7 +266,12 @@ class DisruptionBudget(Wire, frozen=True):
 class Involved(Wire, frozen=True):
     kind: str = ""
     name: str = ""
+    namespace: str = ""
     uid: str | None = None
+
+
+class EventSource(Wire, frozen=True):
+    component: str = ""
 
 
 class Series(Wire, frozen=True):
@@ -276,6 +290,8 @@ class Event(Wire, frozen=True):
     last_timestamp: Time | None = None
     event_time: Time | None = None
     series: Series | None = None
+    source: EventSource = EventSource()
+    reporting_component: str = ""
 
 
 class Variable(Wire, frozen=True):

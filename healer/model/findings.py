@@ -43,6 +43,7 @@ class Action(Enum):
         return self.value.partition(":")[0]
 
 
+BRIEFLY = timedelta(minutes=3)
 READ_ONLY_ACTIONS = (Action.CONFIRM_GONE, Action.WAIT_FOR_VOLUMES)
 
 
@@ -83,6 +84,10 @@ class Finding:
     impact: Impact = Impact()
     hints: tuple[str, ...] = ()
     cause: str | None = None  # a stable code
+    aspect: str = ""  # tells apart findings that may stand beside the object's main one
+    pods: tuple[str, ...] = ()  # those that it hurts, beyond its machine's
+    depends_on: tuple[Ref, ...] = ()  # a finding on any of these would explain this one
+    is_symptom: bool = False  # it then only adds its pods to that finding
     covers: tuple[Ref, ...] = ()  # objects that need no finding of their own beside this one
 
     steps: tuple[Step, ...] = ()
@@ -91,7 +96,9 @@ class Finding:
     must_finish: bool = False  # leaving it half done is worse than going on, whatever the mode
 
     after: timedelta | None = None  # where a condition has its own
-    ordinary_at_first: bool = False  # every healthy machine passes through this state
+    # Healthy clusters pass through this state, so it gets no line until it is due, or has lasted this long.
+    ordinary_for: timedelta = timedelta(0)
+    waits_since: datetime | None = None  # for `progress`, which must not last for ever
     first_seen: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
     # For a fault that the cluster does not date: the key in `first_seen` of its first sighting.
     seen_as: str | None = None
@@ -100,7 +107,7 @@ class Finding:
 
     @property
     def identity(self) -> tuple[str, str]:
-        return self.rule, self.object.uid or self.object.name
+        return self.rule, (self.object.uid or self.object.name) + self.aspect
 
     @property
     def failed_at(self) -> datetime | None:
@@ -129,7 +136,15 @@ class Decision:
     pods_released: int = 0
     volumes_released: int = 0
     can_be_healed: bool = False  # of one that is only reported
+    explained_by: Finding | None = None
+    more_pods: tuple[str, ...] = ()  # of the findings that this one explains
     is_follow_up: bool = False  # it tells the end of a repair that an earlier step began
+
+    @property
+    def pods(self) -> list[str]:
+        host = self.finding.host
+        own = self.finding.pods or [pod.full_name for pod in (host.workloads if host else ())]
+        return list(dict.fromkeys([*own, *self.more_pods]))
 
     @property
     def message(self) -> str | None:

@@ -80,6 +80,21 @@ class Host:
         return self.exists and self.machine is not None and self.machine.ending
 
     @property
+    def cloud_state(self) -> str:
+        """In the cloud's own word, where it has one."""
+        has_word = self.exists and self.machine is not None and self.machine.detail != "existing"
+        return self.machine.detail if has_word and self.machine else str(self.state)
+
+    @property
+    def ending_since(self) -> datetime | None:
+        """By the cloud's word, else by the latest sign of it in the cluster."""
+        if not self.is_ending or self.machine is None:
+            return None
+        asked = [found.since for claim in self.claims if (found := claim.condition("InstanceTerminating"))]
+        signs = [*asked, self.deleted, *(node.readiness.since for node in self.nodes if not node.is_ready)]
+        return self.machine.stopped or max(filter(None, signs), default=None)
+
+    @property
     def is_karpenters(self) -> bool:
         if self.is_foreign:
             return False

@@ -54,10 +54,10 @@ class Karpenter:
             return [names.POOL_CRD, names.CLAIM_CRD]
         if self.version and self.version < provider_of(self.provider).first_with_claims:
             return []
-        return [need.crd for need in NEEDS if need.provider == self.provider and self._needs(need)]
+        return list(dict.fromkeys(need.crd for need in NEEDS if need.provider == self.provider and self._needs(need)))
 
     def _needs(self, need: Need) -> bool:
-        if need.gate and need.gate not in self.gates:
+        if need.gate and need.gate not in self.gates and not self.managed:  # AKS sets gates out of sight
             return False
         if need.since is None:
             return True

@@ -109,7 +109,9 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     via_machine_api: bool = False
     data_disks: int = 0  # counted on Azure alone
     restarted: datetime | None = None  # at the latest; EC2 moves `launched` instead
-    stopped: datetime | None = None  # where the cloud says when
+    stopped: datetime | None = None  # or began to end, where the cloud says when
+    state_reason: str | None = None  # EC2's code and message
+    profile: str | None = None  # the ARN of its instance profile
 
     @property
     def started(self) -> datetime | None:

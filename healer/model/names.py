@@ -26,6 +26,8 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 
 SHIFT_BEGAN, SHIFT_ENDED = "ZonalShiftActive", "ZonalShiftCleared"  # reasons of Karpenter's Events
 
+NODE_REMOVED, DISRUPTION_BLOCKED = "RemovingNode", "DisruptionBlocked"
+
 READINESS_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 OUR_TAINT_VALUE = "healer"
@@ -41,6 +43,7 @@ CREATED_BESIDE = "healer/created-beside"
 REPAIRING = "healer/repairing"
 OWNERS_BEFORE_REPAIR = "healer/managed-fields-before-repair"
 UNKNOWN_VERSION = "unknown"
+KARPENTER_CHARTS = ("karpenter", "karpenter-crd")  # only these carry its version
 WAKE_OVERLAY = "healer-wake"
 LEADER_LEASE = "karpenter-leader-election"
 

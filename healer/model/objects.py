@@ -1,8 +1,10 @@
 """Kubernetes objects, cut down to what healer reads. Snapshots store them under these field names."""
 
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.machines import MachineId, is_foreign_provider_id
@@ -37,9 +39,31 @@ class Taint(Struct, frozen=True, omit_defaults=True):
     value: str = ""
     added: datetime | None = None
 
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
     @property
     def is_ours(self) -> bool:
         return self.key == names.OUT_OF_SERVICE and self.value == names.OUR_TAINT_VALUE
+
+
+class Term(Struct, frozen=True, omit_defaults=True):
+    """A requirement on a node's label."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.operator == "In" and len(self.values) == 1:
+            return f"{self.key}={self.values[0]}"
+        return f"{self.key} {self.operator} {', '.join(self.values)}".strip()
+
+    def allows(self, value: str) -> bool:
+        """Comparisons of numbers are taken to hold."""
+        if self.operator in ("In", "NotIn"):
+            return (value in self.values) == (self.operator == "In")
+        return self.operator != "DoesNotExist"
 
 
 class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -125,6 +149,12 @@ class NodeClaim(Object, frozen=True, kw_only=True):
     node_class: ClassRef = ClassRef()
     requests: dict[str, str] = {}
     last_pod_event: datetime | None = None
+    grace_seconds: float | None = None  # its terminationGracePeriod
+
+    @property
+    def drain_deadline(self) -> datetime | None:
+        """When Karpenter stops waiting for its pods."""
+        return self.deleted + timedelta(seconds=self.grace_seconds) if self.deleted and self.grace_seconds else None
 
     @property
     def pool(self) -> str | None:
@@ -146,6 +176,11 @@ class NodePool(Object, frozen=True, kw_only=True):
     node_class: ClassRef = ClassRef()
     is_static: bool = False
     budgets: tuple[PoolBudget, ...] = ()
+    requirements: tuple[Term, ...] = ()  # with its template's labels
+    taints: tuple[Taint, ...] = ()
+    startup_taints: tuple[Taint, ...] = ()
+    limits: dict[str, str] = {}
+    usage: dict[str, str] = {}
 
     @property
     def is_foreign(self) -> bool:
@@ -154,6 +189,7 @@ class NodePool(Object, frozen=True, kw_only=True):
 
 class NodeClass(Object, frozen=True, kw_only=True):
     kind: str
+    image_family: str = ""
 
     @property
     def ref(self) -> Ref:
@@ -171,6 +207,8 @@ class Pod(Object, frozen=True, kw_only=True):
     finished: bool = False
     belongs_to_node: bool = False  # a DaemonSet's pod or a static one
     started: datetime | None = None
+    volume_claims: tuple[str, ...] = ()
+    problem: str = ""  # why it does not run
 
     @property
     def is_workload(self) -> bool:
@@ -220,6 +258,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last: datetime
     count: int = 1
     warning: bool = True
+    source: str = ""
 
 
 class Controller(Object, frozen=True, kw_only=True):
@@ -232,10 +271,16 @@ class Controller(Object, frozen=True, kw_only=True):
     selector: str = ""
     settings: dict[str, str] = {}  # the few variables that healer reads, never the whole environment
     pods: int | None = None  # counted only where a repair depends on it
+    problems: tuple[str, ...] = ()  # of its pods, while none is ready
 
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def with_pods(self, pods: Iterable[Pod]) -> "Controller":
+        alive = [pod for pod in pods if not pod.finished]
+        problems = tuple(f"{pod.name}: {pod.problem}" for pod in alive if pod.problem)
+        return replace(self, pods=len(alive), problems=problems)
 
     @property
     def is_stopped(self) -> bool:

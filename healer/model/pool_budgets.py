@@ -1,6 +1,7 @@
 """A NodePool's disruption budgets, read as Karpenter reads them."""
 
-import re
+import math
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from healer.model.durations import parse_duration
@@ -9,12 +10,22 @@ from healer.model.objects import PoolBudget
 
 def forbids_repair(budget: PoolBudget, now: datetime) -> bool:
     """A percentage rounds up, so only zero allows none. A budget that cannot be understood forbids, as in Karpenter."""
-    if budget.reasons is not None and "Unhealthy" not in budget.reasons:
-        return False
-    try:
-        return _is_active(budget, now) and not re.fullmatch(r"0*[1-9][0-9]*%?", budget.nodes)
-    except (ValueError, OverflowError):
-        return True
+    return allowed_for("Unhealthy", [budget], 1, now) <= 0
+
+
+def allowed_for(reason: str, budgets: Iterable[PoolBudget], nodes: int, now: datetime) -> int:
+    """The smallest active budget, before the nodes that are NotReady or deleting are taken off it."""
+
+    def allows(budget: PoolBudget) -> int:
+        try:
+            if (budget.reasons is not None and reason not in budget.reasons) or not _is_active(budget, now):
+                return nodes
+            number = int(budget.nodes.removesuffix("%"))
+        except (ValueError, OverflowError):
+            return 0
+        return math.ceil(number * nodes / 100) if budget.nodes.endswith("%") else number
+
+    return min(map(allows, tuple(budgets) or (PoolBudget(),)))
 
 
 def _is_active(budget: PoolBudget, now: datetime) -> bool:

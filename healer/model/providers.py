@@ -22,6 +22,8 @@ class Provider:
     can_be_managed: bool = False  # the cloud may run Karpenter out of sight
     first_with_claims: Version = (0, 0, 0)
     first_with_v1: Version = (1, 0, 0)
+    first_without_v1beta1: Version | None = None  # its NodeClaims fail the rules of any earlier CRD
+    newest_known: tuple[int, int] = (0, 0)  # the last release in the tables of `releases`
     # Whether "no such machine" is an answer about that machine. Elsewhere it may only mean that healer cannot see it.
     not_found_names_the_machine: bool = False
     shows_terminated: bool = False  # a final state, which is proof by itself
@@ -56,6 +58,8 @@ AWS = Provider(
     image_mark="public.ecr.aws/",
     disk_driver="ebs.csi.aws.com",
     first_with_claims=(0, 32, 0),
+    first_without_v1beta1=(1, 1, 0),
+    newest_known=(1, 15),
     shows_terminated=True,
     own_repair_overdue_after=timedelta(minutes=55),
     own_repair_conditions=(
@@ -82,6 +86,7 @@ AZURE = Provider(
     can_be_managed=True,
     first_with_claims=(0, 3, 0),
     first_with_v1=(0, 7, 0),
+    newest_known=(1, 14),
     not_found_names_the_machine=True,
     own_repair_overdue_after=timedelta(minutes=35),  # it waits 20 minutes less than on AWS
     repair_events=tuple(

@@ -12,7 +12,7 @@ def parse_version(text: str | None) -> Version | None:
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
-def show_version(version: Version) -> str:
+def show_version(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
@@ -33,7 +33,8 @@ NEEDS = (
     Need("azure", names.POOL_CRD),
     Need("azure", names.CLAIM_CRD),
     Need("azure", names.AKS_CLASS_CRD),
-    Need("azure", names.OVERLAY_CRD, (1, 7, 0)),
+    Need("azure", names.OVERLAY_CRD, (1, 7, 0), gate="NodeOverlay"),
+    Need("azure", names.OVERLAY_CRD, (1, 7, 2)),
 )
 
 # CRDs carry no version, so their age shows only in their fields. From the providers' tagged releases.
@@ -80,4 +81,29 @@ OVERLAY_LAUNCH = KnownFault(
     "From 1.7, the Azure provider ignores a NodeOverlay's added capacity at launch, so every claim that requests it "
     "fails. This is fixed in Azure provider 1.12.0.",
 )
-KNOWN_FAULTS = (STUCK_SPOT_TERMINATION, OVERLAY_LAUNCH)
+TOPOLOGY_SPREAD = KnownFault(
+    "topology-spread",
+    "aws",
+    (1, 8, 4),
+    (1, 8, 5),
+    "Karpenter can fail to schedule pods that have topology spread constraints. Only AWS provider 1.8.4 does so.",
+)
+KNOWN_FAULTS = (STUCK_SPOT_TERMINATION, OVERLAY_LAUNCH, TOPOLOGY_SPREAD)
+
+# From the AWS provider's upgrade guide and compatibility table.
+NEW_RIGHTS = (
+    ("aws", (1, 7, 0), "iam:ListInstanceProfiles"),
+    ("aws", (1, 11, 0), "ec2:DescribePlacementGroups"),
+    ("aws", (1, 12, 0), "ec2:DescribeInstanceStatus"),
+)
+DRIFTS_EVERY_NODE = (("aws", (1, 12, 0)),)
+LEAST_KARPENTER = {
+    (1, 31): (1, 0, 5),
+    (1, 32): (1, 2, 0),
+    (1, 33): (1, 5, 0),
+    (1, 34): (1, 6, 0),
+    (1, 35): (1, 9, 0),
+    (1, 36): (1, 13, 0),
+    (1, 37): (1, 15, 0),
+}
+LAST_WITH_AL2 = (1, 32)

@@ -21,7 +21,9 @@ from healer.model.objects import (
     Pod,
     VolumeAttachment,
 )
+from healer.model.scheduling import PendingPod
 from healer.model.state import State
+from healer.model.webhooks import Endpoints, Webhook
 
 
 class Kind(StrEnum):
@@ -38,9 +40,17 @@ class Kind(StrEnum):
     EVENTS = "events"
     CRDS = "customresourcedefinitions"
     CONTROLLERS = "deployments"
+    PENDING = "pending-pods"
+    POD_EVENTS = "pod-events"
+    WEBHOOKS = "webhooks"
+    ENDPOINTS = "endpointslices"
     LEADERS = "leader-leases"
     VOLUMES = "persistentvolumes"
     STATE = "state"
+
+
+# A snapshot that was saved before healer read these holds none, which must not pass for none in the cluster.
+EDITION, _SINCE_EDITION_2 = 2, frozenset({Kind.PENDING, Kind.POD_EVENTS, Kind.WEBHOOKS, Kind.LEADERS})
 
 
 class Source(Struct, frozen=True):
@@ -58,6 +68,7 @@ class Cluster(Struct, frozen=True):
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     now: datetime  # when the reading began
     read_until: datetime | None = None  # and ended, where that is known
+    edition: int = 1
     cluster: Cluster = Cluster()
     sources: tuple[Source, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -72,6 +83,12 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     overlays: tuple[NodeOverlay, ...] = ()
     heartbeats: dict[str, datetime] = {}  # by node name, from the node Leases
     pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
+    pending_pods: tuple[PendingPod, ...] = ()
+    asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
+    volume_claims: dict[str, str] = {}  # by volume, likewise
+    webhooks: tuple[Webhook, ...] = ()
+    endpoints: tuple[Endpoints, ...] = ()  # of those webhooks
+    buffers: int | None = None  # how many CapacityBuffers there are
     attachments: tuple[VolumeAttachment, ...] = ()
     local_volumes: tuple[PersistentVolume, ...] = ()
     budgets: tuple[DisruptionBudget, ...] = ()
@@ -88,6 +105,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     views: dict[str, CloudView] = {}  # by scope
     listing: dict[str, Machine] = {}  # by machine key; only ever nominates suspects
     lookups: dict[str, Machine] = {}
+    join_faults: dict[str, str] = {}  # by machine key: a JoinFault
     found_by_name: dict[str, Machine] = {}  # whoever launched them, under the names of Nodes whose machines seem gone
     # The machines that bear a vanished Node's name.
     instances_by_node_name: dict[str, tuple[str, ...]] = field(default_factory=dict, name="namesakes")
@@ -103,4 +121,4 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return max(self.now, self.read_until or self.now)
 
     def has(self, *kinds: Kind) -> bool:
-        return self.unread.isdisjoint(kinds)
+        return self.unread.isdisjoint(kinds) and (self.edition >= 2 or _SINCE_EDITION_2.isdisjoint(kinds))

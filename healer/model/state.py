@@ -149,6 +149,7 @@ class FailedJoin(Record, frozen=True, kw_only=True):
     pool: str
     claim: str
     at: Time
+    fault: str | None = None  # a JoinFault
 
 
 class Standing(IntEnum):

@@ -3,11 +3,13 @@
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from healer.model.crds import CRD
 from healer.model.durations import format_age
 from healer.model.hosts import Host, join
 from healer.model.karpenter import Karpenter
 from healer.model.machines import Machine, MachineState, short_name
-from healer.model.objects import Condition, Node, NodeClaim, NodePool, Ref
+from healer.model.objects import Condition, Event, Node, NodeClaim, NodeClass, NodePool, Ref
+from healer.model.scheduling import PendingPod, Placement
 from healer.model.snapshot import Kind, Snapshot, Source
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
@@ -51,6 +53,9 @@ class ClusterView:
     def host_of(self, target: Ref) -> Host | None:
         return self._by_ref.get(target)
 
+    def host_named(self, name: str) -> Host | None:
+        return next((host for host in self.by_key.values() if host.answers_to(name)), None)
+
     def may_have_a_node(self, claim: NodeClaim) -> bool:
         """A Node under its name that is plainly another machine has only reused the name."""
         node = self.nodes.get(claim.node_name)
@@ -58,6 +63,43 @@ class ClusterView:
 
     def machines_named(self, node_name: str) -> list[Machine]:
         return self._by_short_name.get(short_name(node_name), [])
+
+    def events_about(self, kind: str, name: str, *reasons: str) -> list[Event]:
+        """The newest first. A pod is named as namespace/name."""
+        return [event for event in self._events.get((kind, name), ()) if event.reason in reasons]
+
+    @cached_property
+    def _events(self) -> dict[tuple[str, str], list[Event]]:
+        found: dict[tuple[str, str], list[Event]] = {}
+        for event in sorted(self.snapshot.events, key=lambda event: (event.last, event.message), reverse=True):
+            found.setdefault((event.about.kind, event.about.name), []).append(event)
+        return found
+
+    @cached_property
+    def unscheduled(self) -> dict[Placement, list[PendingPod]]:
+        """The pods that wait for Karpenter, the oldest first."""
+        found: dict[Placement, list[PendingPod]] = {}
+        for pod in sorted(self.snapshot.pending_pods, key=lambda pod: (pod.since, pod.namespace, pod.name)):
+            if not pod.node:
+                found.setdefault(pod.placement, []).append(pod)
+        return {placement: pods for placement, pods in found.items() if not placement.avoids_karpenter}
+
+    def waiting_for(self, pool: NodePool) -> list[PendingPod]:
+        """Those that could run in this pool."""
+        fitting = (each for each in self.unscheduled if each.selects(pool) and not each.untolerated(pool.taints))
+        return [pod for placement in fitting for pod in self.unscheduled[placement]]
+
+    def class_of(self, pool: NodePool) -> NodeClass | None:
+        wanted, classes = pool.node_class, self.snapshot.classes
+        return next((each for each in classes if each.name == wanted.name and wanted.kind in ("", each.kind)), None)
+
+    @cached_property
+    def karpenter_refs(self) -> tuple[Ref, ...]:
+        """What all of Karpenter's work depends on."""
+        crds = [Ref(CRD, name) for name in self.missing_crds]
+        crds += [crd.ref for name, crd in self.snapshot.crds.items() if name in self.snapshot.list_failures]
+        webhooks = (each.configuration for each in self.snapshot.webhooks)
+        return (*crds, *(Ref("Deployment", each.full_name, each.uid) for each in self.snapshot.controllers), *webhooks)
 
     @cached_property
     def _by_ref(self) -> dict[Ref, Host]:

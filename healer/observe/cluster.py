@@ -9,6 +9,7 @@ from healer.kube.api import Decode, Listing
 from healer.kube.reader import Reader, list_failure
 from healer.kube.state import StateStore
 from healer.model import names
+from healer.model.findings import BRIEFLY
 from healer.model.hosts import Host
 from healer.model.objects import Event, PersistentVolume
 from healer.model.providers import CLASS_CRDS, provider_of
@@ -67,8 +68,9 @@ class ClusterReads:
         self._builder.reread(Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS)
         classes = [await self._custom(Kind.CLASSES, crd, records.node_class) for crd in CLASS_CRDS]
         overlays = await self._custom(Kind.OVERLAYS, names.OVERLAY_CRD, records.overlay)
-        await self._custom(Kind.BUFFERS, names.BUFFER_CRD, records.uid)  # only to see that it can be listed
-        self._builder.set(classes=sum(classes, ()), overlays=overlays)
+        buffers = len(await self._custom(Kind.BUFFERS, names.BUFFER_CRD, records.uid))
+        known = buffers if self._builder.snapshot.has(Kind.BUFFERS) else None
+        self._builder.set(classes=sum(classes, ()), overlays=overlays, buffers=known)
 
     async def events(self, about: Iterable[str] = ()) -> None:
         await self._add_events([self._reader.events_about(name) for name in about] or [self._reader.warnings()])
@@ -78,8 +80,33 @@ class ClusterReads:
         ):
             await self._add_events([self._reader.events_for(names.SHIFT_ENDED)])
 
-    async def _add_events(self, reads: Iterable[Awaitable[Listing[Event]]]) -> None:
-        found = await all_of(self._builder.items(Kind.EVENTS, read) for read in reads)
+    async def events_for(self, reasons: Iterable[str]) -> None:
+        await self._add_events(map(self._reader.events_for, sorted(reasons)))
+
+    async def pending_pods(self, *, any_age: bool) -> None:
+        """And what was said of them. A pod that has only just come is neither kept nor asked about."""
+        builder, before = self._builder, self._builder.snapshot.now - BRIEFLY
+        pods = await builder.items(Kind.PENDING, self._reader.pending_pods(lambda pod: any_age or pod.since <= before))
+        builder.set(pending_pods=pods)
+        unbound, bound = ({pod.full_name for pod in pods if bool(pod.node) == has_node} for has_node in (False, True))
+        wanted = {"reason=FailedScheduling,source=karpenter": unbound, "reason=Nominated": unbound}
+        wanted["reason=FailedCreatePodSandBox"] = bound
+        warning = "list Events outside the namespace default, so it cannot quote why pods wait"
+        reads = (self._reader.pod_events(selector, about) for selector, about in wanted.items() if about)
+        optional = (builder.optional(read, Listing[Event](), warning, Kind.POD_EVENTS) for read in reads)
+        await self._add_events(optional, Kind.POD_EVENTS)
+
+    async def webhooks(self) -> None:
+        async def read() -> None:
+            found = await self._reader.webhooks()
+            slices = await all_of(map(self._reader.endpoints, {each.service for each in found}))
+            self._builder.set(webhooks=tuple(found), endpoints=tuple(each for own in slices for each in own))
+
+        warning = "list webhook configurations or EndpointSlices"
+        await self._builder.attempt(Kind.WEBHOOKS, self._builder.optional(read(), None, warning, Kind.WEBHOOKS))
+
+    async def _add_events(self, reads: Iterable[Awaitable[Listing[Event]]], kind: Kind = Kind.EVENTS) -> None:
+        found = await all_of(self._builder.items(kind, read) for read in reads)
         self._builder.set(events=tuple(dict.fromkeys(sum(found, self._builder.snapshot.events))))
 
     async def what_protects(self, hosts: Sequence[Host]) -> None:
@@ -94,7 +121,7 @@ class ClusterReads:
     async def leaders(self) -> None:
         warning = "read Karpenter's leader election Lease, so it did not check whether a replica leads"
         reads = (
-            self._builder.optional(self._reader.leader(namespace), None, warning)
+            self._builder.optional(self._reader.leader(namespace), None, warning, Kind.LEADERS)
             for namespace in {each.namespace for each in self._builder.snapshot.controllers}
         )
         found = await all_of(self._builder.attempt(Kind.LEADERS, read) for read in reads)
@@ -105,7 +132,9 @@ class ClusterReads:
 
     async def attachments(self, suspects: set[str]) -> None:
         present = {node.name for node in self._builder.snapshot.nodes}
-        listing = self._reader.attachments(lambda each: each.node in suspects or each.node not in present)
+        listing = self._reader.attachments(
+            lambda each: each.node in suspects or each.node not in present or each.deleted is not None
+        )
         self._builder.set(attachments=await self._builder.items(Kind.ATTACHMENTS, listing))
 
     async def pods(self, node_names: Iterable[str], *, exact: bool = False) -> None:

@@ -11,7 +11,7 @@ from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.crd_sources import CrdSources
 from healer.policy.schema import Policy
-from healer.rules.stale_crd import has_leftovers, skew_of
+from healer.rules.stale_crd import leftovers, skew_of
 
 
 async def read_crd_details(
@@ -26,7 +26,11 @@ async def read_crd_details(
     installed = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
     if policy.crds.uses("helm") and any(crd.helm_owner for crd in installed):
         releases = await builder.attempt("kubernetes/helm", sources.releases.get()) or []
-        charts = {(release.namespace, release.name): release.chart_version for release in releases}
+        charts = {
+            (release.namespace, release.name): release.chart_version
+            for release in releases
+            if release.chart_name in names.KARPENTER_CHARTS
+        }
         builder.set(chart_versions={crd.name: charts[crd.helm_owner] for crd in installed if crd.helm_owner in charts})
 
     offers = dict(supplied)
@@ -39,7 +43,7 @@ async def read_crd_details(
     unconverted: dict[str, tuple[str, ...]] = {}
     for crd in installed:
         is_listable = crd.name not in view.snapshot.list_failures and not crd.is_under_repair
-        if is_listable and has_leftovers(view.snapshot, crd):
+        if is_listable and leftovers(view.snapshot, crd):
             found = await builder.attempt(f"kubernetes/{crd.name.split('.')[0]}", _unconverted(reader, crd))
             unconverted |= {} if found is None else {crd.name: found}
     builder.set(offers=offers, unconverted=unconverted)

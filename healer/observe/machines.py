@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from healer.clouds.base import Clouds
+from healer.errors import ServiceError
 from healer.model import names
 from healer.model.hosts import Host
 from healer.model.machines import (
@@ -88,6 +89,18 @@ class CloudReads:
             short_names = set(map(short_name, node_names))
             named = {each.id.key: each for each in found if each.exists and each.names & short_names}
             self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
+
+    async def why_not_joined(self, hosts: Iterable[Host], cluster: str | None) -> None:
+        """Every right that this needs is optional, so a refusal only warns."""
+        for machine in filter(None, (self._builder.snapshot.lookups.get(host.key) for host in hosts)):
+            checks = self._clouds[machine.id.scope].join_checks(machine, cluster) if machine.exists else {}
+            for what, ask in checks.items():
+                try:
+                    if fault := await ask():
+                        self._builder.set(join_faults=self._builder.snapshot.join_faults | {machine.id.key: fault})
+                        break
+                except ServiceError as error:
+                    self._builder.warn(f"{machine.id.name} has not joined, and healer could not read {what}: {error}")
 
     async def _look_up(self, scope: str, ids: Sequence[MachineId]) -> None:
         answers = await self._builder.attempt(scope, self._clouds[scope].look_up(ids))

@@ -9,17 +9,21 @@ from healer.errors import ServiceError
 from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
+from healer.model import names
 from healer.model.crds import Offer
 from healer.model.objects import Node
-from healer.model.snapshot import Cluster, Kind, Snapshot, Source
+from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
 from healer.model.text import pluralize
 from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
+from healer.observe.focus import read_subjects
 from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
+from healer.rules import RULES
+from healer.rules.shared.launches import slow_to_join
 from healer.safety.view import view_of
 from healer.tasks import all_of
 
@@ -79,15 +83,17 @@ class Observer:
             return unreachable(config.cluster, str(error))
         cluster = Cluster(config.cluster.name, uid, config.cluster.context)
         builder = SnapshotBuilder(
-            Snapshot(now=now, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod), config.timeout
+            Snapshot(now=now, edition=EDITION, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod),
+            config.timeout,
         )
         builder.errors["kubernetes"] = denied
-        await self._list_everything(builder, policy)
-        await self._look_closer(builder, policy, extra or ExtraReads())
+        extra = extra or ExtraReads()
+        await self._list_everything(builder, policy, extra)
+        await self._look_closer(builder, policy, extra)
         builder.set(read_until=self.reader.api.now)
         return builder.finish()
 
-    async def _list_everything(self, builder: SnapshotBuilder, policy: Policy) -> None:
+    async def _list_everything(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
         cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
         await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])
         if not self._last_scopes:
@@ -110,14 +116,19 @@ class Observer:
                     return
 
         others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
-        others.append(cluster.leaders())
+        others += [cluster.leaders(), cluster.pending_pods(any_age=extra.focus is not None)]
+        needed = {kind for name, rule in RULES.items() if policy.by_rule[name].is_enabled for kind in rule.needs}
+        others += [cluster.webhooks()] if Kind.WEBHOOKS in needed or extra.any_policy else []
         await all_of([*others, machines_then_objects()])
         self._last_scopes = scopes_in(builder.snapshot)
 
     async def _look_closer(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
         cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
         view = view_of(builder.snapshot, policy)
-        suspects = pick(view, policy, extra.focus, any_policy=extra.any_policy)
+        focus = [extra.focus] if extra.focus else []
+        if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.host_named(extra.focus):
+            focus += await read_subjects(builder, self.reader, extra.focus)
+        suspects = pick(view, policy, focus, any_policy=extra.any_policy)
         self.progress(f"Looking closer at {pluralize(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
 
         async def volumes() -> None:
@@ -129,8 +140,9 @@ class Observer:
         async def machines() -> None:
             await cloud.look_up(suspects.machines)
             await cloud.others_named_like(suspects.machines)
+            await cloud.why_not_joined(slow_to_join(view), view.cluster_name)
 
-        focused = [host for host in view.by_key.values() if extra.focus and host.answers_to(extra.focus)]
+        focused = filter(None, map(view.host_named, focus))
         chronicled = [item.name for host in focused for item in host.objects]
         await all_of(
             [
@@ -139,6 +151,7 @@ class Observer:
                 cluster.pods(suspects.nodes),
                 read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
                 volumes(),
+                cluster.events_for(suspects.events),
                 *([cluster.budgets()] if suspects.draining else []),
                 *([cluster.events(chronicled)] if chronicled else []),
             ]
@@ -152,6 +165,7 @@ class Observer:
         known = vanished_nodes(builder.snapshot, extra.removed.values())
         attached = {each.node for each in builder.snapshot.attachments} - {node.name for node in builder.snapshot.nodes}
         await cluster.pods({*attached, *(node.name for node in known)})
+        await cluster.events_for([names.NODE_REMOVED] if attached else [])
         left = tuple(node for node in known if left_something(node, builder.snapshot))
         builder.set(vanished_nodes=left)
         hosts = view_of(builder.snapshot, policy).hosts if left else []

@@ -11,7 +11,7 @@ from healer.model import names
 from healer.model.machines import CloudView, Machine, MachineState
 from healer.model.objects import Controller, Node, NodeClaim, Object, Pod
 from healer.model.selectors import selects
-from healer.model.snapshot import Cluster, Kind, Snapshot, Source
+from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
 from healer.model.state import State
 from healer.model.text import join_names
 from healer.model.vanished import left_something, vanished_nodes
@@ -38,6 +38,7 @@ def assemble(contents: Contents) -> Snapshot:
     has_all_pods = _has_all_pods(objects)
     snapshot = Snapshot(
         now=_NO_TIME,
+        edition=EDITION,
         cluster=Cluster(
             state.installation.cluster_name if state.installation else None, min(objects.cluster_uids, default=None)
         ),
@@ -49,6 +50,11 @@ def assemble(contents: Contents) -> Snapshot:
         overlays=objects.of(Kind.OVERLAYS),
         heartbeats={name: renewed for name, renewed in objects.of(Kind.LEASES) if renewed},
         pods=_pods_by_node(objects, has_all_pods),
+        pending_pods=tuple(filter(None, objects.of(Kind.PENDING))),
+        volume_claims={each.name: each.claim for each in objects.of(Kind.VOLUMES)},
+        webhooks=sum(objects.of(Kind.WEBHOOKS), ()),
+        endpoints=objects.of(Kind.ENDPOINTS),
+        buffers=len(objects.of(Kind.BUFFERS)) if Kind.BUFFERS in objects.given else None,
         attachments=objects.of(Kind.ATTACHMENTS),
         local_volumes=tuple(each for each in objects.of(Kind.VOLUMES) if each.is_bound_locally),
         budgets=objects.of(Kind.BUDGETS),
@@ -72,6 +78,12 @@ def assemble(contents: Contents) -> Snapshot:
 def _unread(objects: Objects) -> Iterator[Kind]:
     yield from objects.faults
     yield from _ABSENCE_IS_EVIDENCE - objects.given
+    sources = {
+        Kind.PENDING: {Kind.PODS},
+        Kind.POD_EVENTS: {Kind.EVENTS},
+        Kind.WEBHOOKS: {Kind.WEBHOOKS, Kind.ENDPOINTS},
+    }
+    yield from (kind for kind, needed in sources.items() if not needed <= objects.given - objects.faults.keys())
     # With neither CRDs nor a controller no CRD is looked for, and calling them unread would hold every disruption.
     if (objects.crd_names or objects.of(Kind.CONTROLLERS)) and not _has_all_crds(objects):
         yield Kind.CRDS
@@ -106,11 +118,12 @@ def _controllers(objects: Objects, has_all_pods: bool) -> tuple[Controller, ...]
     def counted(controller: Controller) -> Controller:
         near = [pod for pod in objects.of(Kind.PODS) if pod.namespace == controller.namespace and not pod.finished]
         try:
-            return replace(controller, pods=sum(selects(controller.selector, pod.labels) for pod in near))
+            found = controller.with_pods(pod for pod in near if selects(controller.selector, pod.labels))
         except ValueError:  # not a selector, so its pods stay uncounted
             return controller
+        return found if has_all_pods else replace(found, pods=None)
 
-    return tuple(counted(each) if has_all_pods and not each.replicas else each for each in objects.of(Kind.CONTROLLERS))
+    return tuple(each if each.replicas and each.ready != 0 else counted(each) for each in objects.of(Kind.CONTROLLERS))
 
 
 def _with_machines(snapshot: Snapshot, machines: dict[str, Machine]) -> Snapshot:

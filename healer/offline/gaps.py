@@ -12,13 +12,14 @@ _RESOURCES = {
     Kind.LEASES: "leases",
     Kind.PODS: "pods",
     Kind.ATTACHMENTS: "volumeattachments",
+    Kind.VOLUMES: "pv",
     Kind.BUDGETS: "pdb",
     Kind.POOLS: "nodepools",
     Kind.EVENTS: "events",
     Kind.CONTROLLERS: "deployments",
     Kind.CRDS: "crds",
 }
-_OFTEN_NONE = {Kind.ATTACHMENTS, Kind.BUDGETS, Kind.EVENTS}
+_OFTEN_NONE = {Kind.ATTACHMENTS, Kind.VOLUMES, Kind.BUDGETS, Kind.EVENTS}
 
 
 def warnings(objects: Objects, snapshot: Snapshot, has_all_pods: bool) -> Iterator[str]:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from healer.kube import records, wire
+from healer.kube import pods, records, webhooks, wire
 from healer.model import names
 from healer.model.crds import CRD
 from healer.model.objects import Event
@@ -30,7 +31,13 @@ _KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
     ("karpenter.k8s.aws", "EC2NodeClass"): (Kind.CLASSES, records.node_class),
     ("karpenter.azure.com", "AKSNodeClass"): (Kind.CLASSES, records.node_class),
     ("coordination.k8s.io", "Lease"): (Kind.LEASES, records.heartbeat),
-    ("", "Pod"): (Kind.PODS, records.pod),
+    ("", "Pod"): (Kind.PODS, pods.pod),
+    **{
+        ("admissionregistration.k8s.io", kind): (Kind.WEBHOOKS, partial(webhooks.webhooks, kind))
+        for kind in webhooks.KINDS
+    },
+    ("discovery.k8s.io", "EndpointSlice"): (Kind.ENDPOINTS, webhooks.endpoints),
+    ("autoscaling.x-k8s.io", "CapacityBuffer"): (Kind.BUFFERS, records.uid),
     ("storage.k8s.io", "VolumeAttachment"): (Kind.ATTACHMENTS, records.attachment),
     ("", "PersistentVolume"): (Kind.VOLUMES, records.volume),
     ("policy", "PodDisruptionBudget"): (Kind.BUDGETS, records.budget),
@@ -43,6 +50,8 @@ _GROUPS = {kind: group for group, kind in reversed(_KINDS)}
 _NEWER_EVENT_FIELDS = {
     "regarding": "involvedObject",
     "note": "message",
+    "deprecatedSource": "source",
+    "reportingController": "reportingComponent",
     "deprecatedCount": "count",
     "deprecatedFirstTimestamp": "firstTimestamp",
     "deprecatedLastTimestamp": "lastTimestamp",
@@ -103,6 +112,8 @@ class Objects:
         try:
             if self._is_wanted(kind, name, namespace, metadata):
                 self._keep(kind, (namespace, name, item["kind"]), item, decode)
+            if kind is Kind.PODS:
+                self._keep(Kind.PENDING, (namespace, name), item, pods.pending_pod)
         except MALFORMED as error:
             fault = f"{place}: skipped the malformed {item['kind']} {name or '(no name)'}: {error}"
             self.faults.setdefault(kind, []).append(printable(shorten(fault, 400)))
@@ -123,7 +134,7 @@ class Objects:
         data = msgspec.json.encode(item)
         record = decode(data)
         check_times(record)
-        if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool"):
+        if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool", "Pod"):
             return
         if kind is Kind.NODES:
             conditions = msgspec.json.decode(data, type=wire.Node).status.conditions or ()

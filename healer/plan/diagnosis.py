@@ -6,6 +6,7 @@ from dataclasses import replace
 from healer.model.findings import Finding
 from healer.model.text import join_names
 from healer.model.view import ClusterView
+from healer.plan.request import Request
 from healer.policy.schema import Policy
 from healer.rules import RULES
 
@@ -24,7 +25,16 @@ def unchecked(view: ClusterView, policy: Policy) -> Iterator[tuple[str, str]]:
     """Each enabled rule that could not run, or saw only some of its objects, and why."""
     unlisted = [f"machines of {scope}" for scope, cloud in view.snapshot.views.items() if cloud.error]
     for name, rule in RULES.items():
-        unread = [str(kind) for kind in view.snapshot.unread if kind in (rule.about, *rule.needs)]
+        kinds = {*filter(None, [rule.about]), *rule.needs}
+        unread = [str(kind).replace("-", " ") for kind in kinds if not view.snapshot.has(kind)]
         unread += unlisted if rule.about is None else []
         if unread and policy.by_rule[name].is_enabled:
             yield name, f"The {join_names(unread)} were not all read"
+
+
+def checked(view: ClusterView, policy: Policy, request: Request) -> Iterator[str]:
+    skipped = dict(unchecked(view, policy))
+    for name, rule in RULES.items():
+        is_wanted = policy.by_rule[name].is_enabled and name in (request.rules or RULES)
+        if is_wanted and name not in skipped and rule.has_subjects(view):
+            yield name

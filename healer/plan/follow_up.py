@@ -1,6 +1,6 @@
 """What became of the repairs that earlier passes began: `healed`, or a call for a person."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from healer.model import names
@@ -37,12 +37,6 @@ def stalled(state: State, view: ClusterView, findings: Sequence[Finding]) -> Ite
     for repair in state.repairs:
         if repair.key not in spoken_of and (blocker := overdue(repair, view)):
             yield Decision(_finding(repair, view, "Its repair began, and has not finished"), Outcome.BLOCKED, blocker)
-
-
-def finished_by(decisions: Iterable[Decision], state: State, view: ClusterView) -> Iterator[Decision]:
-    """A disruption ends with the clean-up after its machine, which is another rule's."""
-    cleared = {key_of(each.finding): each.finding.rule for each in decisions if each.outcome is Outcome.HEALED}
-    return (healed(each, view) for each in state.repairs if cleared.get(each.key, each.rule) != each.rule)
 
 
 def healed(repair: OpenRepair, view: ClusterView) -> Decision:

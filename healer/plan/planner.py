@@ -8,10 +8,11 @@ from healer.model.durations import exact, format_time
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.machines import MachineState
 from healer.model.reasons import Blocker, Reason, unsafe
-from healer.model.state import State
+from healer.model.state import HOUR, State
 from healer.model.view import ClusterView
 from healer.plan import follow_up
 from healer.plan.diagnosis import diagnose
+from healer.plan.explaining import with_explanations
 from healer.plan.request import Request
 from healer.policy.schema import Policy
 from healer.policy.values import Mode
@@ -24,8 +25,6 @@ from healer.state.budget import with_charge
 from healer.state.memory import remember
 from healer.state.repairs import open_repair
 
-# A state that every healthy machine passes through is not worth a line until it has lasted this long.
-_ORDINARY_FOR = timedelta(minutes=3)
 _BETWEEN_SIGHTINGS = timedelta(minutes=2)
 
 
@@ -52,7 +51,7 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
     decisions = {finding: planner.decide(finding) for finding in sorted(findings, key=planner.turn)}
     stalled = [each for each in follow_up.stalled(state, view, matches) if planner.request.wants(each.finding)]
     finished = tuple(each for each in follow_up.finished(state, view) if planner.request.wants(each.finding))
-    in_order = (*map(decisions.__getitem__, findings), *stalled)
+    in_order = with_explanations([*map(decisions.__getitem__, findings), *stalled])
     return Plan(view, policy, planner.request, tuple(matches), in_order, state, finished)
 
 
@@ -105,7 +104,7 @@ class _Planner:
         chosen: dict[object, Finding] = {}
         for finding in matches:
             if self._is_worth_showing(finding):
-                chosen.setdefault(finding.host or finding.object, finding)
+                chosen.setdefault((finding.host or finding.object, finding.aspect), finding)
         wanted = [finding for finding in chosen.values() if self.request.wants(finding)]
         covered = {ref for finding in wanted for ref in finding.covers}
         return [finding for finding in wanted if finding.object not in covered]
@@ -118,7 +117,8 @@ class _Planner:
     def decide(self, finding: Finding) -> Decision:
         terms = self._terms(finding)
         insisted, disrupts = terms.attended or finding.must_finish, _takes(finding, ActionClass.DISRUPTION)
-        heals = bool(RULES[finding.rule].actions) and (insisted or terms.settings.mode is Mode.HEAL)
+        has_a_repair = bool(finding.steps or finding.progress or finding.blocker)
+        heals = has_a_repair and (insisted or terms.settings.mode is Mode.HEAL)
         blocker, due = self._check(finding, terms), None if insisted else self._due(finding, terms)
         # What holds a disruption back comes and goes, so it is not worth naming before the fault is due.
         lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
@@ -144,6 +144,10 @@ class _Planner:
         wait = max(follow_up.EFFECT_COMES_WITHIN, terms.settings.escalate_after)
         if blocker := repair and follow_up.overdue(repair, self.view, wait):
             return Decision(finding, Outcome.BLOCKED, blocker)
+        if finding.waits_since and self.now - finding.waits_since > HOUR:
+            message = f"{finding.progress}. That has now taken {self.view.ago(finding.waits_since)}"
+            fix = "Ask the cloud's support to end the machine: healer cannot free what it holds until then."
+            return Decision(finding, Outcome.BLOCKED, Blocker(Reason.NEEDS_PERSON, message, fix))
         return Decision(finding, Outcome.STARTED, note=finding.progress)
 
     def _terms(self, finding: Finding) -> Terms:
@@ -153,7 +157,7 @@ class _Planner:
         terms = self._terms(finding)
         if terms.attended or finding.must_finish:
             return True
-        is_ordinary = finding.ordinary_at_first and self.now - finding.since < _ORDINARY_FOR
+        is_ordinary = max(timedelta(0), self.now - finding.since) < finding.ordinary_for
         return terms.settings.mode is not Mode.DISABLED and not (is_ordinary and self._due(finding, terms))
 
     def _due(self, finding: Finding, terms: Terms) -> datetime | None:

@@ -60,6 +60,8 @@ class Request:
             return False
         if self.name is None:
             return True
+        if finding.aspect:  # it only ever explains
+            return False
         return self.name in (finding.object.name, str(finding.object)) or bool(
             finding.host and finding.host.answers_to(self.name)
         )

@@ -1,7 +1,9 @@
 """Which objects deserve a closer look. Everything else costs no call of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from healer.model import names
 from healer.model.hosts import Host
 from healer.model.objects import Node
 from healer.model.view import ClusterView
@@ -13,11 +15,12 @@ from healer.rules import RULES
 class Suspects:
     machines: list[Host]  # for a direct look-up
     nodes: set[str]  # for their pods and volumes
-    draining: bool  # whether a PodDisruptionBudget could be holding a deletion
+    draining: bool  # whether a PodDisruptionBudget could be holding a deletion or a drift
+    events: set[str]  # the reasons of Normal Events that are worth reading
     managed: list[Host]  # those that a rule could want to disrupt
 
 
-def pick(view: ClusterView, policy: Policy, focus: str | None = None, *, any_policy: bool = False) -> Suspects:
+def pick(view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_policy: bool = False) -> Suspects:
     """`any_policy` also takes what another policy might call bad, for a snapshot that will be replayed."""
     rules = [rule for name, rule in RULES.items() if any_policy or policy.by_rule[name].is_enabled or focus]
     wanted = {
@@ -32,17 +35,19 @@ def pick(view: ClusterView, policy: Policy, focus: str | None = None, *, any_pol
         if (
             host in wanted
             or _is_troubled(host, view)
-            or (focus is not None and host.answers_to(focus))
+            or any(map(host.answers_to, focus))
             or (any_policy and any(_has_odd_condition(node) for node in host.nodes))
         ):
             suspects.append(host)
         # A live node that a good listing leaves out is looked up too: it is a witness, or a contradiction.
         elif host.id and not host.id.scale_set and not (listed and listed.exists) and cloud and not cloud.error:
             unlisted.append(host)
+    is_drifting = any(claim.is_true("Drifted") for host in suspects for claim in host.claims)
     return Suspects(
         machines=[*suspects, *unlisted],
         nodes={node.name for host in suspects for node in host.nodes},
-        draining=any(host.deleted for host in suspects),
+        draining=any_policy or is_drifting or any(host.deleted for host in suspects),
+        events={names.DISRUPTION_BLOCKED} if any_policy or is_drifting else set(),
         managed=[host for host in suspects if host.is_karpenters],
     )
 

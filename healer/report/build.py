@@ -6,16 +6,18 @@ from dataclasses import asdict
 from healer import __version__
 from healer.model import names
 from healer.model.findings import Action, Decision, Outcome
+from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.releases import show_version
 from healer.model.snapshot import Cluster, Kind
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
-from healer.plan.diagnosis import unchecked
+from healer.plan.diagnosis import checked, unchecked
 from healer.plan.result import PassResult
 from healer.report import document
 from healer.state.budget import budget_left
 
+_MOST_PODS = 50
 UNFINISHED_REPAIR = (
     "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
     f"machines. Finish it with `healer heal {names.CLAIM_CRD}`."
@@ -41,6 +43,7 @@ def build_report(result: PassResult) -> document.Report:
             *_warnings(view),
         ),
         unchecked=tuple(document.UncheckedReport(rule=rule, reason=why) for rule, why in unchecked(view, policy)),
+        checked=tuple(checked(view, policy, result.plan.request)),
         counts=document.Counts(
             nodes=len(snapshot.nodes), node_claims=len(snapshot.claims), node_pools=len(snapshot.pools)
         ),
@@ -67,7 +70,7 @@ def build_report(result: PassResult) -> document.Report:
 
 
 def finding_report(decision: Decision) -> document.FindingReport:
-    finding, host = decision.finding, decision.finding.host
+    finding, host, root = decision.finding, decision.finding.host, decision.explained_by
     return document.FindingReport(
         rule=finding.rule,
         object=finding.object,
@@ -90,11 +93,29 @@ def finding_report(decision: Decision) -> document.FindingReport:
         hints=finding.hints,
         next=_next_thing(decision),
         cause=finding.cause,
+        pods=tuple(decision.pods[:_MOST_PODS]),
+        pod_count=len(decision.pods),
+        machine=_machine(host) if host else None,
+        explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
+    )
+
+
+def _machine(host: Host) -> document.MachineReport | None:
+    if host.id is None:
+        return None
+    record = host.machine
+    return document.MachineReport(
+        id=host.id.name,
+        type=(record and record.size) or host.labels.get("node.kubernetes.io/instance-type"),
+        capacity_type=host.labels.get("karpenter.sh/capacity-type"),
+        state=record.detail if record and record.state is MachineState.GONE else host.cloud_state,
     )
 
 
 def _next_thing(decision: Decision) -> str | None:
-    finding = decision.finding
+    finding, root = decision.finding, decision.explained_by
+    if root and decision.outcome is Outcome.REPORTED:
+        return f"Fix the {root.rule} finding on {root.object} first: this follows from it."
     if decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
         return (decision.blocker and decision.blocker.fix) or finding.advice
     if decision.outcome is not Outcome.REPORTED:

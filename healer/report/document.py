@@ -28,6 +28,18 @@ class ImpactReport(Part, frozen=True, kw_only=True):
     machines: int
 
 
+class MachineReport(Part, frozen=True, kw_only=True):
+    id: str
+    type: str | None
+    capacity_type: str | None
+    state: str
+
+
+class ExplainedBy(Part, frozen=True, kw_only=True):
+    rule: str
+    object: Ref
+
+
 class FindingReport(Part, frozen=True, kw_only=True):
     rule: str
     object: Ref
@@ -45,6 +57,10 @@ class FindingReport(Part, frozen=True, kw_only=True):
     hints: tuple[str, ...]
     next: str | None  # what a person can do
     cause: str | None = None
+    pods: tuple[str, ...] = ()  # the first 50
+    pod_count: int = 0
+    machine: MachineReport | None = None
+    explained_by: ExplainedBy | None = None
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):
@@ -97,6 +113,7 @@ class Report(Part, frozen=True, kw_only=True):
     findings: tuple[FindingReport, ...]  # the most harmful first
     warnings: tuple[str, ...]
     unchecked: tuple[UncheckedReport, ...]
+    checked: tuple[str, ...]  # the rules that ran
     counts: Counts
     karpenter: KarpenterReport
     paused: str | None

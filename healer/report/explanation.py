@@ -1,4 +1,4 @@
-"""Everything about one machine, healthy or not: `healer explain`."""
+"""Everything about one machine, or about whatever leads to one: `healer explain`."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -14,7 +14,8 @@ from healer.model.hosts import Host
 from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
 from healer.model.snapshot import Kind, Source
-from healer.model.text import shorten, suggest
+from healer.model.subjects import Subject, subjects
+from healer.model.text import join_names, shorten, suggest
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
@@ -61,6 +62,8 @@ class Explanation(Part, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     finding: FindingReport | None
     next: str
+    trail: tuple[str, ...] = ()  # from a pod or volume to its node
+    related: tuple[FindingReport, ...] = ()
     views: dict[str, View] = field(default_factory=dict)  # node, claim and cloud
     timeline: tuple[Moment, ...] = ()
     pods: tuple[Held, ...] | None = None  # None where they were not read
@@ -70,22 +73,55 @@ class Explanation(Part, frozen=True, kw_only=True):
 
 def unknown_name(view: ClusterView, name: str) -> InputError:
     known = [item.name for host in view.by_key.values() for item in host.objects]
-    known += [host.id.name for host in view.by_key.values() if host.id] + list(names.CRD_KINDS)
+    known += [host.id.name for host in view.by_key.values() if host.id] + [*names.CRD_KINDS, *view.pools]
     begun = sorted(each for each in known if name.lower() in each.lower())[:3]
     hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, known, 3)
-    return InputError(f"No Node, NodeClaim or instance is named {name!r}.{hint}")
+    return InputError(f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}.{hint}")
+
+
+def _subject(view: ClusterView, name: str) -> Subject | None:
+    found = subjects(view.snapshot, name)
+    if len(found) > 1:
+        choices = join_names((f"{each.ref.kind.lower()}/{each.ref.name}" for each in found), 5)
+        raise InputError(f"{name} could mean several things. Name one of {choices}.")
+    return found[0] if found else None
+
+
+def _listed(view: ClusterView, name: str) -> Host | None:
+    """An instance that nothing in the cluster names."""
+    hosts = (Host(key, each.id, machine=each, state=each.state) for key, each in view.snapshot.listing.items())
+    return next((host for host in hosts if host.answers_to(name)), None)
+
+
+def _concerning(plan: Plan, name: str, hosts: list[Host], subject: Subject | None) -> Iterator[Decision]:
+    """Its own findings first, then those on what it depends on."""
+    yield from (each for each in plan.decisions if each.finding.host in hosts)
+    own = subject.ref if subject else None
+    named = (each for each in plan.decisions if not each.finding.host)
+    yield from (
+        each for each in named if each.finding.object == own or (not hosts and each.finding.object.name == name)
+    )
+    if subject:
+        left = {each.ref for each in plan.view.snapshot.attachments if each.volume in subject.volumes}
+        for each in plan.decisions:
+            host = each.finding.host
+            is_in_pool = subject.ref.kind == "NodePool" and host is not None and host.pool == subject.ref.name
+            is_of_class = subject.ref in each.finding.depends_on
+            if is_in_pool or is_of_class or each.finding.object in left or set(each.pods) & set(subject.pods):
+                yield each
 
 
 def explain(plan: Plan, name: str) -> Explanation:
     view, report = plan.view, build_report(PassResult.of_dry_run(plan))
-    host = next((host for host in view.by_key.values() if host.answers_to(name)), None)
-    decision = next(
-        (each for each in plan.decisions if (each.finding.host is host if host else each.finding.object.name == name)),
-        None,
-    )
-    history = list(_history(view, set(host.uids) | {host.key} if host else set(), None if host else name))
-    if not (host or decision or history or not report.complete):
+    named = view.host_named(name) or _listed(view, name)
+    subject = None if named else _subject(view, name)
+    hosts = [named] if named else list(filter(None, map(view.host_named, subject.nodes if subject else ())))
+    decision, *others = dict.fromkeys(_concerning(plan, name, hosts, subject)) or [None]
+    host = decision.finding.host if decision and decision.finding.host in hosts else next(iter(hosts), None)
+    history = list(_history(view, {*host.uids, host.key} if host else set(), name))
+    if not (host or subject or decision or history or not report.complete):
         raise unknown_name(view, name)
+    root = next((each for each in plan.decisions if decision and each.finding is decision.explained_by), None)
     explanation = Explanation(
         name=name,
         observed_at=view.now,
@@ -93,7 +129,9 @@ def explain(plan: Plan, name: str) -> Explanation:
         sources=report.sources,
         warnings=report.warnings,
         finding=finding_report(decision) if decision else None,
-        next=_what_next(host, decision, is_complete=report.complete),
+        trail=subject.trail if subject else (),
+        related=tuple(finding_report(each) for each in dict.fromkeys([root, *others]) if each),
+        next=_what_next(host, decision, is_complete=report.complete, exists=bool(host or subject)),
         timeline=tuple(sorted([*history, *(_timeline(view, host) if host else ())], key=lambda moment: moment.at)),
     )
     if host is None:
@@ -110,7 +148,7 @@ def explain(plan: Plan, name: str) -> Explanation:
     )
 
 
-def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool) -> str:
+def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool, exists: bool) -> str:
     if decision is None:
         if host and host.is_foreign:
             return (
@@ -118,7 +156,7 @@ def _what_next(host: Host | None, decision: Decision | None, *, is_complete: boo
             )
         if not is_complete:
             return "Nothing is known to be wrong, but not every source could be read."
-        return "Nothing: no rule finds fault with it." if host else "Nothing: it no longer exists."
+        return "Nothing: no rule finds fault with it." if exists else "Nothing: it no longer exists."
     if decision.outcome is Outcome.PLANNED:
         return (
             f"The next healing pass takes these steps. To take them now: `healer heal {decision.finding.object.name}`."
@@ -166,7 +204,7 @@ def _cloud_view(host: Host) -> View:
     detail = host.unknown_reason or (machine.detail if machine else None)
     return View(
         name=host.id.name if host.id else None,
-        state=f"{host.state} ({detail})" if detail and detail != host.state else str(host.state),
+        state=f"{host.state} ({detail})" if detail and not host.exists else host.cloud_state,
         created=machine.launched if machine else None,
         pool=machine.pool if machine else None,
         zone=machine.zone if machine else None,
@@ -176,6 +214,8 @@ def _cloud_view(host: Host) -> View:
 def _timeline(view: ClusterView, host: Host) -> Iterator[Moment]:
     if host.machine and host.machine.launched:
         yield Moment(at=host.machine.launched, source="Cloud", text="Last started")
+    if host.machine and host.machine.state_reason:
+        yield Moment(at=host.machine.stopped or view.now, source="Cloud", text=host.machine.state_reason)
     for item in reversed(host.objects):
         kind = item.ref.kind
         yield Moment(at=item.created, source=kind, text="Created")

@@ -16,12 +16,17 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         return f"{format_age(explanation.observed_at - moment)} ago" if moment else ""
 
     print_trouble(screen, explanation.sources, explanation.warnings)
+    for link in explanation.trail:
+        screen.line(f"{link}.")
     if explanation.finding:
         print_finding(screen, explanation.finding, verbose=True)
     else:
         screen.line(f"{explanation.name}: no finding.", "bold")
     screen.blank()
     screen.line(explanation.next, label="What happens next: ", label_style="bold")
+    for finding in explanation.related[:_MOST_HELD]:
+        screen.blank()
+        print_finding(screen, finding, verbose=False)
     if explanation.views:
         screen.blank()
         _print_views(screen, list(explanation.views.values()), ago)

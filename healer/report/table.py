@@ -18,6 +18,7 @@ def print_report(screen: Screen, report: Report, *, verbose: bool = False, name:
     screen.line(f"{name}: {wording.headline(report)}" if name else wording.headline(report), style)
     print_trouble(screen, report.sources, wording.cautions(report))
     if not report.findings:
+        screen.line(wording.coverage(report), "dim")
         return
     shown = report.findings if verbose else report.findings[:_SHOWN_IN_FULL]
     hinted: set[str] = set()
@@ -51,6 +52,12 @@ def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hint
     for fact in finding.evidence if verbose else finding.evidence[:2]:
         if fact not in finding.summary:
             detail("- ", fact, "dim")
+    if finding.pods:
+        more = f" and {finding.pod_count - 3} more" * (finding.pod_count > 3)
+        detail(
+            "Pods:  ",
+            ", ".join(finding.pods) if verbose and finding.pod_count <= 50 else ", ".join(finding.pods[:3]) + more,
+        )
     taken = [step for step in finding.steps if step.result != "skipped"]
     if verbose:
         for step in taken:

@@ -4,10 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 
 from healer.model.providers import provider_of
-from healer.model.snapshot import Source
+from healer.model.snapshot import Kind, Source
 from healer.model.text import join_names, pluralize
 from healer.report.document import BudgetReport, Report
+from healer.rules import RULES
 
+_SUBJECTS = {
+    Kind.NODES: "Nodes",
+    Kind.CLAIMS: "NodeClaims",
+    None: "instances",
+    Kind.ATTACHMENTS: "volumes",
+    Kind.CRDS: "CRDs",
+    Kind.POOLS: "NodePools",
+    Kind.CONTROLLERS: "Karpenter's controller",
+    Kind.WEBHOOKS: "webhooks",
+    Kind.PENDING: "Pending pods",
+}
 OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "waiting")
 
 
@@ -23,13 +35,24 @@ def tally(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
-    looked_at = f"{pluralize(report.counts.nodes, 'node')}, {pluralize(report.counts.node_claims, 'claim')}"
+    looked_at = f"{pluralize(report.counts.nodes, 'node')}, {pluralize(report.counts.node_claims, 'NodeClaim')}"
     if report.findings:
         found = f"{pluralize(len(report.findings), 'finding')}: {tally(report)}"
         return f"{found}." if report.complete else f"Incomplete. {found}."
     if not report.complete:
         return "Incomplete, so faults may have been missed."
     return f"All is well: {looked_at}." if is_all_well(report) else f"No findings: {looked_at}."
+
+
+def coverage(report: Report) -> str:
+    """For a report without findings, which must not seem to say more than it looked at."""
+    subjects = dict.fromkeys(_SUBJECTS[RULES[name].about] for name in report.checked)
+    ran = f"{len(report.checked)} of {len(RULES)} rules ran"
+    return (
+        f"{ran}, over {', '.join(subjects)}. healer does not check your workloads' own health."
+        if subjects
+        else f"{ran}."
+    )
 
 
 def warnings(report: Report) -> list[str]:

@@ -16,10 +16,15 @@ _FILES = (
     "duplicate_nodeclaim",
     "leaked_instance",
     "stuck_deletion",
+    "unhealthy_node",
     "stuck_volume",
     "unreadable_crd",
     "stale_crd",
     "launch_loop",
     "stalled_nodepool",
+    "controller_down",
+    "dead_webhook",
+    "pending_pods",
+    "blocked_disruption",
 )
 RULES: dict[str, Rule] = {rule.name: rule for rule in (import_module(f"{__name__}.{file}").RULE for file in _FILES)}

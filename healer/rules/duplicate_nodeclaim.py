@@ -6,13 +6,14 @@ from datetime import timedelta
 
 from healer.model import names
 from healer.model.durations import format_age
-from healer.model.findings import Action, Finding, Step
+from healer.model.findings import BRIEFLY, Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.objects import NodeClaim
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
+from healer.rules.shared.launches import undeclared_taints
 from healer.rules.shared.rule import Rule
 
 _TWINS_WITHIN = timedelta(minutes=1)
@@ -27,6 +28,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         used = next((twin for twin_host, twin in twins if _has_run_a_pod(twin_host, twin)), None)
         if used is None:
             continue
+        taint = _undeclared_taint(view, host)
         requests = ", ".join(f"{name}={amount}" for name, amount in sorted(claim.requests.items()))
         yield Finding(
             object=claim.ref,
@@ -38,11 +40,22 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 "It has no lastPodEventTime, and only DaemonSet or static pods",
             ),
             since=claim.created,
-            advice=f"Remove it with `kubectl delete nodeclaim {claim.name}`.",
+            advice=f"Remove it with `kubectl delete nodeclaim {claim.name}`. Twins come from a taint on new nodes "
+            f"that the pool's startupTaints lacks{f': add {taint} there' if taint else ''}.",
             impact=evidence.impact_of(host),
             steps=(Step(Action.DELETE_CLAIM, claim.ref),),
-            ordinary_at_first=True,
+            cause="StartupTaint" if taint else None,
+            ordinary_for=BRIEFLY,
         )
+
+
+def _undeclared_taint(view: ClusterView, host: Host) -> str | None:
+    """By the time that a twin shows, the taint has mostly gone again. Cilium is known to set one."""
+    pool = view.pools[host.pool or ""]
+    runs_cilium = any(pod.belongs_to_node and pod.name.startswith("cilium") for pod in host.pods or ())
+    if runs_cilium and not any("cilium" in taint.key for taint in pool.startup_taints):
+        return "node.cilium.io/agent-not-ready"
+    return next((taint.key for taint in undeclared_taints(view, pool)), None)
 
 
 def _has_run_a_pod(host: Host, claim: NodeClaim) -> bool:
@@ -63,6 +76,9 @@ def _possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]
     """Claims with twins and no sign of use. Only their pods can settle it."""
     crd = view.snapshot.crds.get(names.CLAIM_CRD)
     if crd and "v1" not in crd.served:  # v1beta1 has no lastPodEventTime, so "never" cannot be known
+        return
+    buffers = view.snapshot.buffers
+    if buffers or (buffers is None and "CapacityBuffer" in view.karpenter.gates):  # their headroom looks just the same
         return
     for name, pool in view.pools.items():
         if pool.is_static:

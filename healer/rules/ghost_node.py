@@ -1,8 +1,10 @@
 """ghost-node: a Node whose machine is gone, or the pods and volumes that such a Node has left behind."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
 
-from healer.model.findings import Action, Finding, Step
+from healer.model.findings import BRIEFLY, Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.objects import Node
@@ -35,8 +37,12 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
 
 
 def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
-    ready = node.condition("Ready")
+    ready, ordinary_for = node.condition("Ready"), timedelta(0)
     since = ready.since if ready and ready.since else node.created
+    if host.deleted and (node.is_ready or (host.is_known_empty and not host.volumes)):
+        # The last seconds of every ordinary termination. Nothing is held, so Karpenter can have its time.
+        since = view.first_seen(_ending_key(node)) if node.is_ready else since
+        settings, ordinary_for = replace(settings, after=max(settings.after, BRIEFLY)), BRIEFLY
     has_waited = view.snapshot.latest - since >= settings.after
     is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and has_waited
     gone = "terminated" if host.machine and host.machine.state is MachineState.GONE else "gone"
@@ -56,9 +62,17 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
         advice=f"Look at it with `healer explain {node.name}`.",
         impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
-        first_seen={cleared_with_its_node(claim): since for claim in host.claims if is_due},
+        after=settings.after,
+        ordinary_for=ordinary_for,
+        covers=tuple(attachment.ref for attachment in host.volumes),
+        first_seen={cleared_with_its_node(claim): since for claim in host.claims if is_due}
+        | ({_ending_key(node): since} if node.is_ready else {}),
     )
     return with_cleanup(finding, host)
+
+
+def _ending_key(node: Node) -> str:
+    return f"ended/{node.uid}"
 
 
 def _may_be_exempt(host: Host, rule: RulePolicy) -> bool:

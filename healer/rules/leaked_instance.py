@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from healer.model import faults
-from healer.model.findings import Action, Finding, Step
+from healer.model.findings import BRIEFLY, Action, Finding, Step
 from healer.model.hosts import could_own, names_claim
 from healer.model.machines import Machine
 from healer.model.snapshot import Kind
@@ -28,7 +28,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         yield Finding(
             object=host.machine_ref,
             host=host,
-            summary=f"It has been {host.state} for {view.ago(since)} with no NodeClaim and no Node",
+            summary=f"It has been {host.cloud_state} for {view.ago(since)} with no NodeClaim and no Node",
             evidence=(
                 host.describe_machine(),
                 f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {machine.pool or '(none)'}",
@@ -39,7 +39,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             advice="Make sure that no other cluster has the same name, then end the machine in the cloud.",
             impact=evidence.impact_of(host),
             steps=(Step(Action.TERMINATE, host.machine_ref),),
-            ordinary_at_first=True,
+            ordinary_for=BRIEFLY,
             first_seen={sighting: first_sight},
             seen_as=sighting,
             fault=faults.LEAKED,

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from healer.model import faults
 from healer.model.findings import Action, Finding
-from healer.model.hosts import Host
+from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.machines import MachineState
 from healer.model.objects import Condition, Node
 from healer.model.snapshot import Kind
@@ -64,10 +64,11 @@ def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> timedelta:
 def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -> Finding:
     first = min(found, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
+    is_in_passing = bool(host.deleted) or host.is_ending or first.since - node.created < timedelta(minutes=1)
     return Finding(
         object=node.ref,
         host=host,
-        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {host.state} and "
+        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {host.cloud_state} and "
         + evidence.holdings(host),
         evidence=(
             *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in found),
@@ -81,7 +82,7 @@ def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -
         advice=f"Look at it with `healer explain {node.name}`.",
         impact=evidence.impact_of(host),
         # Every node is NotReady while it boots, and again while it shuts down.
-        ordinary_at_first=host.deleted is not None or first.since - node.created < timedelta(minutes=1),
+        ordinary_for=JOINING_TAKES_UP_TO * is_in_passing,
         first_seen={node.fault_key(fault.condition.type): fault.since for fault in found},
         fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",
     )

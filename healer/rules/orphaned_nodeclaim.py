@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from healer.model.findings import Finding
+from healer.model.findings import BRIEFLY, Finding
 from healer.model.machines import MachineState
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -12,6 +12,8 @@ from healer.policy.values import Mode
 from healer.rules.shared import evidence
 from healer.rules.shared.cleanup import CLEARING_A_CLAIM, cleared_with_its_node, with_cleanup
 from healer.rules.shared.rule import Rule
+
+_LEFT_TO_KARPENTER = timedelta(minutes=20)
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
@@ -23,13 +25,17 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             continue
         sighting = cleared_with_its_node(claim)
         ghost_since = view.state.first_seen.get(sighting)
+        # Deleting one that never registered would only speed up a launch loop. Karpenter gives up on it by itself.
+        is_karpenters_turn = not claim.is_true("Registered") and not claim.deleted
+        after = max(rule.settings_for(host.labels).after, _LEFT_TO_KARPENTER) if is_karpenters_turn else None
         finding = Finding(
             object=claim.ref,
             host=host,
             summary="Its Node and its machine are both gone",
             evidence=(host.describe_machine(), "No Node has its providerID", *evidence.deletions(view, host)),
             since=ghost_since or claim.deleted or claim.created,
-            after=timedelta(0) if ghost_since else None,  # it has done its waiting as a ghost
+            after=timedelta(0) if ghost_since else after,  # it has done its waiting as a ghost
+            ordinary_for=_LEFT_TO_KARPENTER if is_karpenters_turn else BRIEFLY * bool(claim.deleted),
             first_seen={sighting: ghost_since} if ghost_since else {},
             advice=f"Look at it with `healer explain {claim.name}`.",
         )

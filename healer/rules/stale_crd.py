@@ -26,21 +26,21 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if name not in names.CRD_KINDS or crd.is_terminating or crd.is_under_repair:
             continue
         skew = skew_of(view, crd)
-        leftovers = [] if name in view.snapshot.list_failures else _leftovers(view.snapshot, crd)
-        if not skew and not leftovers:
+        old = [] if name in view.snapshot.list_failures else leftovers(view.snapshot, crd)
+        if not skew and not old:
             continue
-        actions = _migration(crd) if leftovers else [Action.UPDATE_CRD]
+        actions = _migration(crd) if old else [Action.UPDATE_CRD]
         sighting = f"stale/{crd.uid}"
         since = view.first_seen(sighting)
         yield Finding(
             object=crd.ref,
             labels=crd.labels,
-            summary=(leftovers or skew)[0],
-            evidence=(*leftovers, *skew),
+            summary=(old or skew)[0],
+            evidence=(*old, *skew),
             since=since,
-            advice=_MIGRATE if leftovers else supply(view, name) if crd.is_healers else _UPGRADE,
+            advice=_MIGRATE if old else supply(view, name) if crd.is_healers else _UPGRADE,
             steps=tuple(Step(action, crd.ref) for action in actions),
-            blocker=None if leftovers else _no_newer_copy(view, crd),
+            blocker=None if old else _no_newer_copy(view, crd),
             first_seen={sighting: since},
         )
 
@@ -59,6 +59,9 @@ def skew_of(view: ClusterView, crd: Crd) -> list[str]:
         first = provider_of(karpenter.provider).first_with_v1
         if has_v1_by_now and karpenter.version >= first:
             facts.append(f"It is older than {show_version(first)} (it has no v1), but {controller}")
+    dropped = provider_of(karpenter.provider).first_without_v1beta1
+    if dropped and karpenter.version >= dropped and {"v1", "v1beta1"} <= set(crd.served):
+        facts.append(f"It is older than {show_version(dropped)} (it still has v1beta1), but {controller}")
     facts += [
         f"It is older than {show_version(arrival)} (it has no {path}), but {controller}"
         for provider, name, path, arrival in FIELD_ARRIVALS
@@ -69,8 +72,12 @@ def skew_of(view: ClusterView, crd: Crd) -> list[str]:
 
 
 def _labelled_version(crd: Crd) -> str | None:
-    chart = re.search(r"-v?([0-9]+\.[0-9]+\.[0-9]+)", crd.labels.get("helm.sh/chart", ""))
-    return chart[1] if chart else crd.labels.get("app.kubernetes.io/version")
+    """A user's own chart has a version of its own."""
+    chart = re.fullmatch(r"(.+?)-v?([0-9]+\.[0-9]+\.[0-9]+).*", crd.labels.get("helm.sh/chart", ""))
+    if chart:
+        return chart[2] if chart[1] in names.KARPENTER_CHARTS else None
+    is_karpenters = crd.labels.get("app.kubernetes.io/name", "karpenter") in names.KARPENTER_CHARTS
+    return crd.labels.get("app.kubernetes.io/version") if is_karpenters else None
 
 
 def _outgrown(view: ClusterView, crd: Crd) -> list[str]:
@@ -86,7 +93,7 @@ def _outgrown(view: ClusterView, crd: Crd) -> list[str]:
     return []
 
 
-def _leftovers(snapshot: Snapshot, crd: Crd) -> list[str]:
+def leftovers(snapshot: Snapshot, crd: Crd) -> list[str]:
     facts = []
     if old := [version for version in crd.stored if version != crd.storage]:
         facts.append(f"storedVersions still lists {join_names(old)}, so a CRD upgrade that drops it will be refused")
@@ -99,10 +106,6 @@ def _leftovers(snapshot: Snapshot, crd: Crd) -> list[str]:
             f"which breaks server-side apply: {join_names(item.name for item in marked)}"
         )
     return facts
-
-
-def has_leftovers(snapshot: Snapshot, crd: Crd) -> bool:
-    return bool(_leftovers(snapshot, crd))
 
 
 def _objects_of(snapshot: Snapshot, crd: Crd) -> list[Object]:

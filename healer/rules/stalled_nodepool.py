@@ -1,17 +1,19 @@
 """stalled-nodepool: a pool that cannot provision at all."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from healer.model import names
-from healer.model.findings import Action, Finding, Impact
-from healer.model.objects import Event
+from healer.model.findings import BRIEFLY, Action, Finding, Impact
+from healer.model.objects import Event, NodeClass
 from healer.model.snapshot import Kind
-from healer.model.text import shorten
+from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.shared import evidence
-from healer.rules.shared.launch_causes import Cause, missing_crd_cause, node_class_cause
+from healer.rules.shared import advice, evidence
+from healer.rules.shared.cause import Cause
+from healer.rules.shared.launch_causes import missing_crd_cause, node_class_cause
 from healer.rules.shared.overlays import WAKE, may_be_asleep, no_types_events
 from healer.rules.shared.rule import Rule
 
@@ -21,6 +23,29 @@ _SETTLES_IN = timedelta(minutes=10)  # after a CRD has returned: Karpenter may b
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    stalled = list(_stalled_pools(view))
+    yield from stalled
+    for node_class in view.snapshot.classes:
+        users = [each for each in stalled if each.cause == "NodeClass" and node_class.ref in each.depends_on]
+        if len(users) > 1:
+            yield _stalling_class(view, node_class, users)
+
+
+def _stalling_class(view: ClusterView, node_class: NodeClass, users: list[Finding]) -> Finding:
+    first = min(users, key=lambda each: each.since)
+    fault = first.summary.partition(f"{node_class.kind} {node_class.name} ")[2]
+    return replace(
+        first,
+        object=node_class.ref,
+        labels=node_class.labels,
+        summary=f"{len(users)} pools cannot provision, because this {node_class.kind} {fault}",
+        evidence=(f"It is the class of {join_names((each.object.name for each in users), 10)}",),
+        impact=Impact(pools=len(users)),
+        depends_on=view.karpenter_refs * (not node_class.conditions),
+    )
+
+
+def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
     for name, pool in view.pools.items():
         if pool.is_foreign or pool.deleted:
             continue
@@ -29,9 +54,11 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         no_types = no_types_events(view, pool)
         cause = node_class_cause(view, pool) or missing_crd_cause(view) or _no_types_cause(view, no_types)
         if cause is None and unready:
-            cause = Cause(f"it is {shorten(str(unready), 200)}", f"Look at {evidence.describe_command(pool)}.")
+            cause = Cause(f"it is {shorten(str(unready), 200)}", advice.search_log(view, name), code="Unknown")
         if cause is None:
             continue
+        node_class = view.class_of(pool)
+        is_karpenters_fault = cause.code in ("MissingCrd", "Unknown") or bool(node_class and not node_class.conditions)
         sighting = f"stalled/{pool.uid}"
         first_sight = view.first_seen(sighting)
         starts = [event.first for event in no_types] + ([unready.since or pool.created] if unready else [])
@@ -49,7 +76,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             steps=(WAKE,) if cause.code == OVERLAYS_NOT_EVALUATED else (),
             impact=Impact(pools=1),
             # A new pool is briefly unready, and a missing CRD has a finding of its own.
-            ordinary_at_first=bool(starts or view.missing_crds),
+            ordinary_for=BRIEFLY * bool(starts or view.missing_crds),
+            pods=tuple(pod.full_name for pod in view.waiting_for(pool)),
+            depends_on=view.karpenter_refs * is_karpenters_fault + ((node_class.ref,) if node_class else ()),
             first_seen={sighting: first_sight},
         )
 
@@ -68,7 +97,9 @@ def _no_types_cause(view: ClusterView, events: list[Event]) -> Cause | None:
     crds = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
     if any(event.first < crd.created and view.now - crd.created < _SETTLES_IN for crd in crds for event in events):
         return None
-    return Cause("no instance type meets its requirements", "Loosen the pool's requirements or minValues.")
+    return Cause(
+        "no instance type meets its requirements", "Loosen the pool's requirements or minValues.", code="NoInstanceType"
+    )
 
 
 RULE = Rule(name="stalled-nodepool", after="10m", about=Kind.POOLS, actions=(Action.WAKE_OVERLAYS,), find=find)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from healer.model import faults, names
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import Host
+from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.machines import MachineState
 from healer.model.objects import NodeClaim
 from healer.model.reasons import Blocker, Reason, unread
@@ -14,7 +14,7 @@ from healer.model.state import HOUR
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.values import Mode
-from healer.rules.shared import evidence
+from healer.rules.shared import advice, evidence
 from healer.rules.shared.launches import launch_loops
 from healer.rules.shared.rule import Rule
 from healer.safety.ownership import machine_could_exist
@@ -29,6 +29,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if claim is None or host.nodes or host.state is MachineState.GONE or claim.node_name in view.nodes:
             continue
         finding = _stranded(view, host, claim)
+        if claim.deleted and claim.provider_id and view.now - claim.deleted < JOINING_TAKES_UP_TO and host.is_ending:
+            continue  # as every machine ends
         if claim.deleted:
             finding = _while_deleting(view, claim, finding)
             # Past an hour it is a stuck deletion, unless healer can end it.
@@ -53,7 +55,9 @@ def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
         summary, facts = "It never launched", ["It has no providerID"]
         stage, fault = "Launched", faults.NEVER_LAUNCHED
     else:
-        summary = f"It has no Node, {'though its machine is' if host.exists else 'and its machine is'} {host.state}"
+        summary = (
+            f"It has no Node, {'though its machine is' if host.exists else 'and its machine is'} {host.cloud_state}"
+        )
         facts = [host.describe_machine(), "No Node has its providerID"]
         stage, fault = "Registered", faults.NEVER_REGISTERED
     return Finding(
@@ -67,10 +71,11 @@ def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
             *evidence.local_volumes(view, host),
         ),
         since=claim.created,
-        advice=f"Look at {evidence.describe_command(claim)} and at Karpenter's log.",
+        advice=advice.search_log(view, claim.name),
         impact=evidence.impact_of(host),
         steps=(Step(Action.DELETE_CLAIM, claim.ref),),
-        ordinary_at_first=not claim.is_true("Registered"),
+        ordinary_for=JOINING_TAKES_UP_TO * (not claim.is_true("Registered")),
+        depends_on=view.karpenter_refs,
         first_seen={sighting: view.first_seen(sighting)},
         seen_as=sighting,
         fault=faults.LOST_NODE if claim.is_true("Registered") else fault,

@@ -1,107 +1,123 @@
 """stuck-deletion: a claim or node class that has been deleting for too long. It only ever names the blocker."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from healer.model.findings import Finding, Impact
-from healer.model.hosts import Host
+from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.objects import NodeClaim, NodeClass
-from healer.model.selectors import selects
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.shared import evidence
+from healer.rules.shared import advice, evidence
+from healer.rules.shared.cause import Cause
+from healer.rules.shared.obstacles import pod_obstacles
 from healer.rules.shared.rule import Rule
-from healer.safety.others import do_not_disrupt
 from healer.safety.ownership import machine_could_exist
 
-Obstacle = tuple[str, str]  # what holds it, and what a person can do
-_READ_THE_LOG = "Search Karpenter's log for its name."
+_SKIPPED_AFTER = timedelta(minutes=1)  # Karpenter waits no longer for a pod whose grace period is over
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     for host in view.managed:
-        if host.claim and host.claim.deleted:
-            blockers = list(_claim_blockers(view, host, host.claim))
+        if host.claim and host.claim.deleted and not _is_within_its_time(view, host, host.claim):
             facts = [*evidence.deletions(view, host), host.describe_machine()]
-            yield _stuck(view, host.claim, host.claim.deleted, blockers, facts, host)
+            yield _stuck(
+                view, host.claim, host.claim.deleted, list(_claim_obstacles(view, host, host.claim)), facts, host
+            )
     for node_class in view.snapshot.classes:
         if node_class.deleted:
             facts = [f"It is held by {join_names(node_class.finalizers)}"]
-            yield _stuck(view, node_class, node_class.deleted, list(_class_blockers(view, node_class)), facts, None)
+            yield _stuck(view, node_class, node_class.deleted, list(_class_obstacles(view, node_class)), facts, None)
+
+
+def _is_within_its_time(view: ClusterView, host: Host, claim: NodeClaim) -> bool:
+    """Its terminationGracePeriod, its pods' own grace periods, or the time that a machine takes to shut down."""
+    if host.is_ending:
+        return view.now - (host.ending_since or view.now) < JOINING_TAKES_UP_TO
+    if not host.exists or not host.nodes or (host.pods is not None and not host.workloads):
+        return False
+    if claim.drain_deadline:
+        return view.now < claim.drain_deadline + _SKIPPED_AFTER
+    deadlines = [pod.deleted for pod in host.workloads]
+    return bool(deadlines) and all(deadlines) and view.now < max(filter(None, deadlines)) + _SKIPPED_AFTER
 
 
 def _stuck(
     view: ClusterView,
     item: NodeClaim | NodeClass,
     since: datetime,
-    blockers: list[Obstacle],
+    obstacles: list[Cause],
     facts: list[str],
     host: Host | None,
 ) -> Finding:
-    cause, advice = blockers[0] if blockers else ("Karpenter has not finished, for no reason in sight", _READ_THE_LOG)
+    unknown = Cause(
+        "Karpenter has not finished, for no reason in sight", advice.search_log(view, item.name), code="Unknown"
+    )
+    cause = obstacles[0] if obstacles else unknown
+    loss = (
+        "the instance would keep running, and billing" if host else "what Karpenter made for it would stay in the cloud"
+    )
     return Finding(
         object=item.ref,
         host=host,
         labels=item.labels,
-        summary=f"It has been deleting for {view.ago(since)}. {cause}",
-        evidence=(*(text for text, _ in blockers), *facts),
+        summary=f"It has been deleting for {view.ago(since)}. {cause.text}",
+        evidence=(*(each.text for each in obstacles), *facts),
         since=since,
-        advice=f"{advice} Do not remove the finalizer: what it guards would leak.",
+        advice=f"{cause.advice} Do not remove the finalizer: {loss}.",
+        cause=cause.code,
         impact=evidence.impact_of(host) if host else Impact(),
-        ordinary_at_first=True,
+        ordinary_for=JOINING_TAKES_UP_TO,
+        covers=tuple(each.ref for each in host.volumes) if host else (),
+        depends_on=view.karpenter_refs * (cause.code in ("ControllerDown", "ControllerStuck", "Unknown")),
     )
 
 
-def _claim_blockers(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Obstacle]:
+def _claim_obstacles(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Cause]:
     if view.karpenter.absence:
-        yield view.karpenter.absence, "Start Karpenter again."
-    if blocker := do_not_disrupt([*host.workloads], view):
-        yield blocker.message, "Remove the annotation, or let the pod finish."
-    for budget in sorted(view.snapshot.budgets, key=lambda budget: (budget.namespace, budget.name)):
-        if budget.allowed > 0 or budget.selector is None:
-            continue
-        covered = [
-            pod.full_name
-            for pod in host.workloads
-            if pod.namespace == budget.namespace and not pod.deleted and selects(budget.selector, pod.labels)
-        ]
-        if covered:
-            yield (
-                f"PodDisruptionBudget {budget.namespace}/{budget.name} allows no eviction of {join_names(covered)}",
-                "Scale that workload up, or loosen its budget.",
-            )
+        yield Cause(view.karpenter.absence, "Start Karpenter again.", code="ControllerDown")
+    if host.is_ending:
+        text = f"Its machine has been {host.cloud_state} for {view.ago(host.ending_since or view.now)}"
+        yield Cause(text, "Ask the cloud's support to end the machine.", code="MachineNotEnding")
+    yield from (protections := list(pod_obstacles(view, host)))
     if terminating := [pod.full_name for pod in host.workloads if pod.deleted]:
-        yield f"Pods are still Terminating: {join_names(terminating)}", "Check their grace periods and finalizers."
-    elif host.workloads:
-        yield f"Pods have not been evicted: {join_names(pod.full_name for pod in host.workloads)}", _READ_THE_LOG
+        text = f"Pods are still Terminating: {join_names(terminating)}"
+        yield Cause(text, "Check their grace periods and finalizers.", code="PodsTerminating")
+    elif host.workloads and not protections:
+        pods = join_names(pod.full_name for pod in host.workloads)
+        if view.snapshot.has(Kind.BUDGETS):
+            text = f"Nothing protects {pods} from eviction, so Karpenter itself is stuck"
+            yield Cause(text, advice.restart(view), code="ControllerStuck")
+        else:
+            yield Cause(f"Pods have not been evicted: {pods}", advice.search_log(view, claim.name), code="Unknown")
     if host.volumes:
         volumes = join_names(f"{attachment.volume} ({attachment.name})" for attachment in host.volumes)
-        yield f"Volumes are still attached: {volumes}", "Check the CSI driver's log."
+        yield Cause(f"Volumes are still attached: {volumes}", "Check the CSI driver's log.", code="Volume")
     if blocker := evidence.foreign_finalizers(host.objects):
-        yield blocker.message, blocker.fix
+        yield Cause(blocker.message, blocker.fix, code="ForeignFinalizer")
     if not claim.provider_id and (blocker := machine_could_exist(view, claim)):
-        yield blocker.message, blocker.fix
+        yield Cause(blocker.message, blocker.fix, code="Unknown")
 
 
-def _class_blockers(view: ClusterView, node_class: NodeClass) -> Iterator[Obstacle]:
+def _class_obstacles(view: ClusterView, node_class: NodeClass) -> Iterator[Cause]:
     if view.karpenter.absence:
-        yield view.karpenter.absence, "Start Karpenter again."
+        yield Cause(view.karpenter.absence, "Start Karpenter again.", code="ControllerDown")
     users = [
         claim.name
         for claim in view.snapshot.claims
         if claim.node_class.name == node_class.name and claim.node_class.kind in ("", node_class.kind)
     ]
     if users:
-        yield (
-            f"It is still used by {pluralize(len(users), 'claim')}: {join_names(users)}",
-            "Move their pools to another class.",
-        )
+        text = f"It is still used by {pluralize(len(users), 'NodeClaim')}: {join_names(users)}"
+        yield Cause(text, "Move their pools to another class.", code="InUse")
     elif view.snapshot.has(Kind.CLAIMS):
-        yield (
-            "No claim uses it, so Karpenter is failing to clean up after it, most often for want of a cloud permission",
-            "Search Karpenter's log for its name, and grant the IAM permission that is denied there.",
+        yield Cause(
+            "No NodeClaim uses it, so Karpenter is failing to clean up after it, "
+            "most often for want of a cloud permission",
+            f"{advice.search_log(view, node_class.name)} Grant the IAM permission that is denied there.",
+            code="Permission",
         )
 
 

@@ -1,7 +1,9 @@
-"""stuck-volume: a VolumeAttachment to a Node that no longer exists."""
+"""stuck-volume: a VolumeAttachment to a Node that no longer exists, or one that will not detach."""
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
+from healer.model import names
 from healer.model.findings import Action, Finding, Impact, Step
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
@@ -12,25 +14,43 @@ from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared.rule import Rule
 
+_DETACHES_WITHIN = timedelta(minutes=8)  # Kubernetes removes the pod after a minute, and waits six more
+
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     for attachment in view.snapshot.attachments:
-        if attachment.node in view.nodes:
+        is_gone = attachment.node not in view.nodes
+        if not is_gone and not attachment.deleted:
             continue
-        driver_error = [f"The driver says: {shorten(attachment.error)}"] if attachment.error else []
-        gone = view.first_seen(gone_key(attachment.node))
+        gone, is_dated = _gone_since(view, attachment.node)
+        volume, driver_error = attachment.volume or "(inline)", shorten(attachment.error)
         yield Finding(
             object=attachment.ref,
             labels=attachment.labels,
-            summary=f"Volume {attachment.volume or '(inline)'} is attached to {attachment.node}, which is gone",
-            evidence=(f"No Node is named {attachment.node}", *driver_error),
+            summary=f"Volume {volume} is attached to {attachment.node}, which is gone"
+            if is_gone
+            else f"Volume {volume} does not detach from {attachment.node}, so no other node can use it",
+            evidence=(
+                *([f"No Node is named {attachment.node}"] if is_gone else []),
+                *([f"The driver says: {driver_error}"] if driver_error else []),
+            ),
             since=attachment.deleted or gone,
-            first_seen={gone_key(attachment.node): gone},
             advice="Check the CSI driver's log. Never remove the finalizer: the disk would stay attached.",
+            cause="DetachFails" if attachment.deleted else "NodeGone",
             impact=Impact(volumes=1),
             steps=() if attachment.deleted else (Step(Action.DELETE_ATTACHMENT, attachment.ref),),
             blocker=_held_by_the_driver(attachment) if attachment.deleted else None,
+            ordinary_for=_DETACHES_WITHIN * (is_dated or attachment.deleted is not None),
+            first_seen={gone_key(attachment.node): gone} if is_gone else {},
         )
+
+
+def _gone_since(view: ClusterView, node: str) -> tuple[datetime, bool]:
+    """And whether that is when it went, or only when healer first looked."""
+    first_sight, last_pass = view.first_seen(gone_key(node)), view.state.observed_at
+    if removals := view.events_about("Node", node, names.NODE_REMOVED):
+        return min(first_sight, removals[0].last), True
+    return first_sight, last_pass is not None and view.now - last_pass < _DETACHES_WITHIN
 
 
 def _held_by_the_driver(attachment: VolumeAttachment) -> Blocker:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from healer.model import faults
-from healer.model.findings import Finding
+from healer.model.findings import BRIEFLY, Finding
 from healer.model.machines import MachineState
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -37,7 +37,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 since=node.created,
                 advice=f"Drain it with `kubectl drain {node.name} --ignore-daemonsets`, then end its machine.",
                 impact=evidence.impact_of(host),
-                ordinary_at_first=True,
+                ordinary_for=BRIEFLY,
                 first_seen={sighting: view.first_seen(sighting)},
                 seen_as=sighting,
                 is_serving=True,

@@ -78,7 +78,7 @@ def _faults(view: ClusterView, findings: Sequence[Finding], policy: Policy) -> d
     for finding in reversed(findings):
         if finding.host and finding.failed_at:
             grace = min(policy.by_rule[finding.rule].settings_for(finding.labels).after, JOINING_TAKES_UP_TO)
-            if not finding.ordinary_at_first or view.now - finding.since >= grace:
+            if not finding.ordinary_for or view.now - finding.since >= grace:
                 faults[finding.host.key] = finding
     return faults
 

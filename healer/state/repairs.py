@@ -43,7 +43,9 @@ def with_outcomes(state: State, decisions: Iterable[Decision], now: datetime) ->
     for decision in decisions:
         finding = decision.finding
         if decision.outcome is Outcome.HEALED:
-            state = replace(state, repairs=tuple(each for each in state.repairs if each.key != key_of(finding)))
+            # A disruption stays open beyond the clean-up after it, so that the next pass tells of its end too.
+            others = (each for each in state.repairs if (each.key, each.rule) != (key_of(finding), finding.rule))
+            state = replace(state, repairs=tuple(others))
         elif decision.done and (finding.host or finding.object.kind == "VolumeAttachment"):
             state = with_open_repair(state, finding, now)
     return state

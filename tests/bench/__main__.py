@@ -15,12 +15,12 @@ from .figures import Figure, WrongResultError, note, table
 from .ghost import ghost
 from .mass import mass
 from .quiet import idle, memory
-from .reports import pods, report, scale
+from .reports import pending, pods, report, scale
 from .sick import sick
 from .wake import wake
 
 # In the order in which they run. `pods` is last because its pods stay.
-BENCHMARKS = {each.__name__: each for each in (scale, report, ghost, memory, idle, wake, mass, sick, pods)}
+BENCHMARKS = {each.__name__: each for each in (scale, report, pending, ghost, memory, idle, wake, mass, sick, pods)}
 _FAILED = "FAILED"
 
 

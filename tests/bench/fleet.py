@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import Self
 
-from tests.lab import identity
+from tests.lab import identity, objects
 from tests.lab.clock import wait_until
 from tests.lab.kube import etcd_key
 from tests.lab.services import Services
@@ -78,6 +78,20 @@ class Fleet:
             numbers = range(start, min(start + 10 * _BATCH, count))
             self._put([manifests.pod(members[n % len(members)], n // len(members)) for n in numbers])
 
+    @contextmanager
+    def pending(self, count: int) -> Iterator[None]:
+        said = f"Failed to schedule pod, all available instance types exceed limits for nodepool (NodePool={POOLS[0]})"
+        pods = [objects.pending_pod(f"waiting-{number}", pool=POOLS[0]) for number in range(count)]
+        for start in range(0, count, _BATCH):
+            self._put(pods[start : start + _BATCH])
+            self.kube.put_in_etcd(
+                *(objects.event("FailedScheduling", pod, said) for pod in pods[start : start + _BATCH])
+            )
+        try:
+            yield
+        finally:
+            self.kube.etcd.delete(map(etcd_key, pods))
+
     def count_pods(self) -> int:
         """Through the API server, because etcd's gateway refuses to send so many keys."""
         page = self.kube.request("GET", self.kube.path("Pod", None, "default") + "?limit=1")
@@ -93,8 +107,8 @@ class Fleet:
             claims = [manifests.claim(each, self._pools[each.pool], ghost=ghost) for each in batch]
             nodes = [manifests.node(*pair, ghost=ghost) for pair in zip(batch, claims, strict=True)]
             leases = [manifests.lease(*pair, ghost=ghost) for pair in zip(batch, nodes, strict=True)]
-            for objects in (claims, nodes, leases):
-                self._put(objects)
+            for one_kind in (claims, nodes, leases):
+                self._put(one_kind)
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(self._store_as_protobuf, nodes))
 

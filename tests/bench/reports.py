@@ -111,6 +111,23 @@ def pods(bench: Bench) -> Iterator[Figure]:
     yield at_most("memory", after.cost.peak / before.cost.peak, _NOISE)
 
 
+def pending(bench: Bench) -> Iterator[Figure]:
+    """the same report, before and while as many pods as nodes wait for a pool that is at its limits"""
+    fleet, count = bench.fleet, bench.sizes.nodes
+    with _haunted(fleet) as ghosts:
+        before = _repeated(bench, fleet, ghosts)
+        yield Figure("with no Pending pod", before)
+        with fleet.pending(count):
+            after = _repeated(bench, fleet, ghosts)
+            found = json.loads(fleet.pod.healer("report", "--rule", "pending-pods").stdout)["findings"]
+        expect(
+            [(each["cause"], each["podCount"]) for each in found] == [("PoolAtLimit", count)], "the pods were missed"
+        )
+        yield Figure(f"with {count:,}, and an Event for each", after)
+    yield at_most("time", after.cost.wall / before.cost.wall, 1.3)
+    yield at_most("memory", after.cost.peak / before.cost.peak, 1.3)
+
+
 def scale(bench: Bench) -> Iterator[Figure]:
     """the same report, over a tenth of the fleet and over all of it"""
     few, many = bench.sizes.nodes // 10, bench.sizes.nodes

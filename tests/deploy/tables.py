@@ -10,7 +10,12 @@ from healer.safety.actions import ACTIONS, ActionClass
 
 DOCS = Path(__file__).parents[2] / "docs"
 OBJECTS = {Kind.NODES: "Node", Kind.CLAIMS: "NodeClaim", Kind.POOLS: "NodePool", Kind.CRDS: "CRD", None: "Instance"}
-OBJECTS |= {Kind.ATTACHMENTS: "VolumeAttachment", Kind.CONTROLLERS: "Deployment", Kind.PODS: "Pod"}
+OBJECTS |= {
+    Kind.ATTACHMENTS: "VolumeAttachment",
+    Kind.CONTROLLERS: "Deployment",
+    Kind.PENDING: "Pending pod",
+    Kind.WEBHOOKS: "Webhook",
+}
 CLASSES = {
     ActionClass.FORCE: "Clean-up",
     ActionClass.DISRUPTION: "Disruption",

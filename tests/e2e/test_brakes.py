@@ -69,7 +69,7 @@ def test_the_floor_lets_a_small_pool_heal_one_node_at_a_time(lab):
     ]
 
     let_karpenter_finish(lab, next(node for node in nodes.values() if is_deleting(node.claim())))
-    assert tally(lab.run()) == {"started": 1}
+    assert tally(lab.run()) == {"started": 1, "healed": 1}
 
 
 def test_the_cooldown_saves_the_stragglers_of_a_pool_that_was_cut_off(lab):

@@ -166,7 +166,8 @@ def test_a_volume_that_has_held_for_ten_minutes_is_left_with_its_finalizer(lab):
     dead = ghost(lab, taints=[{"key": TAINT, "value": "healer", "effect": "NoExecute", "timeAdded": ago("11m")}])
     volume = dead.add_volume()
     finding = lab.run().finding(dead.name)
-    assert finding["outcome"] == "healed" and "had not detached after 10 minutes" in finding["message"]
+    assert finding["outcome"] == "started" and "had not detached after 10 minutes" in finding["message"]
+    assert steps(lab.run().finding(dead.name)) == ["confirm-gone", "delete-volumeattachment"]
     assert dead.attachments()[0]["metadata"]["finalizers"] == volume["metadata"]["finalizers"]
 
 

@@ -50,7 +50,8 @@ def test_on_managed_aks_the_overlay_crd_alone_is_restored_once_it_has_been_missi
     finding = aks.run(policy=policy).finding("missing-crd")
 
     assert finding["outcome"] == "healed" and "objects have not come back" in finding["message"]
-    assert changes(aks) == [("create", "customresourcedefinitions", OVERLAYS)]
+    woken = [(verb, "nodeoverlays", "healer-wake") for verb in ("create", "delete")]
+    assert changes(aks) == [("create", "customresourcedefinitions", OVERLAYS), *woken]
     assert aks.kube.list("NodeOverlay") == []
     assert aks.report().findings == []
 

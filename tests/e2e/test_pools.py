@@ -20,7 +20,7 @@ def test_an_overlay_loop_is_one_finding_that_names_the_overlay_the_resource_and_
 
     finding = lab.report(policy={"karpenter": {"version": version}}).finding("launch-loop")
 
-    assert finding["object"]["name"] == "general-purpose" and "3 claims failed in the last 3m" in finding["summary"]
+    assert finding["object"]["name"] == "general-purpose" and "3 launches failed in the last 3m" in finding["summary"]
     if version == "1.12.0":
         assert "no capacity" in finding["summary"] and finding["hints"] == []
     else:

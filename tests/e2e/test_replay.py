@@ -12,7 +12,7 @@ from tests.lab import ec2, karpenter, objects
 from tests.lab.binaries import binary
 
 SECRET = "planted-hunter2"
-KINDS = "nodes,nodeclaims,leases,pods,volumeattachments,pdb,nodepools,events,deployments,crds,ec2nodeclasses"
+KINDS = "nodes,nodeclaims,leases,pods,volumeattachments,pv,pdb,nodepools,events,deployments,crds,ec2nodeclasses"
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def expected(lab) -> dict[str, tuple]:
         "rogue": ("unclaimed-node", "reported", None),
         "orphan": ("orphaned-nodeclaim", "planned", None),
         leak.instance_id: ("leaked-instance", "reported", None),
-        "csi-stuck": ("stuck-volume", "reported", None),
+        "csi-stuck": ("stuck-volume", "waiting", "TooRecent"),
     }
 
 

@@ -214,7 +214,7 @@ def test_a_stuck_volume_is_deleted_only_once_nothing_bears_its_nodes_name(lab, c
         for node in ("long-gone", "has-a-pod", "has-a-claim", running.name)
     }
 
-    run = lab.run("--rule", "stuck-volume", policy=healing("stuck-volume"))
+    run = lab.run("--rule", "stuck-volume", policy=healing("stuck-volume", after="0s"))
 
     held = dict.fromkeys(names.values(), ("stuck-volume", "blocked", "NameInUse"))
     assert run.outcomes == held | {names["long-gone"]: ("stuck-volume", "started", None)}

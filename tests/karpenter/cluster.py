@@ -47,8 +47,7 @@ class Cluster(ExitStack):
         self.kube.create(objects.resource("karpenter.k8s.aws/v1", "EC2NodeClass", {"name": "default"}, spec=spec))
         self.healer: Process | None = None
 
-    def start_healer(self, program: Path = HEALER) -> None:
-        """With the built-in policy."""
+    def start_healer(self, program: Path = HEALER, policy: dict | None = None, interval="60s") -> None:
         for manifest in chart.render({"dryRun": False}, "healer", "kube-system"):
             if manifest["kind"] in chart.ACCESS_KINDS:
                 self.kube.request("POST", chart.collection(manifest), manifest)
@@ -60,7 +59,8 @@ class Cluster(ExitStack):
         env |= {"AWS_ENDPOINT_URL": self.aws.url, "AWS_ACCESS_KEY_ID": "HEALER", "AWS_SECRET_ACCESS_KEY": "lab"}
         env |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": REGION, "HEALER_NAMESPACE": "kube-system"}
         env |= {"HEALER_LISTEN": f"127.0.0.1:{free_port()}", "HEALER_LOG_FORMAT": "json"}
-        self.healer = Process([program, "run"], env, home, home)
+        (home / "policy.yaml").write_text(json.dumps({"version": 1} | (policy or {})))
+        self.healer = Process([program, "run", "--policy", "policy.yaml", "--interval", interval], env, home, home)
         self.callback(self.healer.kill)
         wait_until(lambda: "pass ended" in self.healer.stderr, 120, "healer's first pass")
 

@@ -133,25 +133,26 @@ def test_a_bad_rollout_to_a_whole_pool_ends_no_machine(new_cluster):
 
 
 def test_scaling_resumes_after_each_restored_crd(new_cluster):
-    """Each time, healer may act only once a Karpenter that started without the CRD is running."""
+    """Each time, the CRD returns while a Karpenter that started without it is running."""
     cluster = new_cluster(gates="NodeOverlay=true")
     cluster.pool("web")
     cluster.app("web", "web")
     cluster.wait_until_serving("web")
-    cluster.start_healer()
+    cluster.start_healer(policy={"rules": {"missing-crd": {"after": "50s"}}}, interval="10s")
     wait_until(lambda: cluster.kube.get("ConfigMap", "healer-crd-nodeoverlays", "kube-system"), 120, "a backup")
     waits = []
     for replicas in range(2, 7):
         cluster.kube.delete(CRD, OVERLAYS)
-        time.sleep(270)
         cluster.karpenter.restart()
         time.sleep(10)
         cluster.scale("web", replicas)
         wait_until(lambda: cluster.kube.get(CRD, OVERLAYS), 5 * MINUTE, "the CRD to be restored")
-        began, was_running = time.monotonic(), cluster.karpenter.is_running
+        began = time.monotonic()
+        assert cluster.karpenter.is_running
+        assert began - cluster.karpenter.started_at > 20
+        assert len(cluster.serving("web")) < replicas
         cluster.wait_until_serving("web", replicas)
         waits.append(time.monotonic() - began)
-        print(f"\nKarpenter was running when the CRD returned: {was_running}")
         wait_until(lambda: not cluster.kube.list("NodeOverlay"), MINUTE, "healer's overlay to go")
     show("from the CRD's return until a new pod serves", waits)
     assert cluster.ended() == []

@@ -117,6 +117,11 @@ class Ec2:
     def terminate(self, instance_id: str) -> None:
         self.set_state(instance_id, "terminated")
 
+    def die(self, instance_id: str, code: str) -> None:
+        """EC2 itself ends it, and says why."""
+        self.terminate(instance_id)
+        self._instances[instance_id].state_reason = instances.StateReason(f"{code}: it cannot start", code)
+
     def stop(self, instance_id: str, age: Age = 0) -> None:
         self.set_state(instance_id, "stopped")
         self._instances[instance_id]._reason = f"User initiated ({moment(age):%Y-%m-%d %H:%M:%S} GMT)"

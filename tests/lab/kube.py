@@ -37,6 +37,8 @@ RESOURCES = {
     "Job": Resource("batch", "jobs", True),
     "Lease": Resource("coordination.k8s.io", "leases", True),
     "PodDisruptionBudget": Resource("policy", "poddisruptionbudgets", True),
+    "EndpointSlice": Resource("discovery.k8s.io", "endpointslices", True),
+    "ValidatingWebhookConfiguration": Resource("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
     "CSIDriver": Resource("storage.k8s.io", "csidrivers"),
     "VolumeAttachment": Resource("storage.k8s.io", "volumeattachments"),
     "ClusterRole": Resource(RBAC, "clusterroles"),

@@ -149,6 +149,39 @@ def pod(
     return resource("v1", "Pod", meta, spec=spec, status=status)
 
 
+def pending_pod(name: str, *, pool: str | None = None, since: Age = "1h", **options) -> dict:
+    """One for which the scheduler has found no node."""
+    waiting = pod(name, None, phase="Pending", started=since, **options)
+    waiting["spec"] |= compact(nodeSelector=compact(**{"karpenter.sh/nodepool": pool}))
+    waiting["status"]["conditions"] = [
+        condition("PodScheduled", False, since, "Unschedulable", "0/3 nodes are available")
+    ]
+    return waiting
+
+
+def webhook(name: str, *, resources=("nodes",), groups=("",), service="policy/webhook", **more) -> dict:
+    namespace, service = service.split("/")
+    hook = {
+        "name": f"{name}.example.com",
+        "clientConfig": {"service": {"namespace": namespace, "name": service}},
+        "rules": [
+            {"apiGroups": groups, "apiVersions": ["*"], "resources": resources, "operations": ["UPDATE", "DELETE"]}
+        ],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = "ValidatingWebhookConfiguration"
+    return resource("admissionregistration.k8s.io/v1", kind, metadata(name), webhooks=[hook | more])
+
+
+def endpoint_slice(service: str, *, ready: bool) -> dict:
+    namespace, name = service.split("/")
+    changed = {"endpoints.kubernetes.io/last-change-trigger-time": ago("1h")}
+    meta = metadata(name, namespace, labels={"kubernetes.io/service-name": name}, annotations=changed)
+    endpoints = [{"addresses": ["192.0.2.1"], "conditions": {"ready": ready}}]
+    return resource("discovery.k8s.io/v1", "EndpointSlice", meta, addressType="IPv4", endpoints=endpoints)
+
+
 def pdb(name: str, selector: dict, *, namespace="default", allowed=0, pods=1) -> dict:
     """Its status is filled in, so that evictions obey it without the disruption controller."""
     needed = max(pods - allowed, 0)

@@ -123,7 +123,10 @@ class Reader(Adapter):
     async def attachments(self, keep):
         return Listing([each for box in self.world.boxes for each in box.attachments if keep(each)])
 
-    budgets = warnings = _nothing
+    budgets = warnings = events_for = endpoints = pending_pods = _nothing
+
+    async def webhooks(self):
+        return []
 
 
 def _heartbeat(box: Box):
@@ -153,6 +156,9 @@ class Cloud(Adapter):
             clusters=(box.cluster,),
             pool=box.pool,
         )
+
+    def join_checks(self, machine, cluster):
+        return {}
 
     async def confirm_account(self, scope):
         return False

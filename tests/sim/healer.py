@@ -11,7 +11,6 @@ from healer.model.findings import Outcome
 from healer.model.snapshot import Cluster
 from healer.observe.observer import Observer, ObserverConfig
 from healer.observe.refresh import Refresher
-from healer.plan.follow_up import finished_by
 from healer.plan.result import PassResult
 from healer.reconciler import Reconciler
 from healer.tasks import SharedRead, all_of
@@ -50,6 +49,6 @@ class Healer:
         await recorder.note_observations(None)
         taken = await all_of(Runner(decision, plan, gate, _NoAuditLog()).run() for decision in plan.planned)
         decisions = (*taken, *(each for each in plan.decisions if each.outcome is not Outcome.PLANNED))
-        decisions += (*finished_by(decisions, plan.state, plan.view), *plan.finished)
+        decisions += plan.finished
         await recorder.note_outcomes(decisions, notifies=False)
         return PassResult(plan, decisions, recorder.state, dry_run=False)

@@ -11,7 +11,7 @@ from healer.model.crds import Crd
 from healer.model.durations import parse_duration
 from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
 from healer.model.objects import ClassRef, Condition, Controller, Node, NodeClaim, NodePool, Pod
-from healer.model.snapshot import Snapshot, Source
+from healer.model.snapshot import EDITION, Snapshot, Source
 from healer.plan.planner import make_plan
 from healer.policies import parse_policy
 from healer.safety.view import view_of
@@ -135,6 +135,7 @@ def snapshot_of(machines, **fields):
     answers = {each.id.key: (each, each.as_machine()) for each in launched}
     snapshot = Snapshot(
         now=NOW,
+        edition=EDITION,
         sources=tuple(map(Source, scopes)),
         nodes=tuple(each.as_node() for each in with_node),
         claims=tuple(each.as_claim() for each in machines if each.claim and each.karpenter),

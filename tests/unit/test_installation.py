@@ -37,8 +37,10 @@ def installed(image=None, crds=(), gates="", fields=("spec.*", "status.*"), **mo
             [*ON_AWS, names.OVERLAY_CRD, names.BUFFER_CRD],
         ),
         (installed(f"{AZURE}:1.6.8"), ON_AZURE),
-        (installed(f"{AZURE}:1.7.1@sha256:00"), [*ON_AZURE, names.OVERLAY_CRD]),
-        (installed("mirror.example:5000/karpenter:1.7.1", ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),
+        (installed(f"{AZURE}:1.7.1"), ON_AZURE),
+        (installed(f"{AZURE}:1.7.1", gates="NodeOverlay=true"), [*ON_AZURE, names.OVERLAY_CRD]),
+        (installed(f"{AZURE}:1.7.2@sha256:00"), [*ON_AZURE, names.OVERLAY_CRD]),
+        (installed("mirror.example:5000/karpenter:1.7.2", ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),
         (installed(crds=ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),  # managed AKS
         (installed(crds=ON_AZURE, state=State(controller="k/k")), ON_AZURE),
         (installed(crds=ON_AZURE, unread=frozenset([Kind.CONTROLLERS])), ON_AZURE),

@@ -53,7 +53,7 @@ def test_nodes_and_a_terminated_instance_are_enough_for_a_ghost(report):
     assert found.warnings == (
         "No NodeClaims were given, so nothing is called unclaimed or leaked. Add `kubectl get nodeclaims -o json`.",
         "Some kinds were not given, so findings may be missed or held. Add `kubectl get "
-        "leases,pods,volumeattachments,pdb,nodepools,events,deployments,crds,ec2nodeclasses -A -o json`.",
+        "leases,pods,volumeattachments,pv,pdb,nodepools,events,deployments,crds,ec2nodeclasses -A -o json`.",
     )
 
 
@@ -62,7 +62,7 @@ def test_kinds_that_a_cluster_may_have_none_of_are_asked_for_only_once(report):
     usual += [node("sick"), claim("sick"), instance("sick"), karpenter.pool(), karpenter.node_class()]
     usual += installed("aws-v1.1.1")
     (warning,) = report(*usual).warnings
-    assert "`kubectl get volumeattachments,pdb,events -A -o json`" in warning
+    assert "`kubectl get volumeattachments,pv,pdb,events -A -o json`" in warning
     assert report(*usual, listing()).warnings == ()
 
 
@@ -139,6 +139,7 @@ def test_events_are_read_in_both_apis(snapshot):
     old = objects.event("InsufficientCapacityError", {"kind": "NodeClaim", "name": "default-a"}, "no room")
     new = {key: old[key] for key in ("kind", "metadata", "reason", "type")}
     new |= {"apiVersion": "events.k8s.io/v1", "regarding": old["involvedObject"], "note": "no room"}
+    new |= {"reportingController": "karpenter"}
     assert snapshot(new).events == snapshot(old).events
     assert snapshot(new).events[0].message == "no room"
 

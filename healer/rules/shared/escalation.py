@@ -19,7 +19,11 @@ DRAINING = (Action.CORDON, Action.EVICT_PODS, Action.TERMINATE, Action.UNCORDON)
 def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
     began = host.drain_began
     if host.is_ending:
-        return replace(finding, progress="Its machine is ending; the clean-up follows once it is proven gone")
+        return replace(
+            finding,
+            progress=f"Its machine is {host.cloud_state}; the clean-up follows once it is proven gone",
+            waits_since=host.ending_since,
+        )
 
     cordon = () if names.DRAINING in node.annotations and node.unschedulable else (Step(Action.CORDON, node.ref),)
     terminate = Step(Action.TERMINATE, host.machine_ref)

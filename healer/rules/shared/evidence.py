@@ -59,7 +59,3 @@ def foreign_finalizers(objects: Iterable[Node | NodeClaim]) -> Blocker | None:
         f"Held by the finalizer {join_names(held)}, which is not healer's to remove",
         "Find out why the controller that owns this finalizer has not released it.",
     )
-
-
-def describe_command(item: Object) -> str:
-    return f"`kubectl describe {item.ref.kind.lower()} {item.name}`"

@@ -1,75 +1,119 @@
-"""The most likely reason that a pool cannot launch."""
+"""The reason that a pool cannot launch."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from shlex import quote
 
 from healer.model import names
-from healer.model.objects import NodePool
+from healer.model.objects import NodeClass, NodePool
 from healer.model.providers import CLASS_CRDS
 from healer.model.releases import OVERLAY_LAUNCH
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
-from healer.rules.shared import evidence
-from healer.rules.shared.launches import NEVER_JOINED
+from healer.rules.shared import advice, error_codes
+from healer.rules.shared.cause import Cause
+from healer.rules.shared.launches import NEVER_JOINED, NEVER_USED, Failure, undeclared_taints
 
-_QUOTA = re.compile(r"quota|vcpulimit|vcpu limit", re.IGNORECASE)
-_CAPACITY = re.compile(r"capacity|SKUNotAvailable|AllocationFail", re.IGNORECASE)
-_JOINING = (NEVER_JOINED, "RegistrationFailed", "AsyncProvisioningError")
-
-
-@dataclass(frozen=True)
-class Cause:
-    text: str
-    advice: str
-    hints: tuple[str, ...] = ()
-    code: str | None = None
+_CLASS_FIXES = {
+    "AMIsReady": "Correct its amiSelectorTerms: the image may have been deregistered, or not exist for this version.",
+    "ImagesReady": "Choose an imageFamily that exists for this Kubernetes version.",
+    "SubnetsReady": "Correct the subnets that it selects, or their tags.",
+    "SecurityGroupsReady": "Correct its securityGroupSelectorTerms, or the groups' tags.",
+    "InstanceProfileReady": "Check that its role exists, and that Karpenter may manage instance profiles.",
+    "ValidationSucceeded": "Correct the setting, or grant Karpenter the right, that the message names.",
+}
+_NEVER_JOINS = Cause(
+    "its machines launch but never join the cluster",
+    "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
+    "Deleting NodeClaims would only speed up the loop.",
+    code="NeverJoins",
+)
 
 
 def missing_crd_cause(view: ClusterView) -> Cause | None:
     if not view.missing_crds:
         return None
-    return Cause(f"the CRD {join_names(view.missing_crds)} is missing", "Restore it: see the missing-crd finding.")
+    text = f"the CRD {join_names(view.missing_crds)} is missing"
+    return Cause(text, "Install the CRDs of the running release again.", code="MissingCrd")
 
 
 def node_class_cause(view: ClusterView, pool: NodePool) -> Cause | None:
-    wanted = pool.node_class
-    known_kinds = [names.CRD_KINDS[crd] for crd in CLASS_CRDS if crd in view.snapshot.crds]
+    wanted, found = pool.node_class, view.class_of(pool)
     name = f"{wanted.kind or 'node class'} {wanted.name}"
-    found = next(
-        (item for item in view.snapshot.classes if item.name == wanted.name and wanted.kind in ("", item.kind)), None
-    )
     if found is None:
-        if wanted.kind in known_kinds and view.snapshot.has(Kind.CLASSES):
-            return Cause(f"its {name} does not exist", "Create it, or point the pool's nodeClassRef at another.")
+        known_kinds = [names.CRD_KINDS[crd] for crd in CLASS_CRDS if crd in view.snapshot.crds]
+        if wanted.kind not in known_kinds or not view.snapshot.has(Kind.CLASSES):
+            return None
+        fault = "does not exist", "Create it, or point the pool's nodeClassRef at another."
+    elif not (fault := _fault_of(view, found, pool))[0]:
         return None
-    if found.deleted:
-        return Cause(f"its {name} is being deleted", "Point the pool's nodeClassRef at another.")
-    ready = found.condition("Ready")
-    if ready and ready.status != "True":
-        parts = [str(part) for part in found.conditions if part.status == "False" and part is not ready]
-        why = shorten("; ".join(parts) or str(ready), 200)
-        return Cause(f"its {name} is not ready: {why}", f"Look at {evidence.describe_command(found)}.")
-    return None
+    return Cause(f"its {name} {fault[0]}", fault[1], code="NodeClass")
 
 
-def failure_cause(view: ClusterView, pool: NodePool, reason: str, message: str) -> Cause:
-    said = f"{reason} {message}"
-    if _QUOTA.search(said):
-        return Cause("a cloud quota is used up", "Raise the quota, or let the pool use other instance families.")
-    if _CAPACITY.search(said):
-        return _overlay_cause(view, pool, message) or Cause(
-            "the cloud has no capacity for what it asks",
-            "Let the pool use more instance types, zones or capacity types.",
+def _fault_of(view: ClusterView, node_class: NodeClass, pool: NodePool) -> tuple[str, str]:
+    ready, by_pool = node_class.condition("Ready"), pool.condition("NodeClassReady")
+    if node_class.deleted:
+        return "is being deleted", "Point the pool's nodeClassRef at another."
+    if ready is None and by_pool and by_pool.status != "True":
+        why = (
+            "Karpenter is not reconciling it, most often for want of a cloud permission or a route to the cloud's API."
         )
-    if reason in _JOINING:
+        return "was never reconciled: it has no status", f"{why} {advice.search_log(view, node_class.name)}"
+    if ready is None or ready.status == "True":
+        return "", ""
+    parts = [each for each in node_class.conditions if each.status != "True" and each is not ready]
+    first = min(parts, key=lambda each: (each.status != "False", each.reason == "DependenciesNotReady"), default=ready)
+    fix = _CLASS_FIXES.get(first.type) if first.status == "False" else None
+    edit = f"`kubectl edit {node_class.kind.lower()} {quote(node_class.name)}`"
+    return f"is not ready: {shorten(str(first))}", f"{fix} Use {edit}." if fix else advice.search_log(
+        view, node_class.name
+    )
+
+
+def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]) -> Cause:
+    """By the code that most failures carry. The newest Event is often one without it."""
+    coded = [(code, each) for each in failures if (code := error_codes.code_in(each.reason, each.message))]
+    if coded:
+        codes = [code for code, _ in coded]
+        code, failure = max(reversed(coded), key=lambda pair: codes.count(pair[0]))
+        unknown = Cause(f"launches fail with {code}", advice.search_log(view, code), code="Unknown")
+        cause = error_codes.cause_of(code, failure.message) or unknown
+    else:
+        reasons = [each.reason for each in failures]
+        failure = max(reversed(failures), key=lambda each: (each.reason != NEVER_USED, reasons.count(each.reason)))
+        code, cause = "", _uncoded(view, pool, failure)
+    if cause.code == "NoCapacity":
+        cause = _overlay_cause(view, pool, failure.message) or cause
+    said = error_codes.telling_part(code, failure.message) if not failure.message.startswith("JoinFault") else ""
+    return replace(cause, quote=f"{failure.claim}, {view.ago(failure.at)} ago: {shorten(said, 1000)}" if said else None)
+
+
+def _uncoded(view: ClusterView, pool: NodePool, failure: Failure) -> Cause:
+    if failure.reason in (NEVER_JOINED, "RegistrationFailed"):
+        return _NEVER_JOINS
+    if failure.reason == NEVER_USED:
+        return _never_used(view, pool)
+    if failure.reason == "InsufficientCapacityError":
+        return error_codes.NO_CAPACITY
+    unknown = Cause(f"launches fail with {failure.reason}", advice.search_log(view, failure.claim), code="Unknown")
+    return missing_crd_cause(view) or unknown
+
+
+def _never_used(view: ClusterView, pool: NodePool) -> Cause:
+    if taints := undeclared_taints(view, pool):
+        entry = f"`startupTaints: [{{key: {taints[0].key}, effect: {taints[0].effect}}}]`"
         return Cause(
-            "its machines launch but never join the cluster",
-            "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
-            "Deleting claims would only speed up the loop.",
+            f"its new nodes carry the taint {join_names(map(str, taints))}, which the pool does not declare, "
+            "so they stay empty and Karpenter launches others",
+            f"Add {entry} to the pool's spec.template.spec, and check the agent that should remove that taint.",
+            code="NeverUsed",
         )
-    return missing_crd_cause(view) or Cause(
-        f"launches fail with {shorten(f'{reason}: {message}', 200)}", "Search Karpenter's log for that reason."
+    return Cause(
+        "its nodes are launched for pods that never land on them",
+        "Compare a new node's taints, labels and allocatable resources with the pod's. "
+        "A taint that an agent removes belongs in the pool's startupTaints.",
+        code="NeverUsed",
     )
 
 
@@ -86,5 +130,6 @@ def _overlay_cause(view: ClusterView, pool: NodePool, message: str) -> Cause | N
                 f"which only the NodeOverlay {overlay.name} provides",
                 f"Upgrade Karpenter, or take the capacity out of the NodeOverlay {overlay.name}.",
                 (OVERLAY_LAUNCH.hint,) if may_be_affected else (),
+                "Overlay",
             )
     return None

@@ -1,19 +1,24 @@
-"""Failed launches by pool, from Events, claims and healer's memory: the claims themselves rarely last."""
+"""Failed launches by pool, from Events, claims, the cloud and healer's memory: the claims themselves rarely last."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from healer.model.objects import NodePool
+from healer.model.hosts import JOINING_TAKES_UP_TO, Host
+from healer.model.objects import NodePool, Taint
 from healer.model.state import HOUR, FailedJoin
 from healer.model.view import ClusterView
 
 FAILURE_EVENTS = ("InsufficientCapacityError", "NodeClassNotReady", "AsyncProvisioningError")
-NEVER_JOINED = "NeverJoined"
+NEVER_JOINED, NEVER_USED, DIED = "NeverJoined", "NeverUsed", "TerminatedAtLaunch"
 _FAILURES_IN_A_LOOP = 3
 _STILL_GOING_WITHIN = timedelta(minutes=20)  # longer than Karpenter waits for a machine to join
+_BOOT_LOG_TELLS_AFTER = timedelta(minutes=5)
 _SLOW_TO_JOIN = timedelta(minutes=10)
 _LONGEST_NAME_PREFIX = 58
+_ORDINARY_ENDS = re.compile(r"Client\.(UserInitiated|InstanceInitiated)|Server\.(Spot|Scheduled)")
+_KUBERNETES_OWN = ("node.kubernetes.io/", "karpenter.sh/")
 
 
 @dataclass(frozen=True)
@@ -24,18 +29,32 @@ class Failure:
     message: str
 
 
+def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Host]:
+    """An older one shows that Karpenter is not replacing claims at all, which is no loop."""
+    for host in view.managed:
+        claim = host.claim
+        if claim and claim.provider_id and not host.nodes and not claim.is_true("Registered"):
+            yield from [host] if longer_than <= view.now - claim.created < _STILL_GOING_WITHIN else []
+
+
+def slow_to_join(view: ClusterView) -> list[Host]:
+    """One of each pool for which healer has no verdict yet. Karpenter ends it after 15 minutes."""
+    known = {join.pool for join in view.state.failed_joins if join.fault and view.now - join.at < HOUR / 2}
+    return list({host.pool: host for host in _unjoined(view, _BOOT_LOG_TELLS_AFTER) if host.pool not in known}.values())
+
+
 def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
     """Remembered for an hour, because Karpenter replaces such a claim after 15 minutes without a trace."""
     joined = {claim.name for claim in view.snapshot.claims if claim.is_true("Registered")}
     known = {
         join.claim: join for join in view.state.failed_joins if view.now - join.at < HOUR and join.claim not in joined
     }
-    for host in view.managed:
-        claim = host.claim
-        # An older one shows that Karpenter is not replacing claims at all, which is no loop.
-        is_late = claim is not None and _SLOW_TO_JOIN <= view.now - claim.created < _STILL_GOING_WITHIN
-        if claim and is_late and claim.pool and claim.provider_id and not host.nodes and claim.name not in joined:
-            known[claim.name] = FailedJoin(pool=claim.pool, claim=claim.name, at=claim.created + _SLOW_TO_JOIN)
+    for host in _unjoined(view, _BOOT_LOG_TELLS_AFTER):
+        claim, before = host.claims[0], known.get(host.claims[0].name)
+        fault = view.snapshot.join_faults.get(host.key) or (before.fault if before else None)
+        if claim.pool and (fault or view.now - claim.created >= _SLOW_TO_JOIN):
+            at = min(view.now, claim.created + _SLOW_TO_JOIN)
+            known[claim.name] = FailedJoin(pool=claim.pool, claim=claim.name, at=at, fault=fault)
     return tuple(sorted(known.values(), key=lambda join: (join.at, join.claim))[-100:])
 
 
@@ -51,8 +70,16 @@ def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
         launched = claim.condition("Launched")
         if launched and launched.status != "True" and launched.reason not in ("", "AwaitingReconciliation"):
             yield claim.pool, Failure(claim.name, launched.since or claim.created, launched.reason, launched.message)
+    for machine in view.snapshot.listing.values():
+        why, is_ours = machine.state_reason, view.cluster_name in (None, *machine.clusters)
+        # EC2 gets the claim's tag only once the node has registered.
+        if why and is_ours and machine.is_ending_or_ended and not machine.claim and not _ORDINARY_ENDS.match(why):
+            yield machine.pool, Failure(machine.id.name, machine.launched or view.now, DIED, f"StateReason {why}")
+    booting = {claim.name for claim in view.snapshot.claims if view.now - claim.created < JOINING_TAKES_UP_TO}
     for join in failed_joins(view):
-        yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, "It launched, and no Node joined within 10 minutes")
+        if join.fault or join.claim not in booting:  # metal and Windows take that long
+            said = f"JoinFault {join.fault}" if join.fault else "It launched, and no Node joined in time"
+            yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, said)
 
 
 def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
@@ -64,22 +91,77 @@ def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
     loops = {}
     for name, pool in view.pools.items():
         failures = sorted(by_pool.get(name, {}).values(), key=lambda failure: (failure.at, failure.claim))
-        if not pool.is_foreign and (fails_to_register(pool) or _keeps_failing(view, name, failures)):
+        if pool.is_foreign:
+            continue
+        if _fails_to_register(view, pool, failures):
+            healthy = pool.condition("NodeRegistrationHealthy")
+            assert healthy is not None
+            said = Failure(
+                "NodeRegistrationHealthy=False", healthy.since or pool.created, healthy.reason, healthy.message
+            )
+            loops[name] = failures or [said]
+        elif _keeps_failing(view, name, failures):
             loops[name] = failures
+        elif in_vain := _launched_in_vain(view, pool):
+            loops[name] = in_vain
     return loops
 
 
-def fails_to_register(pool: NodePool) -> bool:
+def _has_registered_one(view: ClusterView, pool: str, since: datetime) -> bool:
+    claims = (claim for host in view.by_pool.get(pool, ()) for claim in host.claims)
+    return any(claim.created >= since and claim.is_true("Registered") for claim in claims)
+
+
+def _fails_to_register(view: ClusterView, pool: NodePool, failures: list[Failure]) -> bool:
+    """The condition never expires, so something must show that the trouble goes on."""
     healthy = pool.condition("NodeRegistrationHealthy")
-    return healthy is not None and healthy.status == "False"
+    if healthy is None or healthy.status != "False":
+        return False
+    since = healthy.since or pool.created
+    if view.now - since < HOUR and not _has_registered_one(view, pool.name, since):
+        return True
+    claims = (claim for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    waits = [claim.created for claim in claims if not claim.is_true("Registered")]
+    waits += [pod.since for pod in view.waiting_for(pool)] if waits else []
+    is_failing = bool(failures) and not _has_registered_one(view, pool.name, failures[-1].at)
+    return is_failing or any(view.now - began >= JOINING_TAKES_UP_TO for began in waits)
 
 
 def _keeps_failing(view: ClusterView, pool: str, failures: list[Failure]) -> bool:
-    if len(failures) < _FAILURES_IN_A_LOOP or view.now - failures[-1].at > _STILL_GOING_WITHIN:
+    is_certain = any(each.message.startswith("JoinFault") for each in failures)
+    if (len(failures) < _FAILURES_IN_A_LOOP and not is_certain) or view.now - failures[-1].at > _STILL_GOING_WITHIN:
         return False
     # Falling back to another instance type after a few refusals is Karpenter working as it should.
-    return not any(
-        claim.created >= failures[-1].at and claim.is_true("Registered")
-        for host in view.by_pool.get(pool, ())
-        for claim in host.claims
-    )
+    return not _has_registered_one(view, pool, failures[-1].at)
+
+
+def undeclared_taints(view: ClusterView, pool: NodePool) -> list[Taint]:
+    """On its nodes that have never run a pod."""
+    declared = {taint.key for taint in (*pool.taints, *pool.startup_taints)}
+    unused = [host for host in view.by_pool.get(pool.name, ()) if host.claim and not host.claim.last_pod_event]
+    taints = {taint.key: taint for host in unused for node in host.nodes for taint in node.taints}
+    return [
+        taint
+        for key, taint in sorted(taints.items())
+        if key not in declared and not key.startswith(_KUBERNETES_OWN) and taint.effect != "PreferNoSchedule"
+    ]
+
+
+def _launched_in_vain(view: ClusterView, pool: NodePool) -> list[Failure]:
+    """No claim fails, and a pod waits all the same while one machine after another is launched for it."""
+    taints, launches = tuple(undeclared_taints(view, pool)), dict[str, datetime]()
+    waiting = [pod for pod in view.waiting_for(pool) if view.now - pod.since >= _SLOW_TO_JOIN]
+    if kept_off := [pod.since for pod in waiting if pod.placement.untolerated(taints)]:
+        own = (each for each in view.snapshot.listing.values() if each.pool == pool.name)
+        launches = {each.id.name: each.launched for each in own if each.launched and each.launched >= min(kept_off)}
+    for pod in waiting:
+        named = (
+            (found[1], event.last)
+            for event in view.events_about("Pod", pod.full_name, "Nominated")
+            if (found := re.search(rf"nodeclaim/({re.escape(pool.name)}-\w+)(,|$)", event.message))
+        )
+        launches = max(launches, dict(named), key=len)
+    recent = sorted((at, name) for name, at in launches.items() if view.now - at < HOUR)
+    if len(recent) < _FAILURES_IN_A_LOOP or view.now - recent[-1][0] > _STILL_GOING_WITHIN:
+        return []
+    return [Failure(name, at, NEVER_USED, "") for at, name in recent]

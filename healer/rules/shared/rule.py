@@ -22,6 +22,7 @@ class Rule(RuleDefaults):
     actions: tuple[Action, ...] = ()  # it may propose no others
     # Healthy-looking machines whose pods and volumes it must see. Those of troubled ones are always read.
     suspects: Callable[[ClusterView, RulePolicy], Iterable[Host]] = lambda view, rule: ()
+    has_subjects: Callable[[ClusterView], bool] = lambda view: True  # else a report must not say that it checked
     is_urgent: bool = False  # the loop starts a pass early for it
 
     @property

@@ -51,6 +51,7 @@ def test_only_the_conditions_that_the_policy_names_count_each_with_its_own_time(
         {"type": "KernelDeadlock", "status": True, "reason": "DockerHung", "after": "5m"},
     ]
     snapshot, policy = among_healthy(machine), healing("not-ready-node", conditions=conditions)
+    policy["rules"]["unhealthy-node"] = {"mode": "disabled"}
     assert verdicts(plan_of(snapshot, policy)).get("node-0") == expected
 
 
@@ -88,7 +89,7 @@ def test_a_kubelet_whose_clock_is_behind_cannot_backdate_its_failure(tainted, ex
     ("machine", "expected"),
     [
         ({"since": "3h"}, "planned"),
-        ({"since": "15s"}, "TooRecent"),
+        ({"since": "16m"}, "TooRecent"),
         ({"since": "3h", "cloud_says": {"launched": ago("1h")}}, "reported"),
     ],
 )

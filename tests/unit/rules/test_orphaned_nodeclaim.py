@@ -11,7 +11,7 @@ def test_it_is_deleted_and_then_loses_its_finalizer():
 
 def test_one_that_a_killed_clean_up_left_does_not_wait_again():
     just_deleted = ORPHAN | {"deleted": "10s"}
-    assert verdict(just_deleted) == "TooRecent"
+    assert verdict(just_deleted) is None
     assert verdict(just_deleted, state=plan_of(among_healthy(GHOST)).state) == "planned"
 
 

@@ -36,8 +36,20 @@ def test_only_a_crd_that_is_still_healers_is_updated(managers, expected):
             "annotations": marks,
             "digest": "old",
             "spec_managers": managers,
-            "labels": {"helm.sh/chart": "crd-1.13.0"},
+            "labels": {"helm.sh/chart": "karpenter-crd-1.13.0"},
         }
     )
     offers = {names.POOL_CRD: Offer("a file", {"spec": {}}, "new")}
     assert verdict({}, HEAL, crds=installed, controllers=(karpenter(),), offers=offers) == expected
+
+
+@pytest.mark.parametrize(("chart", "expected"), [("karpenter-crd-1.13.0", "reported"), ("our-crds-0.3.0", None)])
+def test_only_karpenters_own_charts_carry_its_version(chart, expected):
+    installed = crds(nodepools={"labels": {"helm.sh/chart": chart, "app.kubernetes.io/version": "0.3.0"}})
+    assert verdict({}, crds=installed, controllers=(karpenter(),)) == expected
+
+
+@pytest.mark.parametrize(("version", "expected"), [("1.0.8", None), ("1.1.1", "reported")])
+def test_the_crds_of_1_0_are_stale_under_1_1(version, expected):
+    both = {"versions": ("v1", "v1beta1"), "served": ("v1", "v1beta1")}
+    assert verdict({}, crds=crds(nodeclaims=both), controllers=(karpenter(version),)) == expected

@@ -1,11 +1,14 @@
 import pytest
+from msgspec.structs import replace
 
 from healer.model.objects import DisruptionBudget, VolumeAttachment
+from healer.model.snapshot import Kind
 from healer.model.state import State
-from tests.unit.clusters import NOW, among_healthy, healing, plan_of
+from tests.unit.clusters import NOW, ago, among_healthy, healing, plan_of, verdicts
 
 DELETING = {"deleted": "7d", "age": "9d"}
 BUDGET = DisruptionBudget(name="keep", uid="keep", created=NOW, namespace="default", selector="")
+LOOSE = replace(BUDGET, allowed=1)
 VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volume="pv-data")
 
 
@@ -15,10 +18,28 @@ VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volum
         ({}, {"budgets": (BUDGET,)}, "PodDisruptionBudget default/keep allows no eviction of default/node-0-0"),
         ({"protected": True}, {}, "do-not-disrupt protects Pod/default/node-0-0"),
         ({"pods": 0}, {"attachments": (VOLUME,)}, "Volumes are still attached: pv-data"),
-        ({}, {}, "Pods have not been evicted"),
+        ({}, {}, "Karpenter itself is stuck"),
+        ({}, {"unread": frozenset([Kind.BUDGETS])}, "Pods have not been evicted"),
+        ({}, {"budgets": (LOOSE, replace(LOOSE, name="other"))}, "PodDisruptionBudgets default/keep, default/other"),
+        ({"ending": True}, {}, "Its machine has been"),
         ({}, {"state": State(controller="k/karpenter")}, "k/karpenter is gone"),
     ],
 )
 def test_it_names_what_holds_the_claim_and_never_acts(machine, fields, cause):
-    (decision,) = plan_of(among_healthy(DELETING | machine, **fields), healing("stuck-deletion")).decisions
+    plan = plan_of(among_healthy(DELETING | machine, **fields), healing("stuck-deletion"))
+    (decision,) = [each for each in plan.decisions if each.finding.host]
     assert (decision.outcome, cause in decision.finding.summary) == ("reported", True)
+
+
+@pytest.mark.parametrize(("hours", "is_stuck"), [(24, False), (1, True)])
+def test_a_drain_is_stuck_only_past_its_termination_grace_period(hours, is_stuck):
+    snapshot = among_healthy({"deleted": "2h"})
+    claims = (replace(snapshot.claims[0], grace_seconds=hours * 3600), *snapshot.claims[1:])
+    assert bool(verdicts(plan_of(replace(snapshot, claims=claims)))) == is_stuck
+
+
+@pytest.mark.parametrize(("deadline", "is_stuck"), [(NOW + (NOW - ago("1h")), False), (ago("5m"), True)])
+def test_a_pod_may_take_its_own_grace_period(deadline, is_stuck):
+    snapshot = among_healthy({"deleted": "2h"})
+    pods = snapshot.pods | {"node-0": (replace(snapshot.pods["node-0"][0], deleted=deadline),)}
+    assert bool(verdicts(plan_of(replace(snapshot, pods=pods)))) == is_stuck

@@ -42,7 +42,7 @@ def test_machines_that_have_just_recovered_still_count_though_healer_slept(recov
 
 def test_new_nodes_have_not_recovered_and_booting_ones_have_not_failed():
     booting = {"ready": "False", "age": "5m", "since": "5m", "initialized": False}
-    assert tally((1, SICK), (4, {}), (9, {"age": "2m"}), (9, booting)) == {"planned": 1, "TooRecent": 9}
+    assert tally((1, SICK), (4, {}), (9, {"age": "2m"}), (9, booting)) == {"planned": 1}
 
 
 @pytest.mark.parametrize(

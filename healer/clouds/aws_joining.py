@@ -1,0 +1,37 @@
+"""Asking AWS why an instance has not joined the cluster: its boot log, then its role's access entry."""
+
+from healer.clouds.aws_connection import AwsConnection
+from healer.clouds.base import CloudError
+from healer.model.joining import JoinFault, fault_in_boot_log
+from healer.model.machines import Machine
+
+
+async def boot_fault(connection: AwsConnection, machine: Machine) -> JoinFault | None:
+    scope, asked = machine.id.scope, {"InstanceId": machine.id.key}
+    try:
+        answer = await connection.call(scope, "get_console_output", Latest=True, **asked)
+    except CloudError as error:
+        if error.code != "UnsupportedOperation":  # only Nitro instances can give the latest
+            raise
+        answer = await connection.call(scope, "get_console_output", **asked)
+    return fault_in_boot_log(answer.get("Output", ""))
+
+
+async def access_fault(connection: AwsConnection, machine: Machine, cluster: str) -> JoinFault | None:
+    if not machine.profile:
+        return None
+    scope, name = machine.id.scope, machine.profile.rpartition("/")[2]
+    profile = await connection.call(scope, "get_instance_profile", service="iam", InstanceProfileName=name)
+    for role in profile["InstanceProfile"]["Roles"]:
+        try:
+            asked = {"clusterName": cluster, "principalArn": role["Arn"]}
+            entry = (await connection.call(scope, "describe_access_entry", service="eks", **asked))["accessEntry"]
+        except CloudError as error:
+            if error.code not in ("ResourceNotFoundException", "InvalidRequestException"):
+                raise
+            # In any other mode, the aws-auth ConfigMap may map the role.
+            described = await connection.call(scope, "describe_cluster", service="eks", name=cluster)
+            mode = described["cluster"].get("accessConfig", {}).get("authenticationMode")
+            return JoinFault.NO_ACCESS_ENTRY if mode == "API" else None
+        return None if entry.get("type") in ("EC2_LINUX", "EC2_WINDOWS") else JoinFault.WRONG_ACCESS_ENTRY
+    return None

@@ -1,0 +1,164 @@
+"""From a pod's JSON to healer's records of it. Each function raises msgspec.DecodeError on a malformed one."""
+
+from functools import lru_cache
+
+from msgspec import field
+from msgspec.json import decode
+
+from healer.kube import wire
+from healer.kube.records import Data, common, term_of
+from healer.model import names
+from healer.model.durations import Time
+from healer.model.objects import Pod, Term
+from healer.model.scheduling import PendingPod, Placement, Toleration
+
+
+class _ClaimSource(wire.Wire, frozen=True):
+    claim_name: str = ""
+
+
+class _Volume(wire.Wire, frozen=True):
+    persistent_volume_claim: _ClaimSource | None = None
+
+
+class _Toleration(wire.Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _NodeAffinity(wire.Wire, frozen=True):
+    required: wire.NodeTerms = field(default=wire.NodeTerms(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class _Affinity(wire.Wire, frozen=True):
+    node_affinity: _NodeAffinity = _NodeAffinity()
+
+
+class _Container(wire.Wire, frozen=True):
+    resources: wire.Resources = wire.Resources()
+
+
+class _Spec(wire.Wire, frozen=True):
+    node_name: str = ""
+    volumes: tuple[_Volume, ...] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    tolerations: tuple[_Toleration, ...] | None = None
+    containers: tuple[_Container, ...] | None = None
+
+
+class _Why(wire.Wire, frozen=True):
+    reason: str = ""
+    exit_code: int | None = None
+
+
+class _State(wire.Wire, frozen=True):
+    waiting: _Why | None = None
+    terminated: _Why | None = None
+
+
+class _ContainerStatus(wire.Wire, frozen=True):
+    restart_count: int = 0
+    state: _State = _State()
+    last_state: _State = _State()
+
+
+class _Status(wire.Status, frozen=True):
+    phase: str = ""
+    start_time: Time | None = None
+    nominated_node_name: str = ""
+    container_statuses: tuple[_ContainerStatus, ...] | None = None
+
+
+class _Pod(wire.Wire, frozen=True):
+    metadata: wire.Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def pod(data: Data) -> Pod:
+    raw = decode(data, type=_Pod)
+    return Pod(
+        **common(raw.metadata),
+        namespace=raw.metadata.namespace,
+        node=raw.spec.node_name,
+        finished=raw.status.phase in ("Succeeded", "Failed"),
+        belongs_to_node=_belongs_to_node(raw),
+        started=raw.status.start_time,
+        volume_claims=_volume_claims(raw),
+        problem=_problem(raw),
+    )
+
+
+def pending_pod(data: Data) -> PendingPod | None:
+    """None for one that is not Pending, or that Karpenter would launch nothing for."""
+    raw = decode(data, type=_Pod)
+    scheduled, node = _scheduled(raw), raw.spec.node_name
+    if raw.status.phase != "Pending" or raw.metadata.deletion_timestamp:
+        return None
+    is_unschedulable = scheduled is not None and (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
+    if not node and (not is_unschedulable or _belongs_to_node(raw) or raw.status.nominated_node_name):
+        return None
+    amounts = [(each.resources.requests or {}).items() for each in raw.spec.containers or ()]
+    return PendingPod(
+        name=raw.metadata.name,
+        namespace=raw.metadata.namespace,
+        uid=raw.metadata.uid,
+        since=(scheduled and scheduled.last_transition_time) or raw.metadata.creation_timestamp,
+        node=node,
+        message=_shared(scheduled.message if scheduled else ""),
+        placement=Placement() if node else _placement(raw.spec),
+        requests=_shared(", ".join(f"{name}={amount}" for each in amounts for name, amount in sorted(each))),
+        volume_claims=_volume_claims(raw),
+    )
+
+
+@lru_cache(maxsize=200)
+def _shared(text: str) -> str:
+    """Thousands of pods say the same."""
+    return text
+
+
+def _belongs_to_node(raw: _Pod) -> bool:
+    owners = {owner.kind for owner in raw.metadata.owner_references or ()}
+    return bool(owners & {"DaemonSet", "Node"}) or names.MIRROR_POD in (raw.metadata.annotations or {})
+
+
+def _volume_claims(raw: _Pod) -> tuple[str, ...]:
+    return tuple(claim.claim_name for each in raw.spec.volumes or () if (claim := each.persistent_volume_claim))
+
+
+def _scheduled(raw: _Pod) -> wire.Condition | None:
+    return next((each for each in raw.status.conditions or () if each.type == "PodScheduled"), None)
+
+
+def _problem(raw: _Pod) -> str:
+    """Reasons and counts alone: a container's own last words may hold anything."""
+    for each in raw.status.container_statuses or ():
+        if each.state.waiting or each.restart_count:
+            last = each.last_state.terminated
+            parts = [each.state.waiting.reason if each.state.waiting else "", f"{each.restart_count} restarts"]
+            return ", ".join(filter(None, [*parts, f"last exit {last.exit_code} ({last.reason})" if last else ""]))
+    scheduled = _scheduled(raw)
+    return f"{scheduled.reason}: {scheduled.message}" if scheduled and scheduled.status == "False" else ""
+
+
+def _placement(spec: _Spec) -> Placement:
+    selector = tuple(sorted((spec.node_selector or {}).items()))
+    return _placement_of(selector, (spec.affinity or _Affinity()).node_affinity.required, spec.tolerations or ())
+
+
+@lru_cache(maxsize=200)
+def _placement_of(
+    selector: tuple[tuple[str, str], ...], required: wire.NodeTerms, tolerations: tuple[_Toleration, ...]
+) -> Placement:
+    always = tuple(Term(key, "In", (value,)) for key, value in selector)
+    terms = required.node_selector_terms or (wire.NodeTerm(),)
+    return Placement(
+        tuple((*always, *map(term_of, each.match_expressions or ())) for each in terms),
+        tuple(
+            Toleration(each.key, None if each.operator == "Exists" else each.value, each.effect) for each in tolerations
+        ),
+    )

@@ -1,0 +1,95 @@
+"""Pods that wait for a node, and which pools could give them one."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+
+from msgspec import Struct
+
+from healer.model import names
+from healer.model.objects import NodePool, Ref, Taint, Term
+
+_WELL_KNOWN = re.compile(r"([a-z0-9.-]+\.)?(kubernetes\.io|k8s\.io|karpenter\.(sh|k8s\.aws|azure\.com)|k8s\.aws)/.*")
+_ZONES_OF_DRIVERS = re.compile(r"topology\.[a-z.]+/zone")
+_AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)(m|[kMGTP]|[KMGTP]i)?")
+
+
+class Toleration(Struct, frozen=True, omit_defaults=True):
+    key: str = ""  # empty means any, as does an empty effect
+    value: str | None = None  # None means any
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return self.key in ("", taint.key) and self.effect in ("", taint.effect) and self.value in (None, taint.value)
+
+
+class Placement(Struct, frozen=True, omit_defaults=True):
+    """Where a pod may run. The pods of one workload share it."""
+
+    choices: tuple[tuple[Term, ...], ...] = ((),)  # a node must meet all the terms of any one
+    tolerations: tuple[Toleration, ...] = ()
+
+    @property
+    def avoids_karpenter(self) -> bool:
+        return all(Term(names.POOL_LABEL, "DoesNotExist") in terms for terms in self.choices)
+
+    def selects(self, pool: NodePool) -> bool:
+        return any(all(can_meet(pool, term) for term in terms) for terms in self.choices)
+
+    def untolerated(self, taints: tuple[Taint, ...]) -> list[Taint]:
+        binding = (taint for taint in taints if taint.effect != "PreferNoSchedule")
+        return [taint for taint in binding if not any(each.tolerates(taint) for each in self.tolerations)]
+
+
+class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One that no node fits, or one that its node has not started."""
+
+    name: str
+    namespace: str
+    uid: str
+    since: datetime
+    node: str = ""
+    message: str = ""  # the scheduler's
+    placement: Placement = Placement()
+    requests: str = ""
+    volume_claims: tuple[str, ...] = ()
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.full_name, self.uid)
+
+
+def can_meet(pool: NodePool, term: Term) -> bool:
+    """Where it depends on instance types, which healer does not know, a pool can."""
+    own = [Term(names.POOL_LABEL, "In", (pool.name,)), *pool.requirements]
+    own = [each for each in own if each.key == term.key]
+    if not own:
+        is_known = _WELL_KNOWN.fullmatch(term.key) or _ZONES_OF_DRIVERS.fullmatch(term.key) or "azure.com/" in term.key
+        return bool(is_known) or term.operator in ("NotIn", "DoesNotExist")
+    if term.operator == "DoesNotExist":
+        return all(each.operator in ("NotIn", "DoesNotExist") for each in own)
+    values = next((each.values for each in (term, *own) if each.operator == "In"), None)
+    return values is None or any(all(each.allows(value) for each in (term, *own)) for value in values)
+
+
+def limits_reached(pool: NodePool) -> list[str]:
+    return [
+        f"{name} {pool.usage[name]} of {limit}"
+        for name, limit in sorted(pool.limits.items())
+        if (most := _amount(pool.limits, name)) is not None and (used := _amount(pool.usage, name)) is not None
+        if used >= most
+    ]
+
+
+def _amount(amounts: Mapping[str, str], name: str) -> Decimal | None:
+    found = _AMOUNT.fullmatch(amounts.get(name, ""))
+    if found is None:
+        return None
+    unit = found[2] or " "
+    base = Decimal(1024 if unit.endswith("i") else 1000)
+    return Decimal(found[1]) * base ** (-1 if unit == "m" else " KMGTP".index(unit[0].upper()))

@@ -1,0 +1,19 @@
+"""From the pod or volume that a person asks about to the nodes that it depends on."""
+
+from healer.kube.reader import Reader
+from healer.model.snapshot import Kind
+from healer.model.subjects import split_name
+from healer.observe.builder import SnapshotBuilder
+
+
+async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) -> set[str]:
+    """The names of those nodes."""
+    kind, namespace, name = split_name(asked)
+    pods = await builder.items(Kind.PODS, reader.pods_named(name, namespace)) if kind in (None, "pod") else ()
+    claims = {f"{pod.namespace}/{claim}" for pod in pods for claim in pod.volume_claims}
+    refused = "list PersistentVolumes, so it could not follow a PersistentVolumeClaim to its volume"
+    found = await builder.attempt(Kind.VOLUMES, builder.optional(reader.volumes_of(name, claims), None, refused))
+    volumes = {each.name: each.claim for each in found.items} if found else {}
+    attached = await builder.items(Kind.ATTACHMENTS, reader.attachments(lambda each: each.volume in volumes))
+    builder.set(asked_pods=pods, volume_claims=volumes)
+    return {*(pod.node for pod in pods), *(each.node for each in attached)} - {""}

@@ -1,0 +1,33 @@
+"""One outage, one finding: which findings follow from which."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from healer.model.findings import Decision, Finding
+
+
+def with_explanations(decisions: Sequence[Decision]) -> tuple[Decision, ...]:
+    """A finding that explains others comes before them. A mere symptom only adds its pods to it."""
+    main = {each.finding.object: each.finding for each in decisions if not each.finding.aspect}
+
+    def root_of(finding: Finding) -> Finding:
+        seen = [finding]
+        while cause := next((main[ref] for ref in seen[-1].depends_on if ref in main and main[ref] not in seen), None):
+            seen.append(cause)
+        return seen[-1]
+
+    roots = {each.finding: root for each in decisions if (root := root_of(each.finding)) is not each.finding}
+    hurt: dict[Finding, list[str]] = {}
+    for finding, root in roots.items():
+        hurt.setdefault(root, []).extend(finding.pods)
+    explained = [
+        replace(each, explained_by=roots.get(each.finding), more_pods=tuple(hurt.get(each.finding, ())))
+        for each in decisions
+        if not (each.finding.is_symptom and each.finding in roots)
+    ]
+    places: dict[Finding, int] = {}
+    for place, each in enumerate(decisions):
+        places.setdefault(roots.get(each.finding, each.finding), place)
+    return tuple(
+        sorted(explained, key=lambda each: (places[each.explained_by or each.finding], bool(each.explained_by)))
+    )

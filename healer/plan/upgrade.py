@@ -1,0 +1,152 @@
+"""What an upgrade of Karpenter or Kubernetes would break, in the order in which to deal with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from healer.model import names, releases
+from healer.model.karpenter import Karpenter
+from healer.model.pool_budgets import allowed_for
+from healer.model.providers import AWS, Version, provider_of
+from healer.model.releases import show_version
+from healer.model.snapshot import Kind
+from healer.model.state import HOUR
+from healer.model.text import join_names, pluralize, shorten
+from healer.model.view import ClusterView
+from healer.rules.stale_crd import leftovers, skew_of
+from healer.safety.others import do_not_disrupt
+
+
+@dataclass(frozen=True)
+class Concern:
+    code: str
+    text: str
+    fix: str
+    must: bool = True  # before the upgrade; else it is only worth knowing
+
+
+def concerns(view: ClusterView, karpenter: Version | None, kubernetes: tuple[int, int] | None) -> list[Concern]:
+    running = view.karpenter.version
+    found = [*_now(view)]
+    if running is None:
+        fix = "Set karpenter.version in the policy."
+        found.append(
+            Concern("VersionUnknown", "Karpenter's version is not known, so its path was not checked", fix, False)
+        )
+    elif karpenter and karpenter < running:
+        text = f"{show_version(karpenter)} is older than the running {show_version(running)}"
+        found.append(
+            Concern("Downgrade", text, "healer checks only upgrades. Read that release's notes on rolling back.")
+        )
+    if karpenter:
+        found += _of_karpenter(view, running or karpenter, karpenter)
+    if kubernetes:
+        found += _of_kubernetes(view, karpenter or running, kubernetes)
+    if kubernetes or any(each.code == "Drift" for each in found):
+        found += _against_a_rollout(view)
+    return found
+
+
+def _now(view: ClusterView) -> Iterator[Concern]:
+    if view.missing_crds:
+        yield Concern("MissingCrd", f"{join_names(view.missing_crds)} is missing already", "Restore it first.")
+    if unreadable := view.snapshot.list_failures:
+        fix = "Follow the unreadable-crd finding of `healer report`."
+        yield Concern("UnreadableCrd", f"The objects of {join_names(unreadable)} cannot be listed", fix)
+    for crd in view.snapshot.crds.values():
+        if crd.name in names.CRD_KINDS and (skew := skew_of(view, crd)):
+            yield Concern(
+                "StaleCrd", f"{crd.name}: {skew[0]}", "Upgrade the karpenter-crd chart to the running version."
+            )
+
+
+def _of_karpenter(view: ClusterView, running: Version, target: Version) -> Iterator[Concern]:
+    provider, wanted = provider_of(view.karpenter.provider), show_version(target)
+    if target[:2] > provider.newest_known:
+        text = (
+            f"healer knows releases up to {show_version(provider.newest_known)}, and nothing of what {wanted} changes"
+        )
+        yield Concern("NewerThanKnown", text, "Read Karpenter's upgrade guide, or upgrade healer.", False)
+    dropped = provider.first_without_v1beta1
+    if running < provider.first_with_claims <= target:
+        yield Concern("Path", "This Karpenter predates NodeClaims", "Follow its v1beta1 migration guide first.")
+    if dropped and running < provider.first_with_v1 and target >= dropped:
+        fix = "Upgrade to the last patch of this release, then to the last 1.0.x, and let it migrate every object."
+        yield Concern("Path", f"{show_version(running)} cannot go straight to {wanted}", fix)
+    for crd in view.snapshot.crds.values() if dropped and target >= dropped else ():
+        unmigrated = crd.name in names.CRD_KINDS and ("v1beta1" in crd.stored or leftovers(view.snapshot, crd))
+        if unmigrated and crd.name != names.BUFFER_CRD:
+            text = f"Objects of {crd.name} may still be stored as v1beta1, which {wanted} cannot read"
+            yield Concern("Unmigrated", text, f"Under 1.0.x, wait for its migration, or run `healer heal {crd.name}`.")
+    if target != running and not view.karpenter.managed:
+        yield _crds(view, target)
+    rights = [
+        right for name, since, right in releases.NEW_RIGHTS if name == provider.name and running < since <= target
+    ]
+    if rights:
+        fix = "Add them to Karpenter's IAM policy first. healer cannot see whether it has them."
+        yield Concern("NewRights", f"{wanted} needs the new rights {', '.join(rights)}", fix)
+    for fault in releases.KNOWN_FAULTS:
+        if fault.affects(provider.name, target):
+            fix = f"Go to {show_version(fault.fixed_in)} or later instead."
+            yield Concern("KnownFault", f"{wanted} has a known fault. {fault.hint}", fix, False)
+    if any(name == provider.name and running < since <= target for name, since in releases.DRIFTS_EVERY_NODE):
+        text = f"{wanted} marks every node as drifted, so Karpenter will replace them all"
+        yield Concern("Drift", text, "Set the pools' disruption budgets to a pace that you can bear.", False)
+
+
+def _crds(view: ClusterView, target: Version) -> Concern:
+    now, wanted = view.karpenter, show_version(target)
+    then = Karpenter(provider=now.provider, version=target, gates=now.gates, installed=True)
+    new = [crd for crd in then.needed_crds if crd not in view.snapshot.crds] if view.snapshot.has(Kind.CRDS) else []
+    fix = f"Upgrade the karpenter-crd chart to {wanted} before the controller: the main chart never upgrades CRDs."
+    if new:
+        return Concern("NewCrd", f"{wanted} does not run without {join_names(new)}", fix)
+    return Concern("UpgradeCrds", "The CRDs must be upgraded with the controller", fix, False)
+
+
+def _of_kubernetes(view: ClusterView, karpenter: Version | None, target: tuple[int, int]) -> Iterator[Concern]:
+    wanted, table = f"Kubernetes {show_version(target)}", releases.LEAST_KARPENTER
+    least = max((needed for version, needed in table.items() if version <= target), default=None)
+    if view.karpenter.provider != AWS.name:
+        text = f"healer knows which releases support {wanted} only for the AWS provider"
+        yield Concern("NewerThanKnown", text, "Read the provider's release notes.", False)
+    elif target > max(table):
+        text = f"healer knows Kubernetes up to {show_version(max(table))}, and not which Karpenter {wanted} needs"
+        yield Concern("NewerThanKnown", text, "Read Karpenter's compatibility table, or upgrade healer.", False)
+    if view.karpenter.provider == AWS.name and least and karpenter and karpenter < least:
+        text = f"{wanted} needs Karpenter {show_version(least)} or later, not {show_version(karpenter)}"
+        yield Concern("KarpenterTooOld", text, "Upgrade Karpenter first, and Kubernetes after it.")
+    old = [each.name for each in view.snapshot.classes if each.image_family == "al2"]
+    if old and target > releases.LAST_WITH_AL2:
+        text = f"There are no AL2 images for {wanted}, and the EC2NodeClass {join_names(old)} asks for them"
+        yield Concern("NoImages", text, "Move to AL2023 or Bottlerocket first.")
+    text = "Nodes whose image follows the control plane's version will drift, and be replaced"
+    yield Concern("Drift", text, "Set the pools' disruption budgets to a pace that you can bear.", False)
+
+
+def _against_a_rollout(view: ClusterView) -> Iterator[Concern]:
+    def blocked(text: str, fix: str) -> Concern:
+        return Concern("RolloutBlocked", text, fix, False)
+
+    sizes = {name: len(view.by_pool.get(name, ())) for name in view.pools}
+    frozen = [
+        name
+        for name, size in sizes.items()
+        if size and allowed_for("Drifted", view.pools[name].budgets, size, view.now) <= 0
+    ]
+    if frozen:
+        yield blocked(f"The disruption budget of {join_names(frozen)} allows no drift now", "Raise it for the rollout.")
+    if marked := [host.ref.name for host in view.managed if do_not_disrupt([*host.objects], view)]:
+        yield blocked(f"{names.DO_NOT_DISRUPT} protects {join_names(marked)}", "Remove it, or replace them by hand.")
+    if tight := [f"{each.namespace}/{each.name}" for each in view.snapshot.budgets if each.allowed <= 0]:
+        text = f"The PodDisruptionBudget {join_names(tight)} allows no eviction now"
+        yield blocked(text, "Scale those workloads up, or loosen their budgets.")
+    said = {
+        event.about.name: event.message
+        for event in view.snapshot.events
+        if (event.reason, event.about.kind) == (names.DISRUPTION_BLOCKED, "Node") and view.now - event.last < HOUR / 2
+        if any(sign in event.message.lower() for sign in ("pod has", "multiple pdbs", "would schedule"))
+    }
+    if said:
+        text = f"Karpenter cannot move the pods of {pluralize(len(said), 'node')}. Of {min(said)} it says: "
+        yield blocked(text + shorten(said[min(said)], 200), f"Look at `healer explain {min(said)}`.")

@@ -1,0 +1,129 @@
+"""blocked-disruption: drifted nodes that Karpenter cannot replace."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from shlex import quote
+
+from healer.model import names
+from healer.model.findings import Finding, Impact
+from healer.model.hosts import Host
+from healer.model.objects import NodePool
+from healer.model.pool_budgets import allowed_for
+from healer.model.snapshot import Kind
+from healer.model.state import HOUR
+from healer.model.text import join_names, pluralize, shorten
+from healer.model.view import ClusterView
+from healer.policy.rules import RulePolicy
+from healer.rules.shared import advice
+from healer.rules.shared.cause import Cause
+from healer.rules.shared.obstacles import FIXES, pod_obstacles
+from healer.rules.shared.rule import Rule
+from healer.rules.shared.why_pods_wait import telling_clause
+from healer.safety.others import do_not_disrupt
+
+_MOST_EXAMINED = 50
+_NO_ROOM = "Make room for that pod elsewhere: loosen its affinity or topology spread, or raise the pool's limits."
+# What DisruptionBlocked says, in Karpenter's own order. What it also says of every healthy new node is left out.
+_SAID = (
+    ("do-not-disrupt", "DoNotDisrupt", FIXES["DoNotDisrupt"]),
+    ("multiple pdbs", "SeveralBudgets", FIXES["SeveralBudgets"]),
+    ("pdb", "PodDisruptionBudget", FIXES["PodDisruptionBudget"]),
+    ("not all pods would schedule", "PodsFitNowhere", _NO_ROOM),
+)
+
+
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for name, pool in view.pools.items():
+        drifted = {host: since for host in view.by_pool.get(name, ()) if (since := _drifted_since(host))}
+        if not drifted:
+            continue
+        groups: dict[str | None, list[tuple[Host, Cause]]] = {}
+        of_pool = _budget(view, pool)
+        for host in sorted(drifted, key=drifted.__getitem__):
+            if cause := _own_obstacle(view, host, pool) or of_pool or _unknown(view, pool):
+                groups.setdefault(cause.code, []).append((host, cause))
+        if groups:
+            yield _blocked(view, pool, sorted(groups.values(), key=len, reverse=True), drifted)
+
+
+def _blocked(
+    view: ClusterView, pool: NodePool, groups: list[list[tuple[Host, Cause]]], drifted: dict[Host, datetime]
+) -> Finding:
+    hosts, main = [host for group in groups for host, _ in group], groups[0][0][1]
+    since, node_class = min(drifted[host] for host in hosts), view.class_of(pool)
+    needed = (*view.karpenter_refs, *([node_class.ref] if node_class else []), pool.ref)
+    return Finding(
+        object=pool.ref,
+        aspect="/drift",
+        labels={names.POOL_LABEL: pool.name, **pool.labels},
+        summary=f"Karpenter has not replaced {pluralize(len(hosts), 'drifted node')} for {view.ago(since)}. "
+        + main.text,
+        evidence=tuple(
+            f"{join_names(host.ref.name for host, _ in group)} ({group[0][1].code}): {group[0][1].text}"
+            for group in groups
+        ),
+        since=since,
+        advice=" ".join(dict.fromkeys(group[0][1].advice for group in groups)),
+        cause=main.code,
+        pods=tuple(pod.full_name for host in hosts for pod in host.workloads),
+        impact=Impact(machines=len(hosts)),
+        ordinary_for=timedelta.max,
+        depends_on=needed * (main.code == "Unknown"),
+    )
+
+
+def _drifted_since(host: Host) -> datetime | None:
+    drift = host.claim.condition("Drifted") if host.claim and host.node and not host.deleted else None
+    return drift.since if drift and drift.status == "True" else None
+
+
+def _own_obstacle(view: ClusterView, host: Host, pool: NodePool) -> Cause | None:
+    """What healer can see for itself, else what Karpenter says."""
+    if blocker := do_not_disrupt([*host.objects], view):
+        return Cause(blocker.message, "Remove the annotation.", code="DoNotDisrupt")
+    if not host.claims[0].grace_seconds and (obstacle := next(pod_obstacles(view, host), None)):
+        return obstacle
+    said = [
+        event.message
+        for item in host.objects
+        for event in view.events_about(item.ref.kind, item.name, names.DISRUPTION_BLOCKED)
+        if view.now - event.last < HOUR / 2
+    ]
+    for sign, code, fix in _SAID:
+        if message := next((each for each in said if sign in each.lower()), None):
+            pod, arrow, clauses = message.partition(" => ")
+            quoted = f"{pod}{arrow}{telling_clause(clauses, [pool.name]) or clauses}"
+            return Cause(f"Karpenter says: {shorten(quoted)}", fix, code=code)
+    return None
+
+
+def _budget(view: ClusterView, pool: NodePool) -> Cause | None:
+    members = [host for host in view.by_pool[pool.name] if host.node]
+    allowed = allowed_for("Drifted", pool.budgets, len(members), view.now)
+    if allowed <= 0:
+        fix = f"If that freeze is not on purpose, raise the budget with `kubectl edit nodepool {quote(pool.name)}`."
+        return Cause("The pool's disruption budget allows none", fix, code="PoolBudget")
+    using = [host for host in members if host.deleted or not host.nodes[0].is_ready]
+    stuck = [host.ref.name for host in using if view.now - (host.deleted or host.last_sign_of_life) > HOUR]
+    if len(stuck) >= allowed:
+        text = f"The pool's disruption budget of {allowed} is used up by the NotReady or deleting {join_names(stuck)}"
+        return Cause(text, f"Clear those first: start with `healer explain {quote(min(stuck))}`.", code="BudgetUsedUp")
+    return None
+
+
+def _unknown(view: ClusterView, pool: NodePool) -> Cause | None:
+    """Nothing, for a large pool that is still rolling."""
+    if any(view.now - claim.created < HOUR for host in view.by_pool[pool.name] for claim in host.claims):
+        return None
+    return Cause("healer sees nothing that blocks it", advice.search_log(view, pool.name), code="Unknown")
+
+
+def suspects(view: ClusterView, rule: RulePolicy) -> list[Host]:
+    after = min(settings.after for settings in rule.variants)
+    overdue = {host: since for host in view.managed if (since := _drifted_since(host)) and view.now - since >= after}
+    return sorted(overdue, key=overdue.__getitem__)[:_MOST_EXAMINED]
+
+
+RULE = Rule(
+    name="blocked-disruption", after="24h", about=Kind.POOLS, needs=(Kind.CLAIMS,), suspects=suspects, find=find
+)

@@ -1,0 +1,104 @@
+"""pending-pods: pods that wait for a node that is not coming. One finding a cause, not a pod."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from healer.model import names
+from healer.model.findings import Finding, Impact
+from healer.model.hosts import JOINING_TAKES_UP_TO
+from healer.model.objects import NodePool, Ref
+from healer.model.scheduling import PendingPod
+from healer.model.snapshot import Kind
+from healer.model.text import pluralize, shorten
+from healer.model.view import ClusterView
+from healer.policy.rules import RulePolicy
+from healer.rules.shared.cause import Cause
+from healer.rules.shared.rule import Rule
+from healer.rules.shared.why_pods_wait import UNEXPLAINED, pools_for, why_no_pool, why_pod_waits
+
+
+@dataclass
+class _Group:
+    pool: NodePool | None
+    cause: Cause
+    usable: list[NodePool]
+    pods: list[PendingPod] = field(default_factory=list)
+
+
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    groups: dict[tuple[str | None, str | None], _Group] = {}
+    for found in _explained(view) if view.karpenter.installed or view.pools else ():
+        key = (found.pool.name if found.pool else found.cause.text, found.cause.code)
+        groups.setdefault(key, _Group(found.pool, found.cause, found.usable)).pods += found.pods
+    for group in groups.values():
+        if not (group.cause.code in UNEXPLAINED and _node_is_coming(view, group)):
+            yield _waiting(view, group)
+
+
+def _explained(view: ClusterView) -> Iterator[_Group]:
+    for placement, pods in view.unscheduled.items():
+        selected, usable = pools_for(view, placement)
+        if any(pool.is_foreign for pool in usable or selected):
+            continue
+        if not usable:
+            yield _Group(next(iter(selected), None), why_no_pool(view, pods[0], selected), [], pods)
+            continue
+        # Pods that ask for the same wait for the same reason, and not each of them gets an Event.
+        alike: dict[tuple[str, str, bool], list[PendingPod]] = {}
+        for pod in pods:
+            alike.setdefault((pod.namespace, pod.requests, bool(pod.volume_claims)), []).append(pod)
+        for same in alike.values():
+            heard_of = next(
+                (pod for pod in same if view.events_about("Pod", pod.full_name, "FailedScheduling")), same[0]
+            )
+            yield _Group(*why_pod_waits(view, heard_of, usable), usable, same)
+
+
+def _node_is_coming(view: ClusterView, group: _Group) -> bool:
+    """The first machine launched for them is still within its time to join."""
+    since = min(pod.since for pod in group.pods)
+    claims = (claim for pool in group.usable for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    is_joining = any(claim.provider_id and not claim.is_true("Initialized") and not claim.deleted for claim in claims)
+    return is_joining and view.now - since < JOINING_TAKES_UP_TO
+
+
+def _waiting(view: ClusterView, group: _Group) -> Finding:
+    first, cause, pool = min(group.pods, key=lambda pod: pod.since), group.cause, group.pool
+    is_symptom = cause.code in UNEXPLAINED
+    return Finding(
+        object=pool.ref if pool else first.ref,
+        aspect=f"/{cause.code}",
+        labels={names.POOL_LABEL: pool.name, **pool.labels} if pool else {},
+        summary=f"{pluralize(len(group.pods), 'pod')} waited for a node for up to {view.ago(first.since)}, "
+        f"because {cause.text}",
+        evidence=(
+            *([f"{_speaker(cause)} says: {shorten(cause.quote, 400)}"] if cause.quote else []),
+            f"The first is {first.full_name}" + (f", which requests {first.requests}" if first.requests else ""),
+        ),
+        since=first.since,
+        advice=cause.advice,
+        cause=cause.code,
+        pods=tuple(pod.full_name for pod in group.pods),
+        impact=Impact(pods=len(group.pods), pools=int(pool is not None)),
+        ordinary_for=timedelta.max,
+        depends_on=tuple(_needed_by(view, group.usable)) if is_symptom else (),
+        is_symptom=is_symptom,
+    )
+
+
+def _speaker(cause: Cause) -> str:
+    return "The scheduler" if (cause.quote or "").startswith("0/") else "Karpenter"
+
+
+def _needed_by(view: ClusterView, pools: list[NodePool]) -> Iterator[Ref]:
+    yield from view.karpenter_refs
+    yield from (node_class.ref for pool in pools if (node_class := view.class_of(pool)))
+    yield from (pool.ref for pool in pools)
+    claims = (claim for pool in pools for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    yield from (claim.ref for claim in claims if not claim.is_true("Initialized"))
+    # One claim with no providerID stops every pool.
+    yield from (claim.ref for claim in view.snapshot.claims if not claim.provider_id)
+
+
+RULE = Rule(name="pending-pods", after="10m", about=Kind.PENDING, needs=(Kind.PENDING, Kind.POOLS), find=find)

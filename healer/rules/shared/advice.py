@@ -1,0 +1,28 @@
+"""Commands that a person can paste."""
+
+from shlex import quote
+
+from healer.model.objects import Controller
+from healer.model.view import ClusterView
+
+
+def kubectl_in(controller: Controller) -> str:
+    return f"kubectl -n {quote(controller.namespace)}"
+
+
+def restart(view: ClusterView) -> str:
+    controller = view.karpenter.controller
+    if controller is None:
+        return "Restart Karpenter; where it is managed, ask the provider's support."
+    return (
+        f"Restart Karpenter with `{kubectl_in(controller)} rollout restart deployment {quote(controller.name)}`. "
+        "First make sure that `kubectl get pvc -A` shows none as Lost: that can stop it from starting."
+    )
+
+
+def search_log(view: ClusterView, word: str) -> str:
+    controller = view.karpenter.controller
+    if controller is None:
+        return f"Search Karpenter's log for {word}."
+    logs = f"{kubectl_in(controller)} logs -l {quote(controller.selector)} --tail=-1"
+    return f"Search Karpenter's log: `{logs} | grep -F {quote(word)}`."

@@ -1,0 +1,137 @@
+"""unhealthy-node: what `not-ready-node` leaves alone. It only ever reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from shlex import quote
+
+from healer.model.findings import Finding
+from healer.model.hosts import JOINING_TAKES_UP_TO, Host
+from healer.model.machines import MachineState
+from healer.model.objects import Condition, Event, Node
+from healer.model.snapshot import Kind
+from healer.model.text import pluralize, shorten
+from healer.model.view import ClusterView
+from healer.policy.rules import RulePolicy
+from healer.rules.shared import evidence
+from healer.rules.shared.rule import Rule
+
+# Of the EKS node monitoring agent; then of node-problem-detector and AKS; then of Kubernetes itself.
+_BAD_IF_FALSE = {"KernelReady", "ContainerRuntimeReady", "NetworkingReady", "StorageReady", "AcceleratedHardwareReady"}
+_BAD_IF_TRUE = {
+    *("KernelDeadlock", "ReadonlyFilesystem", "FilesystemCorruptionProblem", "GPUMissing", "XIDErrors"),
+    *("KubeletProblem", "KubeletUnhealthy", "ContainerRuntimeProblem", "ContainerRuntimeUnhealthy"),
+    *("FrequentKubeletRestart", "FrequentContainerdRestart"),
+    *("DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"),
+}
+_REPEATS_FOR = timedelta(minutes=5)
+_REPEATS_WITHIN = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class _Trouble:
+    cause: str
+    summary: str
+    since: datetime
+    advice: str
+    facts: tuple[str, ...] = ()
+    pods: tuple[str, ...] = ()
+
+
+def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    for host, node, trouble in _troubled(view):
+        yield Finding(
+            object=node.ref,
+            host=host,
+            summary=trouble.summary,
+            evidence=(*trouble.facts, host.describe_machine()),
+            since=trouble.since,
+            advice=trouble.advice,
+            cause=trouble.cause,
+            pods=trouble.pods,
+            impact=evidence.impact_of(host),
+            is_serving=node.is_ready,
+            ordinary_for=_REPEATS_FOR,
+        )
+
+
+def _troubled(view: ClusterView) -> Iterator[tuple[Host, Node, _Trouble]]:
+    stuck: dict[str, list[Event]] = {}
+    for pod in view.snapshot.pending_pods:
+        for event in view.events_about("Pod", pod.full_name, "FailedCreatePodSandBox") if pod.node else ():
+            if view.now - event.last < _REPEATS_WITHIN and event.about.uid in (None, pod.uid):
+                stuck.setdefault(pod.node, []).append(event)
+    for host in view.hosts:
+        node = host.node
+        if node is None or host.state is MachineState.GONE or host.deleted or host.is_booting(view.now):
+            continue
+        if not node.is_ready:
+            trouble = None if host.is_karpenters else _not_ready(view, host, node)
+        else:
+            trouble = _bad_condition(view, host, node) or _cannot_start_pods(view, host, stuck.get(node.name, []))
+        if trouble:
+            yield host, node, trouble
+
+
+def _not_ready(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
+    since = node.readiness.since or node.created
+    if host.is_ending and view.now - since < JOINING_TAKES_UP_TO:
+        return None
+    return _Trouble(
+        "NotReady",
+        f"It has been Ready={node.readiness.status} for {view.ago(since)}, and is not Karpenter's; "
+        f"its machine is {host.cloud_state} and {evidence.holdings(host)}",
+        since,
+        "Reboot or replace the machine through its node group or agent pool. healer replaces only Karpenter's nodes.",
+        (evidence.condition(view, node, "Ready"), evidence.kubelet(view, node)),
+    )
+
+
+def _is_bad(condition: Condition) -> bool:
+    return condition.type in {"False": _BAD_IF_FALSE, "True": _BAD_IF_TRUE}.get(condition.status, ())
+
+
+def _bad_condition(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
+    bad = sorted(filter(_is_bad, node.conditions), key=lambda each: each.since or node.created)
+    if not bad:
+        return None
+    unattended = f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node." * bool(host.claim)
+    return _Trouble(
+        "NodeCondition",
+        f"It is Ready, but reports {shorten(str(bad[0]), 200)}",
+        bad[0].since or node.created,
+        _replace(host, node) + unattended,
+        tuple(evidence.condition(view, node, each.type) for each in bad),
+    )
+
+
+def _cannot_start_pods(view: ClusterView, host: Host, events: list[Event]) -> _Trouble | None:
+    if not events or max(each.last for each in events) - (since := min(each.first for each in events)) < _REPEATS_FOR:
+        return None
+    latest, pods = max(events, key=lambda each: each.last), tuple(sorted({each.about.name for each in events}))
+    lacks_addresses = "ip address" in latest.message.lower() or "no available addresses" in latest.message.lower()
+    fix = "Free or add addresses in its subnet, and check that the pool's maxPods fits the instance type."
+    return _Trouble(
+        "NoPodAddresses" if lacks_addresses else "PodSandbox",
+        f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}"
+        + ": it has no IP address for them" * lacks_addresses,
+        since,
+        fix if lacks_addresses else f"Check the network plugin's pod on it. {_replace(host, host.nodes[0])}",
+        (f"The kubelet says: {shorten(latest.message)}",),
+        pods,
+    )
+
+
+def _replace(host: Host, node: Node) -> str:
+    if host.claim:
+        return f"Replace it with `kubectl delete nodeclaim {quote(host.claim.name)}`."
+    return f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then replace its machine."
+
+
+RULE = Rule(
+    name="unhealthy-node",
+    after="10m",
+    about=Kind.NODES,
+    suspects=lambda view, rule: (host for host, _, _ in _troubled(view)),
+    find=find,
+)

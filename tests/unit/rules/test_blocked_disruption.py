@@ -1,0 +1,38 @@
+import pytest
+from msgspec.structs import replace
+
+from healer.model.objects import Condition, DisruptionBudget, Event, PoolBudget, Ref
+from tests.unit.clusters import NOW, ago, plan_of, sketches, snapshot_of
+
+BUDGET = DisruptionBudget(name="keep", uid="keep", created=NOW, namespace="default", selector="")
+
+
+def said(message):
+    about = Ref("NodeClaim", "claim-0")
+    return {"events": (Event(about=about, reason="DisruptionBlocked", message=message, first=ago("9d"), last=NOW),)}
+
+
+def causes(machine=None, neighbour=None, since="9d", pool_budget="10%", **fields):
+    drifted = {"age": "20d", "claim_conditions": (Condition("Drifted", "True", ago(since)),)} | (machine or {})
+    snapshot = snapshot_of(sketches((1, drifted), (1, neighbour or {}), (3, {})), **fields)
+    pools = (replace(snapshot.pools[0], budgets=(PoolBudget(pool_budget),)),)
+    decisions = plan_of(replace(snapshot, pools=pools)).decisions
+    return [each.finding.cause for each in decisions if each.finding.rule == "blocked-disruption"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"machine": {"protected": True}}, ["DoNotDisrupt"]),
+        ({"budgets": (BUDGET,)}, ["PodDisruptionBudget"]),
+        ({"budgets": (BUDGET, replace(BUDGET, name="other", allowed=1))}, ["SeveralBudgets"]),
+        ({"pool_budget": "0"}, ["PoolBudget"]),
+        ({"neighbour": {"deleted": "2d"}}, ["BudgetUsedUp"]),
+        (said("Not all pods would schedule, a/b => unsatisfiable topology constraint"), ["PodsFitNowhere"]),
+        (said("Node isn't initialized"), ["Unknown"]),
+        ({"neighbour": {"age": "20m"}}, []),  # it is rolling
+        ({"since": "23h", "pool_budget": "0"}, []),
+    ],
+)
+def test_what_blocks_a_drift(options, expected):
+    assert causes(**options) == expected

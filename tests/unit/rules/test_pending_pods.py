@@ -1,0 +1,70 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from healer.kube.pods import pending_pod
+from healer.model.objects import Condition, Event, Taint, Term
+from tests.lab import objects
+from tests.unit.clusters import NOW, ago, among_healthy, crds, karpenter, plan_of
+
+AT_LIMIT = "all available instance types exceed limits for nodepool (NodePool=limited)"
+NOISE = f"Failed to schedule pod, did not tolerate taint (taint=gpu:NoSchedule); {AT_LIMIT}"
+TOO_LARGE = "no instance type has enough resources, requirements=karpenter.sh/nodepool In [default]"
+
+
+def waiting(name="web", since="1h", spec=None, **options):
+    manifest = objects.pending_pod(name, **options)
+    manifest["spec"] |= spec or {}
+    pod = pending_pod(json.dumps(manifest).encode())
+    return pod and replace(pod, since=ago(since))
+
+
+def decisions(*pods, said=NOISE, **fields):
+    snapshot = among_healthy({}, **fields)
+    (default,) = snapshot.pools
+    gpu = replace(default, name="gpu", uid="gpu", taints=(Taint("gpu", "NoSchedule"),))
+    limited = replace(default, name="limited", uid="limited", requirements=(Term("team", "In", ("a",)),))
+    told = {"reason": "FailedScheduling", "source": "karpenter", "first": ago("1h"), "last": NOW}
+    pods = tuple(filter(None, pods))
+    events = tuple(Event(about=pod.ref, message=said, **told) for pod in pods[-1:] if said)
+    return plan_of(replace(snapshot, pools=(default, gpu, limited), pending_pods=pods, events=events)).decisions
+
+
+def affinity(key, operator, *values):
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": operator, "values": values}]}]}
+    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+
+@pytest.mark.parametrize(
+    ("pod", "said", "expected"),
+    [
+        (waiting(pool="limited"), NOISE, [("limited", "PoolAtLimit")]),
+        (waiting(spec={"nodeSelector": {"team": "a"}}), NOISE, [("limited", "PoolAtLimit")]),
+        (waiting(pool="gpu"), NOISE, [("gpu", "Taint")]),
+        (waiting(pool="gpu", tolerations=[{"operator": "Exists"}]), NOISE, [("gpu", "Unknown")]),
+        (waiting(pool="default"), f"{NOISE}; {TOO_LARGE}", [("default", "TooLarge")]),
+        (waiting(pool="typo"), NOISE, [("default/web", "NoMatchingPool")]),
+        (waiting(spec=affinity("team", "In", "b")), NOISE, [("default/web", "NoMatchingPool")]),
+        (waiting(pool="default"), None, [("default", "ControllerStuck")]),
+        (waiting(pool="limited", since="9m"), NOISE, []),
+        (waiting(pool="typo", daemon=True), NOISE, []),
+        (waiting(spec=affinity("karpenter.sh/nodepool", "DoesNotExist")), NOISE, []),
+    ],
+)
+def test_the_cause_is_that_of_a_pool_which_the_pod_could_use(pod, said, expected):
+    assert [(each.finding.object.name, each.finding.cause) for each in decisions(pod, said=said)] == expected
+
+
+def test_many_pods_give_one_finding_though_only_one_has_an_event():
+    (decision,) = decisions(*(waiting(f"web-{number}", pool="limited") for number in range(300)))
+    assert (decision.finding.cause, len(decision.pods)) == ("PoolAtLimit", 300)
+
+
+def test_a_controller_that_is_down_speaks_for_the_pods_that_have_no_cause_of_their_own():
+    down = karpenter(ready=0, conditions=(Condition("Available", "False", ago("2h")),))
+    found = decisions(waiting(), waiting("typo", pool="typo"), said=None, controllers=(down,), crds=crds())
+    assert [(each.finding.rule, each.pods) for each in found] == [
+        ("controller-down", ["default/web"]),
+        ("pending-pods", ["default/typo"]),
+    ]
