@@ -33,6 +33,10 @@ class ConflictError(ServiceError):
     """The object exists already, or is no longer the one that was read."""
 
 
+class AdmissionError(ServiceError):
+    """An admission policy or webhook refuses the write, or a webhook that fails closed is down."""
+
+
 class RefusedError(ServiceError):
     """A cloud will not end a machine, and asking again soon will not change its mind."""
 

@@ -7,10 +7,12 @@ from pydantic_core import ErrorDetails
 
 from healer.errors import InputError
 from healer.model.text import decode
-from healer.policy.located import Document, LocatedError, Place
+from healer.policy.located import Document, Place
 from healer.policy.schema import Policy, policy_with
 from healer.policy.values import UnknownKeyError
+from healer.policy.warnings import warnings
 from healer.rules import RULES
+from healer.yamls import YamlError
 
 CurrentPolicy = policy_with(RULES.values())
 LARGEST_POLICY = 1_000_000
@@ -38,23 +40,28 @@ def read_policy_file(path: Path) -> bytes:
     return data
 
 
-def load_policy(path: Path) -> Policy:
-    return parse_policy(read_policy_file(path), str(path))
+def load_policy(path: Path, key: str | None = None) -> Policy:
+    return parse_policy(read_policy_file(path), str(path), key)
 
 
-def parse_policy(data: bytes, origin: str) -> Policy:
+def policy_warnings(policy: Policy) -> list[str]:
+    return list(warnings(policy, [name for name, rule in RULES.items() if rule.actions]))
+
+
+def parse_policy(data: bytes, origin: str, key: str | None = None) -> Policy:
+    """With `key`, the policy is that part of a larger file, such as Helm's values."""
     try:
         document = Document(decode(data).replace("\N{NO-BREAK SPACE}", " "))  # pasted from a web page
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{origin}:{line}: not a text file; save it as UTF-8") from None
-    except LocatedError as error:
-        raise InputError(f"{origin}:{error.line}: {error}") from None
+    except YamlError as error:
+        raise InputError(f"{origin}:{error.line}: {error.cause}") from None
+    within, content = ((key,) if key else ()), document.data
+    if key and not (isinstance(content, dict) and key in content):
+        raise InputError(f"{origin}:1: it has no key `{key}`")
     try:
-        return CurrentPolicy.model_validate(document.data)
+        return CurrentPolicy.model_validate((content[key] or {}) if key and isinstance(content, dict) else content)
     except ValidationError as error:
         problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
-        lines = [f"{origin}:{document.line_of(place)}: {cause}" for place, cause in problems[:10]]
+        lines = [f"{origin}:{document.line_of((*within, *place))}: {cause}" for place, cause in problems[:10]]
         raise InputError("\n".join(lines)) from None
 
 

@@ -23,6 +23,7 @@ class Reconciler:
     observe: Callable[[Policy], Awaitable[Snapshot]]
     act: Callable[[Plan, asyncio.Event], Awaitable[PassResult]] | None = None
     time_limit: float = 480.0
+    recalls_dry_runs: bool = False
 
     @classmethod
     def replaying(cls, snapshot: Snapshot) -> "Reconciler":
@@ -57,4 +58,5 @@ class Reconciler:
 
     async def _observe(self, policy: Policy, unsaved: State | None) -> Snapshot:
         snapshot = await self.observe(policy)
-        return replace(snapshot, state=with_unsaved(snapshot.state, unsaved))
+        state = with_unsaved(snapshot.state, snapshot.state.dry_run) if self.recalls_dry_runs else snapshot.state
+        return replace(snapshot, state=with_unsaved(state, unsaved))

@@ -4,8 +4,8 @@ controller:
   sidecarContainer:
     - name: healer
       image: karpenter-healer:0.1.0  # replace with the one that you built
-      # Only this argument keeps healer from acting: Karpenter's account can already delete nodes.
-      args: [run, --dry-run]
+      # Only --dry-run keeps healer from acting: Karpenter's account can already delete nodes.
+      args: [run, --dry-run, --record]
       env:
         - name: HEALER_NODE_NAME
           valueFrom:

@@ -74,14 +74,17 @@ def report(
     output: options.Output = Format.TABLE,
     verbose: options.Verbose = False,
     fail_on_findings: options.FailOnFindings = False,
+    cluster_only: Annotated[
+        bool, typer.Option("--cluster-only", help="Read no cloud, so need no cloud login.")
+    ] = False,
 ) -> int:
-    """Show what is wrong, and what a healing pass would do. Writes nothing."""
+    """Show what is wrong, and what healer would do about it. Changes nothing."""
     from healer.cli import reporting
     from healer.cli.printing import Printer
 
     paths = reporting.saved_paths(saved, more_paths, is_live=bool(contexts or all_contexts))
     printer = Printer(output, verbose, fail_on_findings)
-    return reporting.report(flags, paths, contexts or [], all_contexts, rules or [], printer)
+    return reporting.report(flags, paths, contexts or [], all_contexts, rules or [], printer, cluster_only)
 
 
 @app.command(
@@ -89,14 +92,17 @@ def report(
         "healer run --once",
         "healer run --once --rule ghost-node",
         "healer run --once --plan plan.json",
-        "healer run --dry-run",
+        "healer run --dry-run --record",
     )
 )
 @command(CLUSTER, CLOUDS, NOTIFYING, LOOP)
 def run(
     flags: Flags,
     once: Annotated[bool, typer.Option("--once", help="One pass, as the CronJob runs it.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Act on nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    record: Annotated[
+        bool, typer.Option("--record", help="With --dry-run: keep a history of what healer would do, and notify.")
+    ] = False,
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --once: only what this JSON report planned.")
     ] = None,
@@ -106,17 +112,25 @@ def run(
     verbose: options.Verbose = False,
     fail_on_findings: options.FailOnFindings = False,
 ) -> int:
-    """Heal: in a loop, or with --once in one pass."""
+    """Repair all that the policy allows: again and again, or with --once one time."""
     from healer.cli import running
     from healer.cli.printing import Printer
 
+    if record and not dry_run:
+        raise typer.BadParameter("--record needs --dry-run; a healing run always keeps its history")
     if once:
         return running.once(
-            flags, context, rules or [], plan, Printer(output, verbose, fail_on_findings), dry_run=dry_run
+            flags,
+            context,
+            rules or [],
+            plan,
+            Printer(output, verbose, fail_on_findings),
+            dry_run=dry_run,
+            record=record,
         )
     if plan or fail_on_findings:
         raise typer.BadParameter("--plan and --fail-on-findings need --once")
-    return running.loop(flags, context, rules or [], dry_run=dry_run)
+    return running.loop(flags, context, rules or [], dry_run=dry_run, record=record)
 
 
 @app.command(
@@ -127,18 +141,25 @@ def run(
 @command(CLUSTER, CLOUDS, NOTIFYING)
 def heal(
     flags: Flags,
-    name: Annotated[str, typer.Argument(help="The object of a finding.")],
+    name: Annotated[str, typer.Argument(help="A Node, NodeClaim, instance, NodePool or CRD that has a finding.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    now: Annotated[
+        bool, typer.Option("--now", help="If the kubelet is dead, terminate without waiting for a drain.")
+    ] = False,
+    despite: Annotated[
+        str, typer.Option(metavar="pause,breaker,budget", help="Set these aside for this one machine. It is recorded.")
+    ] = "",
     crd_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CRD to restore or update to.")] = None,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
     fail_on_findings: options.FailOnFindings = False,
 ) -> int:
-    """Repair one finding now. Sets aside its mode, `after` and the windows, never a safety rule."""
+    """Repair one finding now, whatever the policy's mode and waits. Shows what it will destroy, and asks first."""
     from healer.cli import heal as healing
     from healer.cli.printing import Printer
 
-    return healing.heal(flags, context, name, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
+    request = healing.request_for(name, despite, now=now)
+    return healing.heal(flags, context, request, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
 
 
 @app.command(
@@ -191,7 +212,7 @@ def preflight(
 def snapshot(
     flags: Flags, file: Annotated[Path, typer.Argument(help="Where to save it.")], context: options.Context = None
 ) -> int:
-    """Save what a pass observes, to replay with --from. Holds no secrets."""
+    """Save the cluster and its machines as healer sees them, to study later with --from. Holds no secrets."""
     from healer.cli import reporting
 
     return reporting.snapshot(flags, context, file)
@@ -212,30 +233,53 @@ def doctor(
     return checks.doctor(flags, context, output, healing=not dry_run, looping=not once)
 
 
-@app.command(epilog=_examples("healer status"))
+@app.command(epilog=_examples("healer history", "healer history --since 30d -o markdown", "healer history my-node"))
 @command(CLUSTER)
-def status(flags: Flags, context: options.Context = None, output: options.Output = Format.TABLE) -> int:
-    """Show the installation, its brakes and budget, and what it did lately."""
+def history(
+    flags: Flags,
+    name: Annotated[str | None, typer.Argument(help="Only this node, instance, NodePool or pod.")] = None,
+    since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back, up to 90d.")] = "7d",
+    context: options.Context = None,
+    output: options.Output = Format.TABLE,
+) -> int:
+    """Show what healer did, or in a recorded dry run would have done, and to which workloads."""
+    from healer.cli import history as past
+
+    return past.history(flags, context, name, since, output)
+
+
+@app.command(epilog=_examples("healer status", "healer status --all-contexts"))
+@command(CLUSTER)
+def status(
+    flags: Flags,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
+    output: options.Output = Format.TABLE,
+) -> int:
+    """Show whether healer is running or paused, how many more nodes it may replace, and what it did lately."""
     from healer.cli import controls
 
-    return controls.status(flags, context, output)
+    return controls.status(controls.Clusters(flags, contexts or [], all_contexts), output)
 
 
-@app.command(epilog=_examples('healer pause --reason "network change" --for 2h'))
+@app.command(
+    epilog=_examples('healer pause --reason "network change" --for 2h', "healer pause --reason outage --all-contexts")
+)
 @command(CLUSTER)
 def pause(
     flags: Flags,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown to whoever wonders why.")],
     duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Default: until resumed.")] = None,
-    context: options.Context = None,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
 ) -> int:
-    """Stop all acting, also in a pass that is under way."""
+    """Stop every healer in the cluster from changing anything, even in the middle of a repair."""
     from healer.cli import controls
 
-    return controls.pause(flags, context, reason, duration)
+    return controls.pause(controls.Clusters(flags, contexts or [], all_contexts), reason, duration)
 
 
-@app.command(epilog=_examples("healer resume"))
+@app.command(epilog=_examples("healer resume", "healer resume --all-contexts"))
 @command(CLUSTER)
 def resume(
     flags: Flags,
@@ -243,21 +287,27 @@ def resume(
         bool,
         typer.Option("--forget-controller", help="Karpenter's Deployment is gone for good, and it runs out of sight."),
     ] = False,
-    context: options.Context = None,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
 ) -> int:
-    """Lift a pause, and the guard against replacement loops."""
+    """Lift a pause, and let healer replace nodes again in pools where the replacements kept failing."""
     from healer.cli import controls
 
-    return controls.resume(flags, context, forget_controller=forget_controller)
+    return controls.resume(controls.Clusters(flags, contexts or [], all_contexts), forget_controller=forget_controller)
 
 
-@policy_app.command("check", epilog=_examples("healer policy check policy.yaml"))
+@policy_app.command(
+    "check", epilog=_examples("healer policy check policy.yaml", "healer policy check --values my-values.yaml")
+)
 @command()
-def policy_check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> int:
-    """Validate policy files."""
+def policy_check(
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...")] = None,
+    values: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Helm values that hold a `policy`.")] = None,
+) -> int:
+    """Check policy files, and warn of settings that would not do what they seem to."""
     from healer.cli import policies
 
-    return policies.check(files)
+    return policies.check(files or [], values or [])
 
 
 @policy_app.command("show", epilog=_examples("healer policy show", "healer policy show --policy policy.yaml"))

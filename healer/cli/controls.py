@@ -1,34 +1,86 @@
-"""`healer status`, `pause` and `resume`."""
+"""`healer status`, `pause` and `resume`, on one cluster or a fleet."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
+from healer.cli.home import DEFAULT_NAMESPACE, home_in
 from healer.cli.invocation import Invocation
-from healer.cli.options import Flags, Format
+from healer.cli.options import Flags, Format, complain
 from healer.cli.printing import print_as
-from healer.cli.session import open_session
-from healer.errors import InputError
+from healer.cli.reporting import fleet_contexts
+from healer.cli.session import open_session, person_at
+from healer.errors import HealerError, InputError
 from healer.execute.controls import lift_pause, set_pause
+from healer.kube.api import Api
+from healer.kube.connection import Connection
+from healer.kube.installations import find_installations
 from healer.kube.installed import read_installed
+from healer.kube.kubeconfig import find_login
 from healer.model.durations import format_time, parse_duration
 from healer.model.state import Pause
 from healer.model.text import shorten
+from healer.policies import parse_policy
 from healer.report.screen import Screen
-from healer.report.status import Status, build_status, print_status
+from healer.report.status import FleetStatus, Status, build_status, print_fleet_status, print_status
+from healer.tasks import all_of
+
+T = TypeVar("T")
 
 
-def status(flags: Flags, context: str | None, output: Format) -> int:
-    async def read() -> Status:
-        async with open_session(Invocation.of(flags), context) as session:
-            return build_status(
-                await read_installed(session.reader, session.namespace), session.namespace, session.policy
-            )
+@dataclass(frozen=True)
+class Clusters:
+    flags: Flags
+    contexts: Sequence[str]
+    everywhere: bool
 
-    found = asyncio.run(read())
-    print_as(found, print_status, output)
-    return 1 if found.damage else 0
+    @property
+    def is_fleet(self) -> bool:
+        return self.everywhere or len(self.contexts) > 1
+
+    def each(self, work: Callable[[Invocation, str | None], Awaitable[T]]) -> tuple[dict[str | None, T], bool]:
+        """And whether all went well. In a fleet, one cluster's failure stops no other."""
+        invocation = Invocation.of(self.flags)
+        contexts: Sequence[str | None] = list(self.contexts) or [None]
+        contexts = fleet_contexts(invocation, self.contexts, self.everywhere) if self.is_fleet else contexts
+        results: dict[str | None, T] = {}
+
+        async def attempt(context: str | None) -> None:
+            try:
+                results[context] = await work(invocation, context)
+            except HealerError as error:
+                if not self.is_fleet:
+                    raise
+                complain(f"{context}: {error}")
+
+        asyncio.run(all_of(map(attempt, contexts)))
+        return {context: results[context] for context in contexts if context in results}, len(results) == len(contexts)
 
 
-def pause(flags: Flags, context: str | None, reason: str, duration: str | None) -> int:
+@dataclass(frozen=True)
+class _Target:
+    api: Api  # whose home is the installation's
+    is_known: bool
+    policy: str | None
+
+
+def status(clusters: Clusters, output: Format) -> int:
+    async def read(invocation: Invocation, context: str | None) -> Status:
+        async with open_session(invocation, context) as session:
+            installed = await read_installed(session.reader, session.namespace)
+            return build_status(installed, session.namespace, session.policy, session.login.context)
+
+    found, is_whole = clusters.each(read)
+    if clusters.is_fleet:
+        print_as(FleetStatus(clusters=list(found.values())), print_fleet_status, output)
+    else:
+        print_as(next(iter(found.values())), print_status, output)
+    return 0 if is_whole and not any(each.damage for each in found.values()) else 1
+
+
+def pause(clusters: Clusters, reason: str, duration: str | None) -> int:
     try:
         lasts = None if duration is None else parse_duration(duration)
     except ValueError as error:
@@ -36,26 +88,62 @@ def pause(flags: Flags, context: str | None, reason: str, duration: str | None) 
     if not reason.strip() or (lasts is not None and not lasts):
         raise InputError("A pause needs a reason, and if it has a length, one above zero.")
 
-    async def run() -> str:
-        async with open_session(Invocation.of(flags), context, writes=True) as session:
-            person, api = await session.person(), session.reader.api
-            is_new = (await session.store.load()).manifest is None
-            new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
-            await set_pause(api, session.namespace, new)
-            until = format_time(new.until) if new.until else "`healer resume`"
-            doubt = " No healer has healed there yet: if yours runs elsewhere, pass --namespace." if is_new else ""
-            return f"Paused in {session.namespace} until {until}.{doubt}"
+    async def pause_one(target: _Target, person: str) -> str:
+        api = target.api
+        new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
+        await set_pause(api, new)
+        until = format_time(new.until) if new.until else "`healer resume`"
+        doubt = "" if target.is_known else " No healer was found there: if yours runs elsewhere, pass --namespace."
+        return f"Paused in {api.home.namespace} until {until}.{doubt}"
 
-    Screen().line(asyncio.run(run()))
-    return 0
+    return _in_every_installation(clusters, pause_one)
 
 
-def resume(flags: Flags, context: str | None, *, forget_controller: bool) -> int:
-    async def run() -> str:
-        async with open_session(Invocation.of(flags), context, writes=True) as session:
-            await lift_pause(session.reader.api, session.namespace, forget_controller=forget_controller)
-            still = " Its policy still says paused: true, so it does not act yet." if session.policy.paused else ""
-            return f"Resumed in {session.namespace}.{still}"
+def resume(clusters: Clusters, *, forget_controller: bool) -> int:
+    async def resume_one(target: _Target, person: str) -> str:
+        await lift_pause(target.api, person, forget_controller=forget_controller)
+        with contextlib.suppress(InputError):
+            if target.policy and parse_policy(target.policy.encode(), "").paused:
+                return (
+                    f"Resumed in {target.api.home.namespace}. Its policy still says paused: true, so it does not act."
+                )
+        return f"Resumed in {target.api.home.namespace}."
 
-    Screen().line(asyncio.run(run()))
-    return 0
+    return _in_every_installation(clusters, resume_one)
+
+
+def _in_every_installation(clusters: Clusters, change: Callable[[_Target, str], Awaitable[str]]) -> int:
+    """Stopping healer must work whatever else is in doubt, so this refuses neither ambiguity nor a broken policy."""
+
+    async def in_cluster(invocation: Invocation, context: str | None) -> bool:
+        where, went_well = f"{context}: " * clusters.is_fleet, True
+        async with _targets(invocation, context) as targets:
+            person = await person_at(targets[0].api)
+            for target in targets:
+                try:
+                    Screen().line(where + await change(target, person))
+                except HealerError as error:
+                    complain(f"{where}in {target.api.home.namespace}: {error}")
+                    went_well = False
+        return went_well
+
+    results, is_whole = clusters.each(in_cluster)
+    return 0 if is_whole and all(results.values()) else 1
+
+
+@contextlib.asynccontextmanager
+async def _targets(invocation: Invocation, context: str | None) -> AsyncIterator[list[_Target]]:
+    settings = invocation.settings
+    login = find_login(invocation.kubeconfig, context, settings.service_account_dir)
+    api, named = Api(Connection(login, settings.timeout.total_seconds())), settings.namespace or login.pod_namespace()
+    async with contextlib.aclosing(api.connection):
+        found = await find_installations(api, named)
+        seen = {*found.charts, *found.states}
+        in_use = found.real + [each for each, state in found.states.items() if state.installation] or sorted(seen)
+        targets = []
+        for namespace in [named] if named else sorted(set(in_use)) or [DEFAULT_NAMESPACE]:
+            chart, state = found.charts.get(namespace), found.states.get(namespace)
+            policy = chart.policy if chart else state.installation.policy if state and state.installation else None
+            home = await home_in(api, namespace, found, settings)
+            targets.append(_Target(replace(api, home=home), namespace in seen or login.in_pod, policy))
+        yield targets

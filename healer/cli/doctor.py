@@ -9,6 +9,7 @@ from healer.cli.options import Flags, Format
 from healer.cli.printing import print_as, progress
 from healer.cli.session import Session, open_session
 from healer.errors import ServiceError
+from healer.execute.dry_runs import refusals
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
 from healer.model.findings import Action
@@ -34,44 +35,55 @@ class Check:
     result: str
     detail: str
     fix: str | None = None
+    missing: tuple[Permission, ...] = ()
 
 
 class Diagnosis(Part, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     ok: bool
     checks: list[Check]
+    role: str | None  # a manifest that grants all that is missing
 
 
 def doctor(flags: Flags, context: str | None, output: Format, *, healing: bool, looping: bool) -> int:
-    checks = asyncio.run(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
+    checks, user = asyncio.run(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
+    missing = [permission for check in checks for permission in check.missing]
+    role = permissions.role_for(missing, user) if missing else None
     is_well = all(check.result != "failed" for check in checks)
-    print_as(Diagnosis(ok=is_well, checks=checks), _print_checks, output)
+    print_as(Diagnosis(ok=is_well, checks=checks, role=role), _print_checks, output)
     return 0 if is_well else 1
 
 
 def _print_checks(screen: Screen, diagnosis: Diagnosis) -> None:
     for check in diagnosis.checks:
         screen.line(f"{check.name}: {check.detail}", label=check.result.ljust(9), label_style=_STYLES[check.result])
-        if check.fix:
+        if check.fix and not check.missing:
             screen.line(check.fix, indent=9, label="Fix: ", label_style="bold")
+    if diagnosis.role:
+        screen.blank()
+        screen.line("To grant what is missing, have an administrator apply this with `kubectl apply -f`:", "bold")
+        screen.verbatim(diagnosis.role)
 
 
-async def _run_checks(invocation: Invocation, context: str | None, *, healing: bool, looping: bool) -> list[Check]:
-    checks: list[Check] = []
+async def _run_checks(
+    invocation: Invocation, context: str | None, *, healing: bool, looping: bool
+) -> tuple[list[Check], str]:
+    checks, user = list[Check](), ""
     try:
         async with open_session(invocation, context) as session:
             api = session.reader.api
-            detail = f"{await server_version(api)} at {api.connection.host}, as {await session.person()}"
+            detail = f"{await server_version(api)} at {api.connection.host}, as {(user := await session.person())}"
             checks.append(Check("API server", "ok", detail))
             with progress() as show:
                 view = (await session.reconciler(show).run_pass(session.policy)).plan.view
             checks += await _permission_checks(session, view, healing=healing, looping=looping)
+            checks += [check async for check in _admission_checks(session, view)] if healing else []
             checks += _controller_checks(view, session.policy)
             checks += _cluster_checks(view)
             checks += [check async for check in _cloud_checks(session, view, healing=healing)]
     except ServiceError as error:
         checks.append(Check("API server", "failed", str(error), "Check the kubeconfig's context, and the network."))
-    return checks
+    return checks, user
 
 
 async def _permission_checks(session: Session, view: ClusterView, *, healing: bool, looping: bool) -> list[Check]:
@@ -79,7 +91,8 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
     needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
     needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
     needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(view)), "reporting")
-    optional = permissions.optional()
+    optional = permissions.optional(namespace, healing=healing)
+    optional = {permission: purpose for permission, purpose in optional.items() if permission not in needs}
     needs |= optional
     answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)
     missing: dict[tuple[Permission, str], list[str]] = {}
@@ -91,8 +104,8 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
             "Permission",
             "warning" if permission in optional else "failed",
             f"{purpose} needs to {permission}" + (f" ({join_names(filter(None, named))})" if any(named) else ""),
-            f"Add to a {'Role' if permission.namespace else 'ClusterRole'}: "
-            f'{{apiGroups: ["{permission.group}"], resources: [{permission.resource}], verbs: [{permission.verb}]}}',
+            "Have an administrator apply the role below.",
+            tuple(replace(permission, name=name) for name in named),
         )
         for (permission, purpose), named in missing.items()
     ] or [
@@ -100,6 +113,18 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
             "Permissions", "ok", f"all {len(needs)} that this policy needs for {'healing' if healing else 'reporting'}"
         )
     ]
+
+
+async def _admission_checks(session: Session, view: ClusterView) -> AsyncIterator[Check]:
+    node = next((host.node for host in view.managed if host.node and not host.deleted), None)
+    if node and any(
+        session.policy.by_rule[name].heals and Action.TAINT in rule.actions for name, rule in RULES.items()
+    ):
+        refused = [each async for each in refusals(session.reader, node)]
+        for what, said, cost in refused:
+            yield Check("Admission", "warning", f"it would refuse {what}: {said}. {cost}", "Exempt healer, if you can.")
+        if not refused:
+            yield Check("Admission", "ok", f"it refused no step of a clean-up, tried as dry runs on {node.name}")
 
 
 def _controller_checks(view: ClusterView, policy: Policy) -> Iterator[Check]:

@@ -18,23 +18,31 @@ from healer.observe.observer import ExtraReads
 from healer.plan.planner import Plan
 from healer.plan.request import Request, Review
 from healer.plan.result import PassResult
-from healer.report.build import finding_report
+from healer.report.build import build_report, finding_report
 from healer.report.explanation import unknown_name
 from healer.report.screen import Screen
 from healer.report.table import print_finding
+from healer.safety.case import Despite
+
+
+def request_for(name: str, despite: str, *, now: bool) -> Request:
+    words = despite.replace(",", " ").split()
+    if wrong := [word for word in words if word not in list(Despite)]:
+        raise InputError(f"--despite: {wrong[0]!r} cannot be set aside. Only {', '.join(Despite)} can.")
+    return Request(name=name, now=now, despite=frozenset(map(Despite, words)))
 
 
 def heal(
-    flags: Flags, context: str | None, name: str, crd_file: Path | None, printer: Printer, *, confirmed: bool
+    flags: Flags, context: str | None, asked: Request, crd_file: Path | None, printer: Printer, *, confirmed: bool
 ) -> int:
-    invocation = Invocation.of(flags)
+    invocation, name = Invocation.of(flags), asked.name or ""
     if crd_file and name not in names.CRD_KINDS:
         raise InputError(f"--crd-file goes with the name of one of Karpenter's CRDs: {', '.join(names.CRD_KINDS)}")
     extra = ExtraReads(focus=name, offers={name: offer_from_file(crd_file, name)} if crd_file else {})
 
     async def look() -> PassResult:
         async with open_session(invocation, context, writes=True) as session:
-            request = Request(name=name, asked_by=await session.person())
+            request = replace(asked, asked_by=await session.person())
             with progress() as show:
                 reconciler = session.reconciler(show, extra)
                 result = await reconciler.run_pass(session.policy, request)
@@ -65,7 +73,7 @@ def heal(
         return printer.show([replace(result, dry_run=not confirmed)])
     if not confirmed and not _person_agrees(plan):
         print("Nothing was done.", file=sys.stderr)
-        return 0
+        return 3 if printer.fail_on_findings else 0
     return printer.show([asyncio.run(act(plan))])
 
 
@@ -79,7 +87,7 @@ def _check_name(plan: Plan, name: str) -> None:
 def _person_agrees(plan: Plan) -> bool:
     print_finding(Screen(sys.stderr), finding_report(plan.planned[0]), verbose=True)
     print(
-        f"\nTake these steps in {plan.view.snapshot.cluster.context or 'this cluster'}? [y/N] ",
+        f"\nTake these steps in {build_report(PassResult.of_dry_run(plan)).title_in_fleet}? [y/N] ",
         end="",
         file=sys.stderr,
         flush=True,

@@ -23,12 +23,17 @@ class Format(StrEnum):
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.", case_sensitive=False)]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding, fact and step.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show every finding by itself, with all its facts and steps.")
+]
 FailOnFindings = Annotated[
     bool, typer.Option("--fail-on-findings", help="Exit 3 if something is wrong in the cluster.")
 ]
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
-Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+Context = str | None  # `command` makes the flag
+_OneContext = Annotated[
+    list[str] | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+]
 Contexts = Annotated[
     list[str] | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context. Repeat it for a fleet.")
 ]
@@ -45,16 +50,16 @@ MorePaths = Annotated[list[str] | None, typer.Argument(metavar="[PATH...]", hidd
 CLUSTER = {
     "policy": ("FILE", "The policy. Default: the installation's, else the built-in one."),
     "kubeconfig": ("FILE", "Default: KUBECONFIG, else the pod's service account, else ~/.kube/config."),
-    "namespace": ("NAME", "Holds healer's Lease and state. Default: the pod's, else the installation's."),
+    "namespace": ("NAME", "Where healer is installed. Default: healer looks for it."),
     "service_account_dir": ("DIR", "Where a pod's token is mounted."),
-    "timeout": ("DURATION", "For each call. Default: 20s."),
+    "timeout": ("DURATION", "How long one call to the cluster or cloud may take. Default: 20s."),
     "log_level": ("LEVEL", "debug, info, warning or error."),
     "log_format": ("FORMAT", "json or text. Default: text on a terminal."),
 }
 CLOUDS = {
-    "cluster_name": ("NAME", "Default: from Karpenter's Deployment, else from the machines' tags."),
-    "node_name": ("NAME", "The node that healer runs on, which it never disrupts."),
-    "pass_timeout": ("DURATION", "For a whole pass; reading may take half of it. Default: 8m."),
+    "cluster_name": ("NAME", "The name in the machines' tags. Default: from Karpenter's Deployment, else the tags."),
+    "node_name": ("NAME", "The node that healer runs on, which it never replaces."),
+    "pass_timeout": ("DURATION", "How long one pass may take, at most half of it for reading. Default: 8m."),
     "aws_account_id": ("ID", "The account that the credentials must belong to."),
     "aws_regions": ("REGION", "More regions to look in. May be repeated."),
     "aws_profile": ("[CONTEXT=]NAME", "The AWS profile, for one context or all. May be repeated."),
@@ -64,8 +69,8 @@ CLOUDS = {
 }
 NOTIFYING = {"webhook_url": ("URL", "Where to post notifications. Prefer the variable: this is a secret.")}
 LOOP = {
-    "interval": ("DURATION", "Between passes of the loop. Default: 60s."),
-    "listen": ("HOST:PORT", "For /healthz, /readyz and /metrics. Default: 127.0.0.1:8080."),
+    "interval": ("DURATION", "The time between two passes of the loop. Default: 60s."),
+    "listen": ("HOST:PORT", "Where the loop serves /healthz, /readyz and /metrics. Default: 127.0.0.1:8080."),
     "status_page": ("", "Also serve the last report at /, with no login."),
 }
 _REPEATABLE = ("aws_regions", "aws_profile", "azure_resource_groups", "azure_tenant")
@@ -88,16 +93,20 @@ def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable
     def decorate(function: Command) -> Callable[..., None]:
         @functools.wraps(function)
         def run(**arguments: Any) -> None:
+            if len(contexts := arguments.get("context") or ()) > 1:  # click would silently keep the last
+                raise typer.BadParameter("this command works on one cluster at a time", param_hint="--context")
+            arguments |= {"context": next(iter(contexts), None)} if "context" in arguments else {}
             given = {name: value for name in settings if (value := arguments.pop(name)) not in (None, [], "")}
             flags = {name: ",".join(value) if name in _REPEATABLE else value for name, value in given.items()}
             try:
                 code = function(**arguments, **({"flags": flags} if settings else {}))
             except HealerError as error:
                 code = 2 if isinstance(error, InputError) else 1
-                _complain(str(error))
+                complain(str(error))
             raise typer.Exit(code)
 
         own = [each for each in inspect.signature(function).parameters.values() if each.name != "flags"]
+        own = [each.replace(annotation=_OneContext) if each.name == "context" else each for each in own]
         parameters = [*own, *(_parameter(name, *description) for name, description in settings.items())]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -106,7 +115,7 @@ def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable
     return decorate
 
 
-def _complain(message: str) -> None:
+def complain(message: str) -> None:
     from healer.model.text import printable
 
     for line in message.splitlines():

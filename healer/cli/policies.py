@@ -12,22 +12,27 @@ import yaml
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags
 from healer.errors import InputError
-from healer.policies import CurrentPolicy, default_policy, load_policy
+from healer.policies import CurrentPolicy, default_policy, load_policy, policy_warnings
 from healer.policy.schema import Policy
+from healer.rules import RULES
 
 
-def check(files: Sequence[Path]) -> int:
+def check(files: Sequence[Path], values: Sequence[Path]) -> int:
+    if not files and not values:
+        raise InputError("Name a policy file, or a file of Helm values with --values.")
     problems = []
-    for file in files:
+    for file in (*files, *values):
         try:
-            policy = load_policy(file)
+            policy = load_policy(file, "policy" if file in values else None)
         except InputError as error:
             problems.append(str(error))
             continue
-        healed = [name for name, rule in policy.by_rule.items() if rule.heals]
+        healed = [name for name, rule in policy.by_rule.items() if rule.heals and RULES[name].actions]
         print(
             f"{file} is valid. It heals {', '.join(healed) or 'nothing'}{', but is paused' if policy.paused else ''}."
         )
+        for warning in policy_warnings(policy):
+            print(f"warning: {file}: {warning}")
     if problems:
         raise InputError("\n".join(problems))
     return 0
@@ -42,7 +47,7 @@ def show(flags: Flags, context: str | None, *, as_json: bool) -> int:
 
 async def _installed_policy(invocation: Invocation, context: str | None) -> Policy:
     from healer.cli.session import open_session
-    from healer.kube.credentials import NoKubeconfigError
+    from healer.kube.kubeconfig import NoKubeconfigError
 
     try:
         async with open_session(invocation, context) as session:

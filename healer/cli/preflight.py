@@ -81,7 +81,7 @@ def _print(screen: Screen, found: Preflight) -> None:
             f"{pluralize(musts, 'thing')} to do first" if musts else "nothing that healer checks stands in the way"
         )
         verdict = verdict if each.complete else "not everything could be read, so this may miss something"
-        screen.line(f"{each.cluster.context or each.cluster.name or 'cluster'} ({each.karpenter}): {verdict}.", "bold")
+        screen.line(f"{each.cluster.title} ({each.karpenter}): {verdict}.", "bold")
         print_trouble(screen, each.sources, each.warnings)
         for step, concern in enumerate(each.concerns, 1):
             label = f"{step}. {'first' if concern.must else 'note'}".ljust(10)

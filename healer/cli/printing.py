@@ -12,6 +12,7 @@ from typing import TypeVar
 from healer.cli.options import Format
 from healer.plan.result import PassResult
 from healer.report.build import build_report
+from healer.report.cluster_map import map_cluster
 from healer.report.document import as_json, fleet_json
 from healer.report.screen import Screen, console_on
 from healer.report.table import print_fleet, print_report
@@ -68,9 +69,9 @@ class Printer:
 
             write(render_html(results))
         elif fleet:
-            print_fleet(Screen(), reports, verbose=self.verbose)
+            print_fleet(Screen(), list(zip(reports, map(map_cluster, results), strict=True)), verbose=self.verbose)
         else:
-            print_report(Screen(), reports[0], verbose=self.verbose)
+            print_report(Screen(), reports[0], map_cluster(results[0]), verbose=self.verbose)
         if not all(report.complete for report in reports):
             return 1
         return 3 if self.fail_on_findings and any(report.unresolved for report in reports) else 0

@@ -45,8 +45,11 @@ def report(
     everywhere: bool,
     rules: Sequence[str],
     printer: Printer,
+    cluster_only: bool,
 ) -> int:
-    results = look_at_clusters(Invocation.of(flags), paths, contexts, everywhere, Request(rules=chosen_rules(rules)))
+    results = look_at_clusters(
+        Invocation.of(flags), paths, contexts, everywhere, Request(rules=chosen_rules(rules)), cluster_only=cluster_only
+    )
     return printer.show(results, fleet=everywhere or len(contexts) > 1)
 
 
@@ -56,17 +59,16 @@ def look_at_clusters(
     contexts: Sequence[str],
     everywhere: bool,
     request: Request,
-    *,
-    any_policy: bool = False,
+    **reads: bool,
 ) -> list[PassResult]:
-    """Saved files, a fleet, or one cluster."""
+    """Saved files, a fleet, or one cluster. `reads` are flags of ExtraReads."""
     if paths:
         return [_replay(invocation, paths, request)]
     if everywhere or len(contexts) > 1:
         fleet = fleet_contexts(invocation, contexts, everywhere)
-        return asyncio.run(_observe_fleet(invocation, fleet, request, any_policy=any_policy))
+        return asyncio.run(_observe_fleet(invocation, fleet, request, **reads))
     with progress() as show:
-        return [asyncio.run(_observe(invocation, next(iter(contexts), None), request, show, any_policy=any_policy))]
+        return [asyncio.run(_observe(invocation, next(iter(contexts), None), request, show, None, **reads))]
 
 
 def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
@@ -115,9 +117,10 @@ async def _observe(
     context: str | None,
     request: Request,
     show: Callable[[str], None],
-    *,
     focus: str | None = None,
+    *,
     any_policy: bool = False,
+    cluster_only: bool = False,
     in_fleet: bool = False,
 ) -> PassResult:
     from healer.cli.session import UnreachableError, open_session
@@ -125,7 +128,9 @@ async def _observe(
 
     try:
         async with open_session(invocation, context, in_fleet=in_fleet) as session:
-            return await session.reconciler(show, ExtraReads(focus, any_policy)).run_pass(session.policy, request)
+            return await session.reconciler(show, ExtraReads(focus, any_policy, cluster_only)).run_pass(
+                session.policy, request
+            )
     except UnreachableError as error:
         return await pass_of_failure(invocation, error.context, error)
 
@@ -139,7 +144,7 @@ async def pass_of_failure(invocation: Invocation, context: str | None, error: He
 
 
 def fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: bool) -> list[str]:
-    from healer.kube.credentials import all_contexts, find_login
+    from healer.kube.kubeconfig import all_contexts, find_login
 
     if everywhere and contexts:
         raise InputError("Give either --context or --all-contexts.")
@@ -154,7 +159,7 @@ def fleet_contexts(invocation: Invocation, contexts: Sequence[str], everywhere: 
 
 
 async def _observe_fleet(
-    invocation: Invocation, contexts: list[str], request: Request, *, any_policy: bool
+    invocation: Invocation, contexts: list[str], request: Request, **reads: bool
 ) -> list[PassResult]:
     slots, finished = asyncio.Semaphore(_CLUSTERS_AT_ONCE), 0
 
@@ -163,9 +168,7 @@ async def _observe_fleet(
         async with slots:
             show(f"Reading clusters: {finished} of {len(contexts)} done")
             try:
-                return await _observe(
-                    invocation, context, request, lambda _: None, any_policy=any_policy, in_fleet=True
-                )
+                return await _observe(invocation, context, request, lambda _: None, None, in_fleet=True, **reads)
             except HealerError as error:
                 return await pass_of_failure(invocation, context, error)
             finally:

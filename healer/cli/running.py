@@ -27,6 +27,7 @@ from healer.report.reviewed import load_review
 from healer.tasks import StoppedError, unless_stopped
 from healer.telemetry.tracing import span
 
+_ONE_RUNS_OWN = {"policy", "cluster_name", "aws_account_id"}  # as flags, they must not stick for later runs
 log = structlog.get_logger()
 
 
@@ -53,16 +54,25 @@ def stop_on_signal() -> Iterator[asyncio.Event]:
 
 
 def once(
-    flags: Flags, context: str | None, rules: Sequence[str], plan: Path | None, printer: Printer, *, dry_run: bool
+    flags: Flags,
+    context: str | None,
+    rules: Sequence[str],
+    plan: Path | None,
+    printer: Printer,
+    *,
+    dry_run: bool,
+    record: bool,
 ) -> int:
     invocation = Invocation.of(flags)
     request = Request(rules=chosen_rules(rules), review=load_review(plan) if plan else None)
 
     async def one_pass() -> PassResult:
         try:
-            async with open_session(invocation, context, writes=not dry_run) as session:
+            async with open_session(invocation, context, writes=record or not dry_run) as session:
                 with progress() as show, stop_on_signal() as stop, span("pass", dry_run=dry_run):
-                    reconciler = session.reconciler(show, acts=not dry_run, installs=True)
+                    reconciler = session.reconciler(
+                        show, acts=not dry_run, records=record, installs=not _ONE_RUNS_OWN & flags.keys()
+                    )
                     return await reconciler.run_pass(session.policy, request, stop)
         except UnreachableError as error:
             return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
@@ -78,7 +88,7 @@ def once(
         return printer.show([result])
 
 
-def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bool) -> int:
+def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bool, record: bool) -> int:
     from healer.service.loop import Loop
     from healer.service.policy_file import PolicyFile
     from healer.service.probes import Probes
@@ -94,7 +104,7 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
         while True:
             probes.expect_progress_within(2)
             try:
-                return await stack.enter_async_context(open_session(invocation, context, writes=not dry_run))
+                return await stack.enter_async_context(open_session(invocation, context, writes=record or not dry_run))
             except UnreachableError as error:
                 log.warning("cannot start yet", cause=str(error))
                 await asyncio.sleep(2)
@@ -107,7 +117,9 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
             removed: dict[str, Node] = {}
             await Loop(
                 session.reader.api,
-                session.reconciler(lambda _: None, ExtraReads(removed=removed), acts=not dry_run, installs=True),
+                session.reconciler(
+                    lambda _: None, ExtraReads(removed=removed), acts=not dry_run, records=record, installs=True
+                ),
                 request,
                 PolicyFile(settings.policy, session.policy),
                 None if dry_run else Lease(session.reader.api, session.namespace, LEADER, session.identity),

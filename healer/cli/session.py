@@ -6,11 +6,12 @@ import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
 from healer import __version__
+from healer.cli.home import Shared, find_home, standing_of
 from healer.cli.invocation import Invocation
 from healer.cli.settings import Settings, for_context
 from healer.clouds.base import Clouds, CloudSettings
@@ -20,19 +21,17 @@ from healer.kube.access import who_am_i
 from healer.kube.api import Api
 from healer.kube.backups import Backups
 from healer.kube.connection import Connection
-from healer.kube.credentials import Login, find_login
+from healer.kube.kubeconfig import Login, find_login
 from healer.kube.reader import Reader
-from healer.kube.state import StateStore, find_installations
+from healer.kube.state import StateStore
 from healer.model.snapshot import Cluster
 from healer.model.state import Installation, Standing
-from healer.model.text import join_names
 from healer.observe.observer import ExtraReads, Observer, ObserverConfig
 from healer.observe.refresh import Refresher
-from healer.policies import default_policy, parse_policy
-from healer.policy.schema import Policy
+from healer.policies import default_policy
+from healer.policy.schema import Limits, Policy
 from healer.reconciler import Reconciler
 
-_DEFAULT_NAMESPACE = "kube-system"
 log = structlog.get_logger()
 
 
@@ -52,6 +51,7 @@ class Session:
     standing: Standing
     policy: Policy
     identity: str
+    shared: Shared | None  # the installation that this process is a guest of
 
     @property
     def store(self) -> StateStore:
@@ -63,6 +63,7 @@ class Session:
         extra: ExtraReads | None = None,
         *,
         acts: bool = False,
+        records: bool = False,
         installs: bool = False,
     ) -> Reconciler:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
@@ -91,19 +92,32 @@ class Session:
             self.namespace,
             self.identity,
             webhook,
-            installation if installs else None,
+            installation if installs and self.standing is not Standing.VISITOR and not self.shared else None,
+            self._installed_limits(),
+            not (extra and extra.focus),
             lambda plan: Refresher(observer, plan.view, plan.policy),
             progress,
         )
-        return Reconciler(lambda policy: observer.observe(policy, extra), executor.act if acts else None, limit)
+        act = executor.act if acts else executor.record if records else None
+        is_for_a_person = bool(extra and extra.focus)
+        return Reconciler(lambda policy: observer.observe(policy, extra), act, limit, not acts and not is_for_a_person)
+
+    def _installed_limits(self) -> Limits | None:
+        with contextlib.suppress(InputError):
+            return self.shared.policy().limits if self.shared else None
+        return None
 
     async def person(self) -> str:
-        with contextlib.suppress(ServiceError):  # before Kubernetes 1.28
-            if username := await who_am_i(self.reader.api):
-                return username
-        with contextlib.suppress(KeyError, OSError):
-            return f"{getpass.getuser()}@{socket.gethostname()}"
-        return f"someone on {socket.gethostname()}"
+        return await person_at(self.reader.api)
+
+
+async def person_at(api: Api) -> str:
+    with contextlib.suppress(ServiceError):  # before Kubernetes 1.28
+        if username := await who_am_i(api):
+            return username
+    with contextlib.suppress(KeyError, OSError):
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    return f"someone on {socket.gethostname()}"
 
 
 @contextlib.asynccontextmanager
@@ -112,13 +126,11 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     settings = invocation.settings
     login = find_login(invocation.kubeconfig, context, settings.service_account_dir)
-    standing = Standing.POD if login.in_pod else Standing.NAMED if settings.namespace else Standing.VISITOR
     async with contextlib.AsyncExitStack() as stack:
         api = Api(Connection(login, settings.timeout.total_seconds()))
-        stack.push_async_callback(api.connection.close)
+        stack.push_async_callback(api.connection.aclose)
         try:
-            namespace = settings.namespace or login.pod_namespace() or await _find_namespace(api, writes=writes)
-            shared = await _shared_installation(api, namespace, standing, writes=writes)
+            home, shared = await find_home(api, login, settings, writes=writes)
         except ServiceError as error:
             unreachable = UnreachableError(str(error))
             unreachable.context = login.context
@@ -129,50 +141,13 @@ async def open_session(
             }
             settings = settings.model_copy(update=inherited)
             sharing = "Lease, budget and pause" if invocation.policy else "Lease, budget, pause and policy"
-            log.info(f"sharing the {sharing} of the installation in {namespace}", context=login.context)
+            log.info(f"sharing the {sharing} of the installation in {home.namespace}", context=login.context)
         clouds = Clouds(_cloud_settings(settings, login, in_fleet=in_fleet))
         stack.push_async_callback(clouds.close)
-        policy = invocation.policy or _policy_of(shared, namespace)
+        policy = invocation.policy or (shared.policy() if shared else default_policy())
         identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
-        yield Session(settings, login, Reader(api), clouds, namespace, standing, policy, identity)
-
-
-async def _find_namespace(api: Api, *, writes: bool) -> str:
-    try:
-        found = await find_installations(api)
-    except ServiceError as error:
-        if error.status != 403:
-            raise
-        problem = "You may not list ConfigMaps, so healer cannot look for its installation"
-    else:
-        if len(found) < 2:
-            return found[0] if found else _DEFAULT_NAMESPACE
-        problem = f"healer is installed in several namespaces ({join_names(found, 5)})"
-    if writes:  # the wrong one would mean the wrong pause and a second budget
-        raise InputError(f"{problem}. Name its namespace with --namespace.")
-    log.warning(f"{problem}; using {_DEFAULT_NAMESPACE}. Name another with --namespace.")
-    return _DEFAULT_NAMESPACE
-
-
-async def _shared_installation(api: Api, namespace: str, standing: Standing, *, writes: bool) -> Installation | None:
-    if standing is Standing.POD:
-        return None
-    try:
-        installation = (await StateStore(api, namespace).load()).state.installation
-    except ServiceError as error:
-        if error.status == 403 or (error.status >= 404 and not writes):  # the pass reports it, and acts on nothing
-            return None
-        raise
-    is_theirs = installation is not None and (standing is Standing.VISITOR or installation.standing > standing)
-    return installation if is_theirs else None
-
-
-def _policy_of(installation: Installation | None, namespace: str) -> Policy:
-    if installation is None:
-        return default_policy()
-    if installation.policy is None:
-        raise InputError(f"The policy of the installation in {namespace} is too large to share. Pass it with --policy.")
-    return parse_policy(installation.policy.encode(), f"the policy of the installation in {namespace}")
+        reader, standing = Reader(replace(api, home=home)), standing_of(login, invocation.settings)
+        yield Session(settings, login, reader, clouds, home.namespace, standing, policy, identity, shared)
 
 
 def _cloud_settings(settings: Settings, login: Login, *, in_fleet: bool) -> CloudSettings:

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import math
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import aioboto3
 from aiobotocore.config import AioConfig
+from aiobotocore.session import AioSession
 from aiolimiter import AsyncLimiter
 from botocore import exceptions
 
@@ -17,7 +19,11 @@ from healer.clouds.ec2_pages import parse_page
 from healer.errors import ServiceError
 from healer.model.text import shorten
 from healer.retries import retry_after_seconds, retrying
+from healer.tasks import clock
 
+_REJECTED = ("AuthFailure", "ExpiredToken", "RequestExpired", "InvalidClientTokenId", "SignatureDoesNotMatch")
+_LOG_IN_AGAIN_AFTER = 2.0  # seconds
+_EXPORT = 'Run `eval "$(aws configure export-credentials --format env)"` first.'
 _THROTTLED = ("RequestLimitExceeded", "EC2ThrottledException", "Throttling")
 # A fifth of EC2's burst and rate, which Karpenter shares: (calls, seconds).
 _RATES = {"terminate_instances": (10, 10)}
@@ -32,6 +38,7 @@ class AwsConnection:
         self._session: Any = None
         self._clients: dict[tuple[str, str], Any] = {}
         self._limits: dict[tuple[str, str], AsyncLimiter] = {}
+        self._logged_out_at = -math.inf
         self._opening = asyncio.Lock()
         self._closing = contextlib.AsyncExitStack()
 
@@ -53,17 +60,37 @@ class AwsConnection:
                 async with asyncio.timeout(self._settings.timeout):
                     answer: dict[str, Any] = await getattr(await self._client(service, scope), operation)(**arguments)
             except Exception as error:  # the SDK, its parsers and its credential sources each raise their own
-                raise _translate(error, self._settings.timeout) from None
+                failure = _translate(error, self._settings.timeout)
+                if isinstance(failure, CloudError) and failure.code in _REJECTED:
+                    failure.transient = await self._log_out()
+                raise failure from None
             return answer
 
         return await retrying(attempt)
 
+    async def _log_in(self, region: str) -> Any:
+        core = AioSession(profile=self._settings.aws_profile)
+        # Without a region, a role would be assumed at the global STS, which private and GovCloud clusters cannot reach.
+        session = aioboto3.Session(botocore_session=core, region_name=region)
+        if await session.get_credentials() is not None:
+            return session
+        if "login_session" in core.get_scoped_config():
+            raise ServiceError(f"healer's AWS SDK cannot use a profile made by `aws login`. {_EXPORT}")
+        raise exceptions.NoCredentialsError
+
+    async def _log_out(self) -> bool:
+        """A session never reads its credentials file again. Whether a retry could now go better."""
+        async with self._opening:
+            if clock() - self._logged_out_at < _LOG_IN_AGAIN_AFTER:
+                return False
+            self._session, self._clients, self._logged_out_at = None, {}, clock()
+            await self._closing.aclose()
+        return True
+
     async def _client(self, service: str, scope: str) -> Any:
         async with self._opening:
             if (service, scope) not in self._clients:
-                self._session = self._session or aioboto3.Session(profile_name=self._settings.aws_profile)
-                if await self._session.get_credentials() is None:  # a client would never look for them again
-                    raise exceptions.NoCredentialsError
+                self._session = self._session or await self._log_in(scope.split("/")[1])
                 config = AioConfig(retries={"total_max_attempts": 1}, max_pool_connections=25)
                 opening = self._session.client(service, region_name=scope.split("/")[1], config=config)
                 client = self._clients[service, scope] = await self._closing.enter_async_context(opening)
@@ -89,6 +116,8 @@ def _translate(error: Exception, timeout: float) -> ServiceError:
         return ServiceError(
             "No AWS credentials were found. Set AWS_PROFILE, or give the pod a role (IRSA or Pod Identity)."
         )
+    if isinstance(error, exceptions.ProfileNotFound):
+        return ServiceError(f"AWS: {error}. Check AWS_PROFILE, --aws-profile, and the kubeconfig's exec plugin.")
     if not isinstance(error, exceptions.ClientError):
         is_network = isinstance(error, exceptions.HTTPClientError | exceptions.ConnectionError)
         is_ours_to_fix = isinstance(error, exceptions.BotoCoreError) and not is_network

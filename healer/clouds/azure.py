@@ -44,8 +44,10 @@ class Azure:
     async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
         client, group = self.connection.client(scope), _group(scope)
         found = await self.machines(scope)
-        for name in await self._list(lambda: client.virtual_machine_scale_sets.list(group), lambda each: each["name"]):
-            found += await self._members(scope, name)
+        for each in await self._list(lambda: client.virtual_machine_scale_sets.list(group), lambda each: each):
+            # A flexible scale set's members are ordinary VMs, and were listed above.
+            if (each.get("properties") or {}).get("orchestrationMode") != "Flexible":
+                found += await self._members(scope, each["name"])
         return found
 
     async def _members(self, scope: str, scale_set: str) -> list[Machine]:

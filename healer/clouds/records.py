@@ -141,13 +141,14 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
     powers = [code.split("/")[1] for code in codes if code.startswith("PowerState/")]
     power = powers[0] if powers else str(vm.get("powerState") or "").removeprefix("VM ")
     # Failed describes the last operation; such a VM may well be running.
-    is_deleting = str(properties.get("provisioningState")).lower() == "deleting"
+    provisioning = str(properties.get("provisioningState")).lower()
+    is_deleting = provisioning == "deleting"
     zones, cluster = vm.get("zones"), tags.get("karpenter.azure.com_cluster")
     via_machine_api = tags.get("karpenter.azure.com_aksmachine_nodeclaim")
     return Machine(
         id=machine,
         state=MachineState.STOPPED if power in _AZURE_STOPPED else MachineState.RUNNING,
-        detail="deleting" if is_deleting else power or "existing",
+        detail="deleting" if is_deleting else power or ("failed" if provisioning == "failed" else "existing"),
         ending=is_deleting,
         launched=parse_time(str(properties.get("timeCreated"))),
         data_disks=len((properties.get("storageProfile") or {}).get("dataDisks") or ()),

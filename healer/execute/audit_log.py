@@ -1,11 +1,16 @@
 """Each action leaves a log line with its evidence, and a Kubernetes Event."""
 
+import contextlib
+from collections.abc import Sequence
+
 import structlog
 
-from healer.errors import HealerError
+from healer.errors import HealerError, ServiceError
 from healer.execute.events import record_event
 from healer.kube.writing import WritingApi
 from healer.model.findings import READ_ONLY_ACTIONS, Finding, Step, StepResult
+from healer.model.objects import Pod
+from healer.tasks import all_of
 
 log = structlog.get_logger()
 
@@ -13,6 +18,29 @@ log = structlog.get_logger()
 class AuditLog:
     def __init__(self, api: WritingApi, asked_by: str | None) -> None:
         self._api, self._asked_by = api, asked_by
+        self._asked = f" (asked for by {asked_by})" if asked_by else ""
+        self._may_tell_pods = True
+
+    async def record_pods(self, finding: Finding, pods: Sequence[Pod]) -> None:
+        """In each pod's own namespace, where its owners look. Last of all, so that it holds up no repair."""
+        if not pods:
+            return
+        is_forced = finding.host is not None and not finding.host.exists
+        done, reason = ("force-deleted", "HealerForceDeleted") if is_forced else ("evicted", "HealerEvicted")
+        log.info(f"pods {done}", pods=[pod.full_name for pod in pods], rule=finding.rule, object=str(finding.object))
+        message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {finding.summary}"
+
+        async def tell(pod: Pod) -> None:
+            try:
+                if self._may_tell_pods:
+                    await record_event(self._api, pod.ref, reason, message, warning=True, namespace=pod.namespace)
+            except ServiceError as error:
+                if self._may_tell_pods:
+                    log.warning("could not record an Event on a pod", pod=pod.full_name, cause=str(error))
+                self._may_tell_pods &= error.status != 403  # an earlier chart's roles do not allow it
+
+        with contextlib.suppress(HealerError):
+            await all_of(map(tell, pods))
 
     async def record(self, finding: Finding, step: Step) -> None:
         failed = step.result is StepResult.FAILED
@@ -33,8 +61,7 @@ class AuditLog:
             return
         about = finding.object if step.target.kind == "Instance" else step.target
         reason = f"Healer{str(step.action).title().replace('-', '')}{'Failed' if failed else ''}"
-        asked = f" (asked for by {self._asked_by})" if self._asked_by else ""
-        message = f"{finding.rule}{asked}: {step.action}: {step.detail}. {'. '.join(finding.evidence)}"
+        message = f"{finding.rule}{self._asked}: {step.action}: {step.detail}. {'. '.join(finding.evidence)}"
         try:
             await record_event(self._api, about, reason, message, warning=failed)
         except HealerError as error:  # the log has it, and a repair must not hang on its paperwork

@@ -2,11 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from healer.errors import AdmissionError
+from healer.execute.dry_runs import POD_COST, TAINT_COST
 from healer.execute.repair import Clients, Reads, Repair, StopRepair, wait_for
 from healer.model import names
 from healer.model.durations import format_time, parse_time
-from healer.model.findings import Outcome, Step
-from healer.model.objects import Node, NodeClaim, Taint, VolumeAttachment
+from healer.model.findings import Action, Outcome, Step
+from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 from healer.model.text import join_names, pluralize
 from healer.rules.shared.evidence import foreign_finalizers
 from healer.tasks import all_of, clock
@@ -35,7 +37,11 @@ async def taint(clients: Clients, repair: Repair, step: Step) -> str | None:
     taints = list(node.taints)
     if not any(each.key == names.OUT_OF_SERVICE and each.effect == "NoExecute" for each in taints):
         taints.append(Taint(names.OUT_OF_SERVICE, "NoExecute", names.OUR_TAINT_VALUE, now))
-    await clients.writer.change_node(node, {names.OUT_OF_SERVICE_SINCE: format_time(now)}, taints=taints)
+    try:
+        await clients.writer.change_node(node, {names.OUT_OF_SERVICE_SINCE: format_time(now)}, taints=taints)
+    except AdmissionError as error:
+        repair.refusals["taint"] = f"Admission refused the taint ({error}); {TAINT_COST}"
+        return None
     return "added the out-of-service taint"
 
 
@@ -57,14 +63,24 @@ async def remove_taint(clients: Clients, repair: Repair, step: Step) -> str | No
 async def list_pods(reads: Reads, repair: Repair, step: Step) -> None:
     # Listed before the gate reads the Node, so that none can belong to a successor of the same name.
     # One that the cache misses is left to the pod garbage collector, which the taint has set going.
-    repair.pods_listed = await reads.reader.pods_on(step.target.name, exact=False)
+    repair.pods_listed = [pod for pod in await reads.reader.pods_on(step.target.name, exact=False) if not pod.is_forced]
 
 
 async def force_delete_pods(clients: Clients, repair: Repair, step: Step) -> str | None:
-    repair.pods_seen |= {pod.uid: pod for pod in repair.pods_listed}
-    await all_of(map(clients.writer.force_delete, repair.pods_listed))
-    repair.pods_released = sum(pod.is_workload for pod in repair.pods_seen.values())
-    return f"force-deleted {pluralize(len(repair.pods_seen), 'pod')}" if repair.pods_seen else None
+    async def force_delete(pod: Pod) -> None:
+        try:
+            await clients.writer.force_delete(pod)
+        except AdmissionError as error:
+            repair.refusals["pods"] = f"Admission refused to delete {pod.full_name} ({error}); {POD_COST}"
+        else:
+            repair.pods_taken.append(pod)
+
+    await all_of(map(force_delete, repair.pods_listed))
+    taken = repair.pods_taken
+    repair.pods_released = sum(pod.is_workload for pod in taken)
+    held = [f"{pod.full_name} is still held by its finalizer {pod.finalizers[0]}" for pod in taken if pod.finalizers]
+    repair.note = join_names(held) or repair.note
+    return f"force-deleted {pluralize(len(taken), 'pod')}" if taken else None
 
 
 def _volumes_are_overdue(reads: Reads, node: Node) -> bool:
@@ -79,20 +95,24 @@ async def wait_for_volumes(reads: Reads, repair: Repair, step: Step) -> None:
         repair.volumes_held = [each.volume or each.name for each in attached if not each.deleted]
         return not repair.volumes_held
 
-    if isinstance(node := _target(repair, step), Node):
-        await wait_for(all_released, 0 if _volumes_are_overdue(reads, node) else _VOLUME_WAIT, reads.stop)
+    node = _target(repair, step)
+    is_worth_waiting = (
+        isinstance(node, Node) and "taint" not in repair.refusals and not _volumes_are_overdue(reads, node)
+    )
+    await wait_for(all_released, _VOLUME_WAIT * is_worth_waiting, reads.stop)
 
 
 async def count_volumes(clients: Clients, repair: Repair, step: Step) -> str | None:
     node, held = _target(repair, step), join_names(repair.volumes_held)
-    if not isinstance(node, Node):
-        return None
-    if held and not _volumes_are_overdue(clients, node):
-        raise StopRepair(Outcome.STARTED, note=f"The Node stays until its volumes detach, 10 minutes at most: {held}")
-    if held:
-        repair.note = f"{held} had not detached after 10 minutes, so healer went on without it"
+    if held and isinstance(node, Node) and "taint" not in repair.refusals:
+        if not _volumes_are_overdue(clients, node):
+            note = f"The Node stays until its volumes detach, 10 minutes at most: {held}"
+            raise StopRepair(Outcome.STARTED, note=note)
+        repair.note = f"{held} had not detached after 10 minutes, so healer went on"
+    if held:  # Kubernetes will not detach them by itself for minutes
+        repair.follow_on = Step(Action.DELETE_LEFT_ATTACHMENTS, step.target)
     repair.volumes_released = len(repair.volumes_seen) - len(repair.volumes_held)
-    return repair.note or (f"{pluralize(repair.volumes_released, 'volume')} released" if repair.volumes_seen else None)
+    return f"{pluralize(repair.volumes_released, 'volume')} released" if repair.volumes_released else None
 
 
 async def delete(clients: Clients, repair: Repair, step: Step) -> str | None:
@@ -141,12 +161,12 @@ async def check_cleared(reads: Reads, repair: Repair, step: Step) -> None:
         if blocker := foreign_finalizers(left):
             raise StopRepair.blocked(blocker)
         raise StopRepair(Outcome.STARTED, note=f"{left[0].ref} is not gone yet")
-    if repair.volumes_released < len(host.volumes) or host.vanished:
+    if repair.volumes_held or host.vanished:
         await wait_for(are_detached, 1.0)
     if any(not each.deleted for each in repair.attachments_listed):
         raise StopRepair(
             Outcome.STARTED,
-            note=f"{repair.note or 'The Node went before its volumes were freed'}. The next pass frees them",
+            note="Its volumes are still attached; the next pass frees them",
         )
     if repair.attachments_listed:
         raise StopRepair(Outcome.STARTED, note="The CSI driver is to detach its volumes")
@@ -164,7 +184,7 @@ async def delete_left_attachments(clients: Clients, repair: Repair, step: Step) 
     """Their finalizers stay, so that the CSI driver still detaches each disk."""
     attached = [each for each in repair.attachments_listed if not each.deleted]
     await all_of(map(clients.writer.delete, attached))
-    repair.volumes_released = len(attached)
+    repair.volumes_released += len(attached)
     return f"deleted {pluralize(len(attached), 'attachment')}, for the CSI driver to detach" if attached else None
 
 

@@ -2,19 +2,46 @@
 
 from msgspec.structs import replace
 
+from healer.execute.history_writer import update_history
 from healer.execute.state_writer import StateWriter
 from healer.kube.api import Api
 from healer.kube.writing import WritingApi
-from healer.model.state import Pause, State
+from healer.model.durations import format_time
+from healer.model.history import History, PauseRecord
+from healer.model.state import Notice, Pause, State
+from healer.state.notices import with_notice
+
+_MOST_PAUSES = 100
 
 
-async def set_pause(api: Api, namespace: str, pause: Pause) -> None:
-    await StateWriter(WritingApi(api), namespace).update(lambda state: replace(state, pause=pause))
+async def set_pause(api: Api, pause: Pause) -> None:
+    until = f" until {format_time(pause.until)}" if pause.until else ""
+    notice = Notice(at=pause.at, type="paused", text=f"Paused by {pause.by}{until}: {pause.reason}")
+    await _store(api).update(lambda state: with_notice(replace(state, pause=pause), notice))
+    record = PauseRecord(at=pause.at, by=pause.by, reason=pause.reason, until=pause.until)
+    await update_history(
+        api, api.home.namespace, lambda past: replace(past, pauses=(*past.pauses, record)[-_MOST_PAUSES:])
+    )
 
 
-async def lift_pause(api: Api, namespace: str, *, forget_controller: bool) -> None:
+async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
+    now = api.now
+
     def lift(state: State) -> State:
+        if state.pause_at(now):
+            state = with_notice(state, Notice(at=now, type="resumed", text=f"Resumed by {by}"))
         state = replace(state, pause=None, failed_replacements={}, shifted_zones={})
         return state.with_controllers([]) if forget_controller else state
 
-    await StateWriter(WritingApi(api), namespace).update(lift)
+    def note(past: History) -> History:
+        ended = (
+            each if each.until and each.until <= now else replace(each, until=now, lifted_by=by) for each in past.pauses
+        )
+        return replace(past, pauses=tuple(ended))
+
+    await _store(api).update(lift)
+    await update_history(api, api.home.namespace, note)
+
+
+def _store(api: Api) -> StateWriter:
+    return StateWriter(WritingApi(api), api.home.namespace)

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from healer.errors import HealerError, RefusedError, ServiceError
+from healer.errors import AdmissionError, HealerError, RefusedError, ServiceError
 from healer.execute.repair import Clients, Reads, Repair, StopRepair, Take
 from healer.model import names
 from healer.model.durations import format_time
@@ -34,6 +34,7 @@ async def evict_pods(clients: Clients, repair: Repair, step: Step) -> str | None
     pods = [pod for pod in repair.host.workloads if not pod.deleted]
     refusals = await all_of(map(clients.writer.evict, pods))
     refused = [pod.full_name for pod, refusal in zip(pods, refusals, strict=True) if refusal]
+    repair.pods_taken += [pod for pod, refusal in zip(pods, refusals, strict=True) if not refusal]
     if refused:
         repair.note = (
             f"A PodDisruptionBudget holds {join_names(refused, 5)} ({shorten(next(filter(None, refusals)), 200)})"
@@ -80,7 +81,7 @@ def giving_way_if_refused(take: Take) -> Take:
             await _note(clients, repair, set_aside=True, refused_at=clients.reader.api.now, refusal=refusal)
             raise
         except ServiceError as error:
-            if error.status in (400, 403, 422):
+            if isinstance(error, AdmissionError) or error.status in (400, 403, 422):
                 await _note(clients, repair, set_aside=True)
             raise
 

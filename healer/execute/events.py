@@ -14,23 +14,28 @@ from healer.model.text import shorten
 
 _API_VERSIONS = {
     "Node": "v1",
+    "Pod": "v1",
+    "NodePool": "karpenter.sh/v1",
     "NodeClaim": "karpenter.sh/v1",
     "VolumeAttachment": "storage.k8s.io/v1",
     CRD: "apiextensions.k8s.io/v1",
 }
 
 
-async def record_event(api: WritingApi, about: Ref, reason: str, message: str, *, warning: bool) -> None:
+async def record_event(
+    api: WritingApi, about: Ref, reason: str, message: str, *, warning: bool, namespace: str | None = None
+) -> None:
     digest = hashlib.sha256(f"{about} {about.uid} {reason}".encode()).hexdigest()[:20]
     name, now = f"healer.{digest}", format_time(api.reads.now)
     latest = {"message": shorten(message, 1000), "lastTimestamp": now}
     involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
+    path = paths.core(namespace, "events") if namespace else paths.EVENTS
     try:
         await api.create(
-            paths.EVENTS,
+            path,
             {
                 "metadata": {"name": name, "labels": {names.MANAGED_BY: "healer"}},
-                "involvedObject": involved,
+                "involvedObject": involved | ({"namespace": namespace} if namespace else {}),
                 "reason": reason,
                 "type": "Warning" if warning else "Normal",
                 "source": {"component": "healer"},
@@ -41,5 +46,5 @@ async def record_event(api: WritingApi, about: Ref, reason: str, message: str, *
             },
         )
     except ConflictError:
-        if existing := await api.reads.find(f"{paths.EVENTS}/{name}", as_json):
+        if not namespace and (existing := await api.reads.find(f"{paths.EVENTS}/{name}", as_json)):
             await api.merge(f"{paths.EVENTS}/{name}", {"count": existing.get("count", 1) + 1, **latest})

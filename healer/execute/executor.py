@@ -12,6 +12,7 @@ from healer.errors import HealerError
 from healer.execute.audit_log import AuditLog
 from healer.execute.backup_writer import BackupWriter
 from healer.execute.gate import INTERRUPTED, Gate, Refresh
+from healer.execute.history_writer import update_history
 from healer.execute.lease import Lease
 from healer.execute.notify import send_outbox
 from healer.execute.recorder import StateRecorder
@@ -28,7 +29,8 @@ from healer.model.reasons import Blocker, Reason
 from healer.model.state import Installation
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
+from healer.policy.schema import Limits, Policy
+from healer.state.episodes import with_pass
 from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
@@ -43,11 +45,30 @@ class PlanExecutor:
     identity: str
     webhook: str | None
     installation: Installation | None  # what a healing pass records of itself
+    installed_limits: Limits | None  # for a guest, whose own policy must not close the installation's circuit breakers
+    backs_up: bool
     refresh: Callable[[Plan], Refresh]
     progress: Callable[[str], None]
 
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         result = await self._carry_out(plan, stop, self._installation(plan.policy))
+        lacked_the_lease = any(each.blocker and each.blocker.reason is Reason.LEASE_HELD for each in result.decisions)
+        return result if lacked_the_lease else await self._tell(result)
+
+    async def record(self, plan: Plan, stop: asyncio.Event) -> PassResult:
+        """A dry run that changes no user's object, and keeps healer's own records."""
+        recorder = StateRecorder(plan, StateWriter(WritingApi(self.reader.api), self.namespace))
+        await recorder.note_dry_run(self._installation(plan.policy), notifies=self.webhook is not None)
+        state = structs.replace(plan.state, outbox=recorder.state.outbox)
+        return await self._tell(PassResult(plan, plan.decisions, state, failures=tuple(recorder.failures)))
+
+    async def _tell(self, result: PassResult) -> PassResult:
+        plan = result.plan
+        await update_history(
+            self.reader.api,
+            self.namespace,
+            lambda history: with_pass(history, plan, result.decisions, dry_run=result.dry_run),
+        )
         if self.webhook and result.state.outbox:
             cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
             await send_outbox(self.webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)
@@ -65,7 +86,7 @@ class PlanExecutor:
             Lease(self.reader.api, self.namespace, ACTOR, self.identity),
         )
         if not plan.planned:
-            recorder = StateRecorder(plan, StateWriter(api, self.namespace))
+            recorder = StateRecorder(plan, StateWriter(api, self.namespace), self.installed_limits)
             await recorder.note_observations(installation)
             await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
         elif blocker := await self._acquire(lease, stop):
@@ -75,16 +96,16 @@ class PlanExecutor:
         else:
             api = WritingApi(self.reader.api, lease.check)
             store = StateWriter(api, self.namespace)
-            recorder = StateRecorder(plan, store)
+            recorder = StateRecorder(plan, store, self.installed_limits)
             async with lease.kept():
                 await recorder.note_observations(installation)
                 gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
-                decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asked_by))
+                decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asker))
                 decisions = (*decisions, *plan.finished)
                 await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)
-        if installation and not stop.is_set():
+        if self.backs_up and not stop.is_set():
             await recorder.back_up_crds(self.reader, BackupWriter(WritingApi(self.reader.api), self.namespace))
         return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
 

@@ -1,4 +1,4 @@
-"""Posting the ledger's outbox to the webhook, after the healing is done."""
+"""Posting the state's outbox to the webhook, after the healing is done."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from healer.execute.state_writer import StateWriter
 from healer.model.snapshot import Cluster
 from healer.model.state import Notice, State
 from healer.model.text import printable
-from healer.state.history import with_outbox
+from healer.state.notices import with_outbox
 from healer.web.client import post_json
 
 _TIMEOUT = 5.0
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 def payload(cluster: Cluster, notices: Sequence[Notice]) -> bytes:
     """Slack shows `text`; other receivers read `events`."""
-    lines = [f"healer on {cluster.name or cluster.context or 'a cluster'}", *(f"- {each.text}" for each in notices)]
+    lines = [f"healer on {cluster.title}", *(f"- {each.text}" for each in notices)]
     text = "\n".join(map(printable, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     quiet = {"mrkdwn": False, "unfurl_links": False}
     return msgspec.json.encode(

@@ -4,7 +4,7 @@ import contextlib
 
 from msgspec.structs import replace
 
-from healer.errors import HealerError, ServiceError
+from healer.errors import AdmissionError, HealerError, ServiceError
 from healer.execute.repair import Clients, Repair, StopRepair, wait_for
 from healer.kube import records
 from healer.model import names
@@ -27,7 +27,7 @@ async def wake(clients: Clients, repair: Repair, step: Step) -> str:
     try:
         await clients.writer.create_wake_overlay(crd.storage)
     except ServiceError as error:
-        if error.status != 403:
+        if error.status != 403 and not isinstance(error, AdmissionError):
             raise
         message = f"Karpenter may not provision until it is woken, and healer was refused: {error}"
         raise StopRepair.blocked(Blocker(Reason.NEEDS_PERSON, message, _BY_HAND)) from None

@@ -1,4 +1,4 @@
-"""healer's own records: the ledger and the CRD backups. A failure here is reported, and stops no clean-up."""
+"""healer's own records: the state and the CRD backups. A failure here is reported, and stops no clean-up."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -16,16 +16,23 @@ from healer.model.findings import Decision
 from healer.model.snapshot import Kind, Source
 from healer.model.state import Installation, State
 from healer.plan.planner import Plan
+from healer.policy.schema import Limits
 from healer.rules.stale_crd import skew_of
 from healer.safety.controller import uninstall_under_way
-from healer.state.history import with_history, with_notices
-from healer.state.memory import remember
+from healer.state.memory import observed_part, remember
+from healer.state.notices import with_history, with_notices
 from healer.state.repairs import with_outcomes
 
 
+def _installed(state: State, installation: Installation | None) -> State:
+    is_outranked = installation and state.installation and installation.standing < state.installation.standing
+    return replace(state, installation=installation) if installation and not is_outranked else state
+
+
 class StateRecorder:
-    def __init__(self, plan: Plan, store: StateWriter) -> None:
+    def __init__(self, plan: Plan, store: StateWriter, limits: Limits | None = None) -> None:
         self._plan, self._store = plan, store
+        self._policy = plan.policy.model_copy(update={"limits": limits}) if limits else plan.policy
         self.state = plan.state
         self.failures: list[Source] = []
 
@@ -33,9 +40,16 @@ class StateRecorder:
         plan = self._plan
 
         def change(state: State) -> State:
-            if installation and (not state.installation or installation.standing >= state.installation.standing):
-                state = replace(state, installation=installation)
-            return remember(state, plan.view, plan.matches, plan.policy)
+            return remember(_installed(state, installation), plan.view, plan.matches, self._policy)
+
+        await self._update(change)
+
+    async def note_dry_run(self, installation: Installation | None, *, notifies: bool) -> None:
+        """Apart from what healing passes saw, so that it counts as no sighting for them."""
+
+        def change(state: State) -> State:
+            state = replace(_installed(state, installation), dry_run=observed_part(self._plan.state))
+            return with_notices(state, self._plan, self._plan.decisions, dry_run=True) if notifies else state
 
         await self._update(change)
 
@@ -44,7 +58,7 @@ class StateRecorder:
             state = with_history(with_outcomes(state, decisions, self._plan.view.now), self._plan, decisions)
             # What a person does from a laptop is announced by the installation's next pass.
             has_listener = notifies or (state.installation is not None and state.installation.notifies)
-            return with_notices(state, self._plan, decisions) if has_listener else state
+            return with_notices(state, self._plan, decisions, dry_run=False) if has_listener else state
 
         await self._update(change)
 

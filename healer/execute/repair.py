@@ -68,10 +68,12 @@ class Repair:
     answer: Machine | None = None  # the cloud's, from just before a clean-up
     charge: Disruption | None = None
     note: str | None = None
+    refusals: dict[str, str] = field(default_factory=dict)  # what admission refused, and what that costs
+    follow_on: Step | None = None  # a step that the last one has made necessary
+    pods_taken: list[Pod] = field(default_factory=list)  # force-deleted or evicted
     pods_released: int = 0
     volumes_released: int = 0
     pods_listed: list[Pod] = field(default_factory=list)
-    pods_seen: dict[str, Pod] = field(default_factory=dict)  # by uid, over every attempt at the step
     attachments_listed: list[VolumeAttachment] = field(default_factory=list)
     volumes_seen: frozenset[str] = frozenset()
     volumes_held: list[str] = field(default_factory=list)

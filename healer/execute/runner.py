@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import structlog
 
-from healer.errors import ConflictError, HealerError, RefusedError, StaleError
+from healer.errors import AdmissionError, ConflictError, HealerError, RefusedError, StaleError
 from healer.execute.audit_log import AuditLog
 from healer.execute.gate import Gate
 from healer.execute.handlers import HANDLERS
@@ -25,9 +25,9 @@ _FRESH_STARTS = 4
 
 class Runner:
     def __init__(self, decision: Decision, plan: Plan, gate: Gate, audit_log: AuditLog) -> None:
-        self._finding, self._steps, self._gate, self._audit_log = decision.finding, decision.steps, gate, audit_log
+        self._finding, self._steps, self._gate, self._audit_log = decision.finding, [*decision.steps], gate, audit_log
         self._repair = Repair(decision.finding, decision.finding, plan.view, plan.policy)
-        self._decision = decision
+        self._decision, self._is_reviewed = decision, plan.request.review is not None and plan.request.name is None
         self._taken: list[Step] = []
 
     async def run(self) -> Decision:
@@ -40,21 +40,32 @@ class Runner:
             except StopRepair as stop:
                 end = stop
                 await self._record(StepResult.PENDING if stop.outcome is Outcome.STARTED else StepResult.SKIPPED, None)
+            except AdmissionError as error:
+                end = StopRepair.blocked(Blocker(Reason.ADMISSION_REFUSED, f"Admission refused a step: {error}"))
             except LeaseLostError as error:
                 end = StopRepair.blocked(Blocker(Reason.LEASE_LOST, str(error), "Nothing: the next pass goes on."))
             except Exception as error:
                 end = await self._fail(error)
             undone = await self._undo(end.blocker.reason) if end.blocker else []
         untaken = [replace(step, result=StepResult.SKIPPED) for step in self._steps[len(self._taken) :]]
+        await self._audit_log.record_pods(finding, repair.pods_taken)
+        note = ". ".join(dict.fromkeys(filter(None, [end.note, repair.note, *repair.refusals.values()]))) or None
         steps = (*self._taken, *untaken, *undone)
-        ended = replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=end.note, steps=steps)
-        return replace(ended, pods_released=repair.pods_released, volumes_released=repair.volumes_released)
+        ended = replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=note, steps=steps)
+        taken = tuple(pod.full_name for pod in repair.pods_taken)
+        return replace(
+            ended, pods_taken=taken, pods_released=repair.pods_released, volumes_released=repair.volumes_released
+        )
 
     async def _take_all(self) -> None:
-        for step in self._steps:
+        for number, step in enumerate(self._steps):
             with span(f"step {step.action}", action=str(step.action), target=str(step.target)):
                 detail = await self._take(step)
                 await self._record(StepResult.DONE if detail else StepResult.SKIPPED, detail)
+            # A reviewed plan allows only its own steps, and leaves this one to the next pass.
+            if self._repair.follow_on and not self._is_reviewed:
+                self._steps.insert(number + 1, self._repair.follow_on)
+            self._repair.follow_on = None
         await HANDLERS[self._steps[-1].action].verify(self._gate.reads, self._repair, self._steps[-1])
 
     async def _take(self, step: Step) -> str | None:

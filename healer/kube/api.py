@@ -10,6 +10,7 @@ import msgspec
 
 from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
+from healer.model.state import State
 from healer.model.text import shorten
 from healer.retries import read_pages, retrying
 
@@ -67,8 +68,19 @@ def as_json(data: bytes | msgspec.Raw) -> Json:
 
 
 @dataclass(frozen=True)
+class Home:
+    """Where healer keeps its own records."""
+
+    namespace: str = ""
+    owner: Json | None = None  # the chart's ConfigMap, with which Kubernetes then deletes them
+    inherited: tuple[State, ...] = ()  # what laptops left elsewhere before this installation came
+    rivals: tuple[str, ...] = ()  # other namespaces that hold the chart
+
+
+@dataclass(frozen=True)
 class Api:
     connection: Connection
+    home: Home = Home()
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
 
     @property

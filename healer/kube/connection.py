@@ -15,12 +15,16 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
 
 from healer import __version__
-from healer.errors import ConflictError, NotFoundError, NotServedError, ServiceError
-from healer.kube.credentials import Credentials, Login
+from healer.errors import AdmissionError, ConflictError, NotFoundError, NotServedError, ServiceError
+from healer.kube.credentials import Credentials
+from healer.kube.kubeconfig import Login
 from healer.model.text import shorten
 from healer.retries import retry_after_seconds
 
 _RELOAD_EVERY = 60.0
+_ADMISSION = re.compile(
+    r"ValidatingAdmissionPolicy .* denied request|admission webhook .* denied|failed calling webhook"
+)
 _LASTING_FAULTS = ("invalid group/version", "conversion webhook", "disruption budget", "PodDisruptionBudget")
 
 
@@ -30,7 +34,7 @@ class Connection:
         self.server_time: datetime | None = None
         self._answered_at = 0.0
         self._credentials = Credentials(login)
-        self._in_pod = login.in_pod
+        self.in_pod = login.in_pod
         self._configuration: Configuration | None = None
         self._loaded_at = 0.0
         self._loading = asyncio.Lock()
@@ -44,7 +48,7 @@ class Connection:
         """A moment by the API server's clock, on this process's monotonic one. Never early."""
         return self._answered_at + (moment - (self.server_time or moment)).total_seconds()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for client in self._clients.values():
             await client.pool_manager.close()
 
@@ -77,7 +81,7 @@ class Connection:
         configuration = await self._current()
         options: dict[str, Any] = {"proxy": configuration.proxy, "server_hostname": configuration.tls_server_name}
         headers = {"Accept": "application/json", "User-Agent": f"healer/{__version__}", **headers}
-        if self._in_pod:  # next to the API server, compressing costs it more than it saves
+        if self.in_pod:  # next to the API server, compressing costs it more than it saves
             headers["Accept-Encoding"] = "identity"
         if token := configuration.api_key.get("BearerToken"):
             headers["Authorization"] = token.strip()
@@ -87,7 +91,7 @@ class Connection:
                 f"{configuration.host}{path}",
                 params=params,
                 data=body,
-                headers=headers,
+                headers=[*headers.items(), *self._credentials.impersonation],
                 timeout=timeout,
                 allow_redirects=False,
                 **options,
@@ -154,6 +158,8 @@ def _error(response: aiohttp.ClientResponse, data: bytes) -> ServiceError:
         return NotFoundError(message, status=code)
     if code == 404 and (status.kind == "Status" or data.strip() == b"404 page not found"):
         return NotServedError(f"The API server does not serve {response.url.path}", status=code)
+    if _ADMISSION.search(status.message):
+        return AdmissionError(message, status=code)
     if code == 409:
         return ConflictError(message, status=code)
     if code == 401:

@@ -1,143 +1,109 @@
-"""Logging in to the API server, from the pod or from a kubeconfig."""
+"""Logging in to the API server. What kubectl would do with a kubeconfig, healer does too, or refuses by name."""
 
-import asyncio
-import os
+import base64
+import contextlib
+import ipaddress
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import urllib.request
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote, urlsplit
 
-import yaml
 from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import load_kube_config_from_dict
 from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
-from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
 from healer.errors import InputError, ServiceError
-from healer.model.text import decode, shorten, suggest
+from healer.kube.exec_plugin import run_plugin
+from healer.kube.kubeconfig import Entry, Login, find_login
+from healer.model.durations import parse_time
+from healer.model.text import shorten
 
-_EXEC_TIMEOUT = 60
-
-
-class NoKubeconfigError(InputError):
-    pass
-
-
-@dataclass(frozen=True)
-class Login:
-    kubeconfig: str | None  # None inside a pod
-    service_account: Path
-    context: str | None = None
-    aws_profile: str | None = None  # as the context's exec plugin names them
-    azure_tenant: str | None = None
-
-    @property
-    def in_pod(self) -> bool:
-        return self.kubeconfig is None
-
-    def pod_namespace(self) -> str | None:
-        file = self.service_account / "namespace"
-        return file.read_text().strip() if self.in_pod and file.is_file() else None
-
-
-def find_login(kubeconfig: str | None, context: str | None, service_account: Path) -> Login:
-    named = kubeconfig or os.environ.get("KUBECONFIG")
-    if not named and not context and os.environ.get("KUBERNETES_SERVICE_HOST") and (service_account / "token").exists():
-        return Login(None, service_account)
-    paths = _paths(kubeconfig)
-    config = _merged(paths).value
-    contexts = {item["name"]: item["context"].value for item in config["contexts"] if item.safe_get("context")}
-    context = context or config.get("current-context")
-    if not context:
-        raise InputError(f"{paths} has no current context. Choose one with --context.")
-    if context not in contexts:
-        raise InputError(f"{paths} has no context named {context!r}.{suggest(context, contexts)}")
-    user: dict[str, Any] = next(
-        (item.value for item in config["users"] if item["name"] == contexts[context].get("user")), {}
-    )
-    plugin = (user.get("user") or {}).get("exec") or {}
-    return Login(
-        paths,
-        service_account,
-        context,
-        aws_profile=_plugin_setting(plugin, "--profile", "AWS_PROFILE"),
-        azure_tenant=_plugin_setting(plugin, "--tenant-id", "AZURE_TENANT_ID"),
-    )
-
-
-def all_contexts(kubeconfig: str | None) -> list[str]:
-    return [str(item["name"]) for item in _merged(_paths(kubeconfig)).value["contexts"]]
-
-
-def _paths(kubeconfig: str | None) -> str:
-    return kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-
-
-class _Merger(KubeConfigMerger):
-    """Reads files as kubectl does: in any encoding, skipping empty ones, the first current-context winning."""
-
-    def load_config(self, path: str) -> None:
-        config = yaml.safe_load(decode(Path(path).read_bytes()))
-        if config is None:
-            return
-        if self.config_merged is None:
-            self.config_merged = ConfigNode(path, {"clusters": [], "contexts": [], "users": []}, path)
-        for section in ("clusters", "contexts", "users"):
-            self._merge(section, config.get(section) or [], path)
-        if config.get("current-context"):
-            self.config_merged.value.setdefault("current-context", config["current-context"])
-
-
-def _merged(paths: str) -> Any:
-    try:
-        config = _Merger(paths).config
-    except yaml.MarkedYAMLError as error:  # its text would quote the file, which holds credentials
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{paths}:{line}: the kubeconfig is not valid YAML") from None
-    except OSError as error:
-        raise InputError(f"Cannot read the kubeconfig {error.filename}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
-        raise InputError(f"{paths} is not a kubeconfig") from None
-    if config is None:
-        raise NoKubeconfigError(
-            f"No kubeconfig was found at {paths}. Pass --kubeconfig or set KUBECONFIG. `healer demo` needs no cluster."
-        )
-    return config
-
-
-def _plugin_setting(plugin: dict[str, Any], flag: str, variable: str) -> str | None:
-    words = [part for word in plugin.get("args") or [] for part in str(word).split("=", 1)]
-    if flag in words[:-1]:
-        return words[words.index(flag) + 1]
-    return next((str(item.get("value")) for item in plugin.get("env") or [] if item.get("name") == variable), None)
+_EARLY = timedelta(minutes=2)  # longer than the time between two loads
 
 
 class Credentials:
-    """Loaded again and again, because tokens rotate and the library fetches an exec plugin's only once."""
+    """Loaded again and again, because tokens rotate."""
 
     def __init__(self, login: Login) -> None:
-        self._login = login
-        self._loader: KubeConfigLoader | None = None
+        provider = (login.user.get("auth-provider") or {}).get("name")
+        if provider not in (None, "oidc"):
+            raise InputError(f"The kubeconfig's auth-provider {provider!r} is not supported. Use its exec plugin.")
+        self._login, self.impersonation = login, _impersonation(login.user)
+        self._from_plugin: Entry | None = None
+        proxy_for(str(login.cluster.get("server", "")), login.cluster.get("proxy-url"))
 
     async def load(self, *, rejected: bool = False) -> Configuration:
-        configuration = Configuration()
+        configuration, login = Configuration(), self._login
         # As kubectl. Python 3.13's strict mode rejects the certificate authorities of older EKS and AKS clusters.
         configuration.disable_strict_ssl_verification = True
+        configuration.trust_env = False  # or ~/.netrc would be read, and NO_PROXY in another way than kubectl's
         try:
-            if self._login.kubeconfig is None:
-                folder = self._login.service_account
+            if login.in_pod:
+                folder = login.service_account
                 InClusterConfigLoader(str(folder / "token"), str(folder / "ca.crt"), False).load_and_set(configuration)
-                return configuration
-            if rejected or self._loader is None:  # a loader keeps an exec plugin's token until it expires
-                config = _merged(self._login.kubeconfig)
-                self._loader = KubeConfigLoader(config, self._login.context, config_base_path=None)
-            async with asyncio.timeout(_EXEC_TIMEOUT):
-                await self._loader.load_and_set(configuration)
-        except TimeoutError:
-            raise ServiceError(f"The kubeconfig's exec plugin gave no token within {_EXEC_TIMEOUT} s") from None
+            else:
+                await load_kube_config_from_dict(await self._config(rejected), "only", configuration)
+        except ServiceError:
+            raise
         except Exception as error:
             # The library names an entry by printing all of it, secrets included.
             cause = shorten(re.sub(r"/?\{'.*", "", str(error), flags=re.DOTALL))
             raise ServiceError(
                 f"Cannot log in to the cluster: {cause}. Check that `kubectl get nodes` works."
             ) from None
+        configuration.proxy = proxy_for(str(configuration.host), login.cluster.get("proxy-url"))
         return configuration
+
+    async def _config(self, rejected: bool) -> Entry:
+        login = self._login
+        if rejected:  # someone may have logged in again
+            login = find_login(login.kubeconfig, login.context, login.service_account)
+            self._login, self.impersonation, self._from_plugin = login, _impersonation(login.user), None
+        user = {key: value for key, value in login.user.items() if key != "exec" and value}
+        if login.user.get("exec") and not {"token", "tokenFile"} & user.keys():
+            user |= await self._plugins_credentials()
+        return {
+            "clusters": [{"name": "only", "cluster": login.cluster}],
+            "users": [{"name": "only", "user": user}],
+            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+        }
+
+    async def _plugins_credentials(self) -> Entry:
+        expires = parse_time((self._from_plugin or {}).get("expirationTimestamp"))
+        if self._from_plugin is None or (expires and expires - _EARLY < datetime.now(UTC)):
+            self._from_plugin = await run_plugin(self._login.user["exec"], self._login.cluster)
+        status, pem = self._from_plugin, {"client-certificate-data": "clientCertificateData"}
+        pem["client-key-data"] = "clientKeyData"
+        found = {key: base64.b64encode(status[name].encode()).decode() for key, name in pem.items() if status.get(name)}
+        return found | ({"token": status["token"]} if status.get("token") else {})
+
+
+def _impersonation(user: Entry) -> list[tuple[str, str]]:
+    extra = user.get("as-user-extra") or {}
+    headers = [
+        *(("Impersonate-Uid", str(uid)) for uid in [user.get("as-uid")] if uid),
+        *(("Impersonate-Group", str(group)) for group in user.get("as-groups") or ()),
+        *((f"Impersonate-Extra-{quote(key, safe='')}", str(value)) for key in extra for value in extra[key]),
+    ]
+    if headers and not user.get("as"):
+        raise InputError("The kubeconfig has as-groups, as-uid or as-user-extra without `as`, which names the user.")
+    return [("Impersonate-User", str(user["as"])), *headers] if user.get("as") else []
+
+
+def proxy_for(server: str, configured: str | None) -> str | None:
+    url, proxies = urlsplit(server), urllib.request.getproxies_environment()
+    proxy = configured or (None if _is_exempt(url.hostname or "", url.netloc, proxies) else proxies.get(url.scheme))
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if proxy and not proxy.startswith(("http://", "https://")):
+        scheme = proxy.partition("://")[0]
+        raise InputError(f"A {scheme}:// proxy to the API server is not supported. Use an HTTP proxy, or a tunnel.")
+    return proxy
+
+
+def _is_exempt(host: str, with_port: str, proxies: dict[str, str]) -> bool:
+    for network in (*proxies.get("no", "").split(","), "127.0.0.0/8", "::1"):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
+                return True
+    by_name = {"no": proxies.get("no", "").replace("*.", ".")}
+    return host == "localhost" or bool(urllib.request.proxy_bypass_environment(with_port, by_name))  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from healer.errors import ServiceError
 from healer.kube.api import Json
 from healer.kube.leases import ACTOR, LEADER, read_lease
 from healer.kube.reader import Reader
@@ -20,6 +21,7 @@ class Installed:
     leader: Json | None
     actor: Json | None
     now: datetime
+    has_chart: bool
 
 
 async def read_installed(reader: Reader, namespace: str) -> Installed:
@@ -27,7 +29,17 @@ async def read_installed(reader: Reader, namespace: str) -> Installed:
         await StateStore(reader.api, namespace).load(),
         (await reader.nodes()).items,
         await reader.crd(names.CLAIM_CRD),
-        await read_lease(reader.api, namespace, LEADER),
-        await read_lease(reader.api, namespace, ACTOR),
+        await _lease(reader, namespace, LEADER),
+        await _lease(reader, namespace, ACTOR),
         reader.api.now,
+        reader.api.home.owner is not None,
     )
+
+
+async def _lease(reader: Reader, namespace: str, name: str) -> Json | None:
+    try:
+        return await read_lease(reader.api, namespace, name)
+    except ServiceError as error:
+        if error.status != 403:  # a role that may not read it cannot hold it either
+            raise
+        return None

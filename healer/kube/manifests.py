@@ -4,60 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import yaml
 
 from healer.model import names
 from healer.model.crds import CRD
 from healer.model.text import decode
+from healer.yamls import yaml_documents
 
 Json = dict[str, Any]
 
 LARGEST_CRD_FILE = 5_000_000
-_DEEPEST = 100
-_MOST_COPIED = 200_000
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """As kubectl reads YAML: a date stays text, and so does a bare `=`."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_scalar(node))
-
-
-def _check_size(text: str) -> None:
-    """Before anything is built, because a few aliases can expand without bound."""
-    sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []  # each anchor, and the count of values before it
-    values = copied = 0
-    for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
-            sizes[event.anchor] = _MOST_COPIED + 1  # while it is open, an alias to it would be endless
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 100
-        copy = sizes.get(event.anchor, 0) if isinstance(event, yaml.AliasEvent) else 0
-        length = len(event.value) // 100 if isinstance(event, yaml.ScalarEvent) else 0
-        values, copied = values + copy + length + 1, copied + copy
-        if copied > _MOST_COPIED or len(opened) > _DEEPEST:
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            raise ValueError(f"line {line}: its YAML aliases or nesting expand without bound")
-
-
-def yaml_documents(text: str) -> list[Any]:
-    """Raises ValueError, which names the line."""
-    try:
-        _check_size(text)
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"line {mark.line + 1}: " if mark else ""
-        raise ValueError(
-            f"{place}not valid YAML: {getattr(error, 'problem', None) or str(error).splitlines()[0]}"
-        ) from None
 
 
 def find_crd(data: bytes, name: str) -> Json | None:

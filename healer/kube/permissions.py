@@ -1,9 +1,12 @@
 """The permissions that a policy needs. `healer doctor` checks them, and the chart is tested against them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import yaml
+
 from healer.kube.backups import backup_name
+from healer.kube.history import HISTORY_NAME
 from healer.kube.leases import ACTOR, LEADER
 from healer.kube.state import STATE_NAME
 from healer.model import names
@@ -11,6 +14,7 @@ from healer.model.permissions import ATTACHMENTS, CRDS, OWN_NAMESPACE, Permissio
 from healer.policy.schema import Policy
 from healer.rules import RULES
 
+_RBAC = "rbac.authorization.k8s.io"
 _LEASES = "leases.coordination.k8s.io"
 
 
@@ -50,11 +54,23 @@ def to_heal(policy: Policy, namespace: str) -> Iterator[Permission]:
             yield replace(each, namespace=namespace) if each.namespace == OWN_NAMESPACE else each
 
 
-def optional() -> dict[Permission, str]:
+def optional(
+    namespace: str, policy_map: str = "", *, healing: bool = False, records: bool = False
+) -> dict[Permission, str]:
     """Each with its purpose. Without these a pass is still complete, and warns of what it could not check."""
     purposes = {
         "protecting local volumes": may("list", "persistentvolumes"),
         "checking Karpenter's leader": may("get", _LEASES, only=[names.LEADER_LEASE]),
+        "noticing other installations": may("list", "configmaps", only=[STATE_NAME]),
+        "leaving nothing behind": may("get", "configmaps", namespace, [policy_map]) if policy_map else [],
+        "`healer status`": may("get", _LEASES, namespace, [ACTOR, LEADER]),
+        "`healer history`": may("get", "configmaps", namespace, [HISTORY_NAME]),
+        "keeping a history": [
+            *may("create", "configmaps", namespace),
+            *may("update", "configmaps", namespace, [STATE_NAME, HISTORY_NAME]),
+        ]
+        * (healing or records),
+        "telling pods' owners": may("create", "events") if healing else [],
         "saying why pods wait": may("list", "events"),
         "finding dead webhooks": [
             *may("list", "validatingwebhookconfigurations.admissionregistration.k8s.io"),
@@ -63,3 +79,26 @@ def optional() -> dict[Permission, str]:
         ],
     }
     return {permission: purpose for purpose, permissions in purposes.items() for permission in permissions}
+
+
+def role_for(missing: Iterable[Permission], user: str) -> str:
+    """A manifest. What healer needs in one namespace only gets a Role there, so that nothing more is granted."""
+    verbs: dict[str, dict[tuple[str, str, str], list[str]]] = {}
+    for each in missing:
+        verbs.setdefault(each.namespace, {}).setdefault((each.group, each.resource, each.name), []).append(each.verb)
+    documents = []
+    for namespace, wanted in sorted(verbs.items()):
+        kind = "Role" if namespace else "ClusterRole"
+        head = {"apiVersion": f"{_RBAC}/v1", "kind": kind}
+        metadata = {"name": "healer-access"} | ({"namespace": namespace} if namespace else {})
+        rules = [
+            {"apiGroups": [group], "resources": [resource], "verbs": own} | ({"resourceNames": [name]} if name else {})
+            for (group, resource, name), own in wanted.items()
+        ]
+        binding = {
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": "healer-access"},
+            "subjects": [{"apiGroup": _RBAC, "kind": "User", "name": user}],
+        }
+        documents.append({**head, "metadata": metadata, "rules": rules})
+        documents.append({**head, "kind": f"{kind}Binding", "metadata": dict(metadata), **binding})
+    return yaml.safe_dump_all(documents, default_flow_style=None, sort_keys=False, explicit_start=True)

@@ -8,7 +8,7 @@ from msgspec.json import decode
 from healer.kube import wire
 from healer.kube.records import Data, common, term_of
 from healer.model import names
-from healer.model.durations import Time
+from healer.model.durations import Time, bounded
 from healer.model.objects import Pod, Term
 from healer.model.scheduling import PendingPod, Placement, Toleration
 
@@ -86,8 +86,9 @@ def pod(data: Data) -> Pod:
         node=raw.spec.node_name,
         finished=raw.status.phase in ("Succeeded", "Failed"),
         belongs_to_node=_belongs_to_node(raw),
-        started=raw.status.start_time,
+        started=bounded(raw.status.start_time),
         volume_claims=_volume_claims(raw),
+        is_forced=raw.metadata.deletion_grace_period_seconds == 0 and raw.metadata.deletion_timestamp is not None,
         problem=_problem(raw),
     )
 
@@ -106,7 +107,7 @@ def pending_pod(data: Data) -> PendingPod | None:
         name=raw.metadata.name,
         namespace=raw.metadata.namespace,
         uid=raw.metadata.uid,
-        since=(scheduled and scheduled.last_transition_time) or raw.metadata.creation_timestamp,
+        since=bounded((scheduled and scheduled.last_transition_time) or raw.metadata.creation_timestamp),
         node=node,
         message=_shared(scheduled.message if scheduled else ""),
         placement=Placement() if node else _placement(raw.spec),

@@ -9,6 +9,7 @@ from typing import TypeVar
 from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, pods, records, webhooks
 from healer.kube.api import Api, Decode, Json, Listing, as_json
+from healer.kube.installations import find_states
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
 from healer.model.objects import (
@@ -23,6 +24,7 @@ from healer.model.objects import (
     VolumeAttachment,
 )
 from healer.model.scheduling import PendingPod
+from healer.model.state import Standing
 from healer.model.webhooks import Endpoints, Webhook
 from healer.tasks import all_of
 
@@ -68,7 +70,9 @@ class Reader:
     async def custom(self, name: str, crd: Crd | None, decode: Decode[T], *, sample: bool = False) -> Listing[T]:
         """In the newest version that is served. Without the CRD in hand, each is tried in turn."""
         served = crd.served if crd else _PREFERRED_VERSIONS[:2]
-        candidates = [version for version in _PREFERRED_VERSIONS if version in served] or served
+        # Late 0.3x releases serve v1 but store v1beta1, often with no webhook to convert between them.
+        preferred = (crd.storage,) if crd and crd.storage == "v1beta1" else _PREFERRED_VERSIONS
+        candidates = [version for version in preferred if version in served] or served
         for version in candidates:
             path = paths.custom(name, version)
             try:
@@ -166,6 +170,13 @@ class Reader:
 
     async def leader(self, namespace: str) -> Leader | None:
         return await self.api.find(f"{paths.leases(namespace)}/{names.LEADER_LEASE}", records.leader)
+
+    async def other_installations(self) -> set[str]:
+        states, home = await find_states(self.api), self.api.home
+        in_pods = (
+            ns for ns, each in states.items() if each.installation and each.installation.standing is Standing.POD
+        )
+        return {*in_pods, *home.rivals} - {home.namespace}
 
     async def crd(self, name: str) -> Crd | None:
         return await self.api.find(f"{paths.CRDS}/{name}", records.crd)

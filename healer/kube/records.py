@@ -10,7 +10,7 @@ from msgspec.json import decode
 from healer.kube import wire
 from healer.model import names, objects
 from healer.model.crds import Crd, digest_of
-from healer.model.durations import parse_duration
+from healer.model.durations import bounded, parse_duration
 from healer.model.machines import MachineId, parse_provider_id
 from healer.model.selectors import parse_selector
 
@@ -38,9 +38,9 @@ def common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[s
     return {
         "name": metadata.name,
         "uid": metadata.uid,
-        "created": metadata.creation_timestamp,
+        "created": bounded(metadata.creation_timestamp),
         "revision": metadata.resource_version,
-        "deleted": metadata.deletion_timestamp,
+        "deleted": bounded(metadata.deletion_timestamp),
         "finalizers": metadata.finalizers or (),
         "labels": {_share(key): _share(value) for key, value in (metadata.labels or {}).items()},
         "annotations": {key: value for key, value in (metadata.annotations or {}).items() if names.is_kept(key)},
@@ -48,7 +48,7 @@ def common(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[s
             objects.Condition(
                 _share(each.type),
                 _share(each.status),
-                each.last_transition_time,
+                bounded(each.last_transition_time),
                 _share(each.reason),
                 _share(each.message),
             )
@@ -81,7 +81,7 @@ def _selector(selector: wire.Selector) -> str:
 
 
 def _taints(taints: tuple[wire.Taint, ...] | None) -> tuple[objects.Taint, ...]:
-    return tuple(objects.Taint(each.key, each.effect, each.value, each.time_added) for each in taints or ())
+    return tuple(objects.Taint(each.key, each.effect, each.value, bounded(each.time_added)) for each in taints or ())
 
 
 def _amounts(amounts: dict[str, str | int | float] | None) -> dict[str, str]:
@@ -120,7 +120,7 @@ def claim(data: Data) -> objects.NodeClaim:
         node_class=_class_ref(raw.spec.node_class_ref),
         requests=_amounts(raw.spec.resources.requests),
         grace_seconds=_seconds(raw.spec.termination_grace_period),
-        last_pod_event=raw.status.last_pod_event_time,
+        last_pod_event=bounded(raw.status.last_pod_event_time),
     )
 
 
@@ -163,13 +163,16 @@ def overlay(data: Data) -> objects.NodeOverlay:
 
 def heartbeat(data: Data) -> tuple[str, datetime | None]:
     raw = decode(data, type=wire.Lease)
-    return raw.metadata.name, raw.spec.renew_time
+    return raw.metadata.name, bounded(raw.spec.renew_time)
 
 
 def leader(data: Data) -> objects.Leader:
     raw = decode(data, type=wire.Lease)
     return objects.Leader(
-        raw.metadata.namespace, raw.spec.holder_identity or "", raw.spec.acquire_time, raw.spec.renew_time
+        raw.metadata.namespace,
+        raw.spec.holder_identity or "",
+        bounded(raw.spec.acquire_time),
+        bounded(raw.spec.renew_time),
     )
 
 
@@ -219,7 +222,7 @@ def budget(data: Data) -> objects.DisruptionBudget:
 
 def event(data: Data) -> objects.Event:
     raw = decode(data, type=wire.Event)
-    first = raw.first_timestamp or raw.event_time or raw.metadata.creation_timestamp
+    first = raw.first_timestamp or raw.event_time or bounded(raw.metadata.creation_timestamp)
     about = raw.involved_object
     name = f"{about.namespace or raw.metadata.namespace}/{about.name}" if about.kind == "Pod" else about.name
     return objects.Event(
@@ -227,8 +230,8 @@ def event(data: Data) -> objects.Event:
         reason=_share(raw.reason),
         source=_share(raw.source.component or raw.reporting_component),
         message=_share(raw.message),
-        first=first,
-        last=(raw.series.last_observed_time if raw.series else None) or raw.last_timestamp or first,
+        first=bounded(first),
+        last=bounded((raw.series.last_observed_time if raw.series else None) or raw.last_timestamp or first),
         count=raw.series.count if raw.series else raw.count or 1,
         warning=raw.type == "Warning",
     )

@@ -1,7 +1,8 @@
 """The state ConfigMap: its format, and reading it."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import msgspec
 
@@ -50,11 +51,6 @@ def _salvage(data: Json) -> State:
     return State()
 
 
-async def find_installations(api: Api) -> list[str]:
-    found = await api.list("/api/v1/configmaps", as_json, labelSelector=f"{STATE_LABEL}=true")
-    return sorted(item["metadata"]["namespace"] for item in found.whole() if item["metadata"]["name"] == STATE_NAME)
-
-
 class StateStore:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
@@ -64,4 +60,5 @@ class StateStore:
         manifest = await self._api.find(f"{self._path}/{STATE_NAME}", as_json)
         if manifest is not None and "metadata" not in manifest:
             raise ServiceError(f"The answer for the ConfigMap {STATE_NAME} is not a ConfigMap")
-        return decode_state(manifest) if manifest else Stored(State())
+        stored = decode_state(manifest) if manifest else Stored(State())
+        return replace(stored, state=reduce(State.taking_over, self._api.home.inherited, stored.state))

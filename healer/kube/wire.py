@@ -26,6 +26,7 @@ class Metadata(Wire, frozen=True):
     namespace: str = ""
     resource_version: str = ""
     deletion_timestamp: Time | None = None
+    deletion_grace_period_seconds: int | None = None
     finalizers: tuple[str, ...] | None = None
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None

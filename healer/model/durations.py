@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, TypeVar, cast
 
 from msgspec import Meta
 
@@ -10,6 +10,8 @@ Time = Annotated[datetime, Meta(tz=True)]  # one without a zone could not be com
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?(ns|us|µs|ms|s|m|h|d) ?")
+_EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(8000, 1, 1, tzinfo=UTC)
+T = TypeVar("T", bound=datetime | None)
 _LONGEST = timedelta(days=36500)
 
 
@@ -52,10 +54,17 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def bounded(moment: T) -> T:
+    """Anyone can write the year 9999 into a status, and no duration could be added to it."""
+    if moment is None or _EARLIEST.year <= moment.year < LATEST.year:
+        return moment
+    return cast(T, LATEST if moment.year >= LATEST.year else _EARLIEST)
+
+
 def parse_time(text: str | None) -> datetime | None:
     """None where it is absent or not a time with a zone: annotations can be edited by anyone."""
     try:
         moment = datetime.fromisoformat(text or "")
     except ValueError:
         return None
-    return moment if moment.tzinfo else None
+    return bounded(moment) if moment.tzinfo else None

@@ -133,11 +133,13 @@ class Decision:
     note: str | None = None
     due: datetime | None = None
     steps: tuple[Step, ...] = ()
+    pods_taken: tuple[str, ...] = ()  # force-deleted or evicted
     pods_released: int = 0
     volumes_released: int = 0
     can_be_healed: bool = False  # of one that is only reported
     explained_by: Finding | None = None
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
+    consequence: str | None = None
     is_follow_up: bool = False  # it tells the end of a repair that an earlier step began
 
     @property

@@ -179,6 +179,14 @@ class Host:
         return known or next((zone_in(item.provider_id) for item in self.objects), None)
 
     @property
+    def size(self) -> str | None:
+        return (self.machine and self.machine.size) or self._label("node.kubernetes.io/instance-type")
+
+    @property
+    def capacity_type(self) -> str | None:
+        return self._label("karpenter.sh/capacity-type")
+
+    @property
     def labels(self) -> dict[str, str]:
         """What a policy's selector sees."""
         labels = {key: value for key, value in ((names.POOL_LABEL, self.pool), (names.ZONE_LABEL, self.zone)) if value}
@@ -189,6 +197,11 @@ class Host:
     @property
     def workloads(self) -> list[Pod]:
         return [pod for pod in self.pods or () if pod.is_workload]
+
+    @property
+    def held_pods(self) -> list[Pod]:
+        """Those that force-deleting would free."""
+        return [pod for pod in self.workloads if not pod.is_forced]
 
     @property
     def is_known_empty(self) -> bool:

@@ -1,6 +1,7 @@
 """Which Karpenter runs here, as far as can be seen."""
 
 from dataclasses import dataclass
+from shlex import quote
 
 from healer.model import names
 from healer.model.objects import Controller
@@ -102,8 +103,8 @@ def how_to_stop(controllers: tuple[Controller, ...]) -> str:
     if not controllers:
         return "Karpenter must be scaled to zero for the repair; where it is managed, ask the provider's support."
     commands = (
-        f"`kubectl -n {found.namespace} scale deployment {found.name} --replicas=0` and "
-        f"`kubectl -n {found.namespace} wait --for=delete pod -l '{found.selector}'`"
+        f"`kubectl -n {quote(found.namespace)} scale deployment {quote(found.name)} --replicas=0` and "
+        f"`kubectl -n {quote(found.namespace)} wait --for=delete pod -l {quote(found.selector)}`"
         for found in sorted(controllers, key=lambda found: found.full_name)
     )
     return f"Stop Karpenter with {', '.join(commands)}."

@@ -71,7 +71,7 @@ def parse_provider_id(provider_id: str, region_hint: str | None = None) -> Machi
     if not azure:
         return None
     scope, name, scale_set = azure_scope(azure["subscription"], azure["group"]), azure["name"], azure["set"]
-    if not scale_set:
+    if not scale_set or re.fullmatch(r".+_[0-9a-f]{8}", name.lower()):  # a flexible set's member is an ordinary VM
         return MachineId(scope, f"{scope}/{name.lower()}", name)
     member = name.lower().removeprefix(f"{scale_set.lower()}_")
     if not re.fullmatch(r"[0-9]+", member):

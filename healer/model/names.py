@@ -28,6 +28,14 @@ SHIFT_BEGAN, SHIFT_ENDED = "ZonalShiftActive", "ZonalShiftCleared"  # reasons of
 
 NODE_REMOVED, DISRUPTION_BLOCKED = "RemovingNode", "DisruptionBlocked"
 
+# Node conditions: of the EKS node monitoring agent; then of node-problem-detector and AKS; then of Kubernetes itself.
+BAD_IF_FALSE = {"KernelReady", "ContainerRuntimeReady", "NetworkingReady", "StorageReady", "AcceleratedHardwareReady"}
+BAD_IF_TRUE = {
+    *("KernelDeadlock", "ReadonlyFilesystem", "FilesystemCorruptionProblem", "GPUMissing", "XIDErrors"),
+    *("KubeletProblem", "KubeletUnhealthy", "ContainerRuntimeProblem", "ContainerRuntimeUnhealthy"),
+    *("FrequentKubeletRestart", "FrequentContainerdRestart"),
+    *("DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"),
+}
 READINESS_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 OUR_TAINT_VALUE = "healer"

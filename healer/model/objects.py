@@ -20,6 +20,10 @@ class Ref(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
 
+    @property
+    def short_kind(self) -> str:
+        return "CRD" if self.kind == "CustomResourceDefinition" else self.kind
+
 
 class Condition(Struct, frozen=True, omit_defaults=True):
     type: str
@@ -208,6 +212,7 @@ class Pod(Object, frozen=True, kw_only=True):
     belongs_to_node: bool = False  # a DaemonSet's pod or a static one
     started: datetime | None = None
     volume_claims: tuple[str, ...] = ()
+    is_forced: bool = False  # deleted with no grace, so that only a finalizer holds it
     problem: str = ""  # why it does not run
 
     @property

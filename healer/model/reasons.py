@@ -41,6 +41,7 @@ class Reason(StrEnum):
     NOT_OURS = "NotOurs"
     CLUSTER_NAME_UNKNOWN = "ClusterNameUnknown"
     MACHINE_API = "MachineApi"
+    ADMISSION_REFUSED = "AdmissionRefused"
     CLOUD_REFUSED = "CloudRefused"
     FOREIGN_FINALIZER = "ForeignFinalizer"
     NAME_IN_USE = "NameInUse"
@@ -52,6 +53,19 @@ class Reason(StrEnum):
     CHANGED = "Changed"
     INTERRUPTED = "Interrupted"
     STEP_FAILED = "StepFailed"
+
+
+WAITS_ITS_TURN = (Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT)
+# These lift by themselves, or stand for what a person has decided already.
+_NEED_NOBODY = (
+    *WAITS_ITS_TURN,
+    *(Reason.HOURLY_LIMIT, Reason.OUTSIDE_WINDOW, Reason.OTHER_REPAIR, Reason.PAUSED, Reason.IGNORED),
+    *(Reason.CHANGED, Reason.INTERRUPTED, Reason.LEASE_HELD, Reason.LEASE_LOST, Reason.NOT_IN_PLAN),
+)
+
+
+def needs_a_person(outcome: str, reason: str | None) -> bool:
+    return outcome in ("failed", "reported") or (outcome == "blocked" and reason not in _NEED_NOBODY)
 
 
 _ASK_THE_DOCTOR = "Run `healer doctor`. With --from, add the files that are missing."
@@ -82,6 +96,7 @@ _USUAL_FIXES = {
     Reason.OWN_NODE: "Move healer off Karpenter's nodes.",
     Reason.CLUSTER_NAME_UNKNOWN: "Set HEALER_CLUSTER_NAME to the name that Karpenter tags its machines with.",
     Reason.MACHINE_API: "Remove it with `az aks nodepool delete-machines`.",
+    Reason.ADMISSION_REFUSED: "Exempt healer's service account from that policy, or bring that webhook back.",
     Reason.CLOUD_REFUSED: "Lift the cloud's protection, then run `healer heal` on it.",
     Reason.NAME_IN_USE: "Clear that away first.",
 }

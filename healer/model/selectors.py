@@ -54,7 +54,7 @@ def _requirement(term: re.Match[str]) -> Requirement:
     if not term["membership"]:
         return Requirement(term["key"], "exists")
     values = tuple(value.strip() for value in term["values"].split(","))
-    if not all(re.fullmatch(_NAME, value) for value in values):
+    if not all(not value or re.fullmatch(_NAME, value) for value in values):
         raise ValueError(f"({term['values']}) in the selector is not a list of label values with commas between")
     return Requirement(term["key"], term["membership"], values)
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from healer.model.crds import Crd, ListFailure, Offer
+from healer.model.history import Episode
 from healer.model.machines import CloudView, Machine
 from healer.model.objects import (
     Controller,
@@ -43,6 +44,7 @@ class Kind(StrEnum):
     PENDING = "pending-pods"
     POD_EVENTS = "pod-events"
     WEBHOOKS = "webhooks"
+    INSTANCES = "instances"
     ENDPOINTS = "endpointslices"
     LEADERS = "leader-leases"
     VOLUMES = "persistentvolumes"
@@ -63,6 +65,10 @@ class Cluster(Struct, frozen=True):
     name: str | None = None
     uid: str | None = None
     context: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or self.context or "cluster"
 
 
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -85,6 +91,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
     pending_pods: tuple[PendingPod, ...] = ()
     asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
+    episodes: tuple[Episode, ...] = ()  # for `explain` too
     volume_claims: dict[str, str] = {}  # by volume, likewise
     webhooks: tuple[Webhook, ...] = ()
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks

@@ -186,6 +186,9 @@ class Notice(Record, frozen=True, kw_only=True):
     rule: str | None = None
     object: Ref | None = None
     outcome: str | None = None
+    pool: str | None = None
+    zone: str | None = None
+    count: int = 1  # of like findings that it stands for
 
 
 class State(Record, frozen=True, kw_only=True):
@@ -206,6 +209,8 @@ class State(Record, frozen=True, kw_only=True):
     shifted_zones: dict[str, Time] = {}
     last_seen: tuple[LastSeen, ...] = ()
     repairs: tuple[OpenRepair, ...] = ()
+    dry_run: "State | None" = None  # what a recorded dry run saw. No healing pass reads it
+    taken_over: tuple[Time, ...] = ()  # the pauses of other states that this one has adopted
     overlays_woken: Time | None = None
     history: tuple[Entry, ...] = ()
     announced: tuple[str, ...] = ()
@@ -217,6 +222,16 @@ class State(Record, frozen=True, kw_only=True):
 
     def with_controllers(self, names: Sequence[str]) -> "State":
         return replace(self, controller=names[0] if names else None, other_controllers=tuple(names[1:]))
+
+    def taking_over(self, other: "State") -> "State":
+        """Its spent budget, and its pause: once, so that resuming here lifts it."""
+        own = {(each.key, each.at) for each in self.disruptions}
+        spent = (each for each in other.disruptions if self.observed_at is None or each.is_recent(self.observed_at))
+        charges = (replace(each, asked_by=None) for each in spent if (each.key, each.at) not in own)
+        state = replace(self, disruptions=(*charges, *self.disruptions))
+        if other.pause is None or other.pause.at in self.taken_over:
+            return state
+        return replace(state, pause=self.pause or other.pause, taken_over=(*self.taken_over[-9:], other.pause.at))
 
     def pause_at(self, now: datetime) -> Pause | None:
         return self.pause if self.pause and (self.pause.until is None or now < self.pause.until) else None

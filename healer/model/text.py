@@ -1,29 +1,14 @@
 """Small helpers for text that people wrote, or will read."""
 
-import codecs
 import difflib
+import json
+from collections import Counter
 from collections.abc import Iterable
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 def decode(data: bytes) -> str:
-    """A file's text however it was saved. Raises UnicodeDecodeError where it is not text."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+    """UTF-8, UTF-16 or UTF-32, marked or not. A byte that fits none costs one character, never the file."""
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def pluralize(number: int, noun: str) -> str:
@@ -34,6 +19,10 @@ def join_names(names: Iterable[str], most: int = 3) -> str:
     ordered = sorted(names)
     shown = ", ".join(ordered[:most])
     return f"{shown} and {len(ordered) - most} more" if len(ordered) > most else shown
+
+
+def counted(names: Iterable[str | None]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in Counter(filter(None, names)).most_common())
 
 
 def shorten(text: str, most: int = 300) -> str:

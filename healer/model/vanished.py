@@ -44,7 +44,9 @@ def vanished_nodes(snapshot: Snapshot, watched: Iterable[Node] = ()) -> tuple[No
 
 def left_something(node: Node, snapshot: Snapshot) -> bool:
     pods = snapshot.pods.get(node.name)
-    return any(each.node == node.name for each in snapshot.attachments) or any(pod.is_workload for pod in pods or ())
+    return any(each.node == node.name for each in snapshot.attachments) or any(
+        pod.is_workload and not pod.is_forced for pod in pods or ()
+    )
 
 
 def _provider_of(attachment: VolumeAttachment) -> Provider | None:

@@ -1,5 +1,6 @@
 """Reading the cluster's objects into a snapshot."""
 
+import contextlib
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from healer.model.hosts import Host
 from healer.model.objects import Event, PersistentVolume
 from healer.model.providers import CLASS_CRDS, provider_of
 from healer.model.snapshot import Kind
+from healer.model.text import join_names
 from healer.observe.builder import SnapshotBuilder, source_of
 from healer.tasks import all_of
 
@@ -29,6 +31,14 @@ class ClusterReads:
             self._builder.set(state=stored.state, state_damage=stored.damage)
             if stored.damage:
                 self._builder.fail(source_of(Kind.STATE), stored.damage)
+
+    async def other_installations(self) -> None:
+        with contextlib.suppress(ServiceError):
+            if others := await self._reader.other_installations():
+                self._builder.warn(
+                    f"healer is also installed in {join_names(others)}. Each installation has its own budget and "
+                    "pause, so together they can disrupt twice as much: keep one."
+                )
 
     async def crds(self) -> None:
         self._builder.reread(Kind.CRDS)

@@ -1,5 +1,9 @@
 """From the pod or volume that a person asks about to the nodes that it depends on."""
 
+import contextlib
+
+from healer.errors import HealerError
+from healer.kube.history import load_history
 from healer.kube.reader import Reader
 from healer.model.snapshot import Kind
 from healer.model.subjects import split_name
@@ -15,5 +19,7 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
     found = await builder.attempt(Kind.VOLUMES, builder.optional(reader.volumes_of(name, claims), None, refused))
     volumes = {each.name: each.claim for each in found.items} if found else {}
     attached = await builder.items(Kind.ATTACHMENTS, reader.attachments(lambda each: each.volume in volumes))
+    with contextlib.suppress(HealerError):  # it may be something that healer has removed
+        builder.set(episodes=(await load_history(reader.api, reader.api.home.namespace))[0].episodes)
     builder.set(asked_pods=pods, volume_claims=volumes)
     return {*(pod.node for pod in pods), *(each.node for each in attached)} - {""}

@@ -27,6 +27,11 @@ from healer.rules.shared.launches import slow_to_join
 from healer.safety.view import view_of
 from healer.tasks import all_of
 
+_CLUSTER_ONLY = (
+    "No cloud was read, so healer cannot tell a dead machine from one that is cut off, sees no leaked instance, "
+    "and can plan no repair of a machine."
+)
+
 
 @dataclass(frozen=True)
 class ObserverConfig:
@@ -45,6 +50,7 @@ class ExtraReads:
 
     focus: str | None = None
     any_policy: bool = False
+    cluster_only: bool = False
     offers: Mapping[str, Offer] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
 
@@ -104,6 +110,10 @@ class Observer:
             # The cloud comes first, so that a launch in between cannot look like a leak. A region that only
             # the whole list of nodes reveals therefore costs a second list.
             pending = scopes
+            if extra.cluster_only:
+                builder.set(unread=builder.snapshot.unread | {Kind.INSTANCES})
+                builder.warn(_CLUSTER_ONLY)
+                return await cluster.nodes_and_claims()
             while True:
                 self.progress(f"Listing machines in {pluralize(len(pending), 'place')}")
                 await cloud.listings(pending)
@@ -113,10 +123,14 @@ class Observer:
                 if not builder.snapshot.views and not pending:
                     pending = scope_of_last_resort(view_of(builder.snapshot, policy))
                 if not pending:
-                    return
+                    return None
 
         others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
-        others += [cluster.leaders(), cluster.pending_pods(any_age=extra.focus is not None)]
+        others += [
+            cluster.other_installations(),
+            cluster.leaders(),
+            cluster.pending_pods(any_age=extra.focus is not None),
+        ]
         needed = {kind for name, rule in RULES.items() if policy.by_rule[name].is_enabled for kind in rule.needs}
         others += [cluster.webhooks()] if Kind.WEBHOOKS in needed or extra.any_policy else []
         await all_of([*others, machines_then_objects()])

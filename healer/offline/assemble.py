@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model import names
+from healer.model.durations import LATEST
 from healer.model.machines import CloudView, Machine, MachineState
 from healer.model.objects import Controller, Node, NodeClaim, Object, Pod
 from healer.model.selectors import selects
@@ -151,7 +152,7 @@ def _with_vanished(snapshot: Snapshot) -> Snapshot:
 
 
 def _time_of(snapshot: Snapshot, status_heartbeats: list[datetime]) -> tuple[datetime, str | None]:
-    heartbeats = [*snapshot.heartbeats.values(), *status_heartbeats]
+    heartbeats = [each for each in (*snapshot.heartbeats.values(), *status_heartbeats) if each < LATEST]
     if heartbeats and (not snapshot.nodes or any(node.is_ready for node in snapshot.nodes)):
         return max(heartbeats), None
     # A dead kubelet's last heartbeat is older than the fault, which would then lie in the future.
@@ -171,7 +172,7 @@ def _past_times(snapshot: Snapshot) -> Iterator[datetime]:
     # A pod's deletionTimestamp is the end of its grace period, which can be a day ahead.
     times += [moment for pods in snapshot.pods.values() for pod in pods for moment in (pod.created, pod.started)]
     times += [event.last for event in snapshot.events] + [machine.launched for machine in snapshot.listing.values()]
-    return filter(None, times)
+    return (each for each in times if each and each < LATEST)
 
 
 def _sources(contents: Contents, snapshot: Snapshot) -> tuple[Source, ...]:

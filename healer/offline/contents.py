@@ -17,6 +17,10 @@ from healer.offline.snapshot_file import Saved, decode_snapshot, is_snapshot
 _DEEPEST_ARRAY = 4  # --query 'Reservations[*].Instances[*]' nests two
 
 
+class _ForeignError(ValueError):
+    """Whole, but nothing that these commands print. A support bundle is full of such files."""
+
+
 @dataclass
 class Contents:
     objects: Objects = field(default_factory=Objects)
@@ -38,8 +42,10 @@ class Contents:
             if _is_cut_off(document.value):
                 raise InputError(f"{file.name}: line {document.last_line}: the list is cut off here. Save it again.")
             try:
-                is_of_use |= self._add(document.value, printable(place))
+                is_of_use |= self._add(_with_kind(document.value, file), printable(place))
             except ValueError as error:
+                if file.in_folder and isinstance(error, _ForeignError):
+                    continue
                 raise InputError(f"{place}: {printable(shorten(str(error)))}. {EXPECTED}") from None
         if failures:
             self.failed_commands[printable(file.name)] = failures[0]
@@ -58,7 +64,7 @@ class Contents:
             used = [self._add(item, place, depth + 1) for item in value]
             return any(used) or not value
         if not isinstance(value, dict):
-            raise ValueError(f"expected whole objects, and found {shorten(repr(value), 40)}")
+            raise _ForeignError(f"expected whole objects, and found {shorten(repr(value), 40)}")
         if is_azure_vm(value) or is_ec2_instance(value):
             self.instances.add("azure" if is_azure_vm(value) else "aws", value, place)
         elif isinstance(value.get("Instances"), list):
@@ -71,8 +77,18 @@ class Contents:
         elif kubectl.is_object(value) and value["kind"] != "Status" and {"metadata", "apiVersion"} & set(value):
             return self.objects.add(value, place)
         else:
-            raise ValueError(_what_it_is(value))
+            raise (ValueError if value.get("kind") == "Status" else _ForeignError)(_what_it_is(value))
         return True
+
+
+def _with_kind(value: object, file: File) -> object:
+    """A support bundle's lists may not say what they hold. The name of the file or its folder does."""
+    if not isinstance(value, dict) or "kind" in value or "items" not in value or "apiVersion" in value:
+        return value
+    path = PurePath(file.name)
+    names = [name.replace("-", "").lower() for name in (path.name.partition(".")[0], path.parent.name)]
+    kind = next((kind for name in names for kind in kubectl.GROUPS if name == f"{kind.lower()}s"), None)
+    return value | {"kind": f"{kind}List"} if kind else value
 
 
 def _what_it_is(value: Json) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from healer.errors import InputError
-from healer.kube.manifests import yaml_documents
 from healer.model.text import printable, shorten
 from healer.offline.files import File
+from healer.yamls import YamlError, yaml_documents
 
 LARGEST_YAML = 64_000_000  # it reads many times slower than JSON
 EXPECTED = (
@@ -16,7 +16,7 @@ EXPECTED = (
 )
 
 # What kubectl, aws and az write to standard error, and a ticket's code fence. No line of their data starts this way.
-_FAILURE = r"Error from server|(?:error|Error|ERROR):|An error occurred|Unable to connect|The connection to the server"
+_FAILURE = r"(?:aws: \[ERROR\]|error|Error|ERROR):|Error from server|An error occurred|Unable to connect|The connection"
 _REMARK = r"(?i:warning|warn|info|note|notice|debug):|[IWEF][0-9]{4} [0-9:.]+ |No resources found|```"
 _CHATTER = re.compile(rf"^(?:\x1b\[[0-9;]*m)*(?:(?P<failure>{_FAILURE})|{_REMARK}).*", re.MULTILINE)
 _START = re.compile(
@@ -43,7 +43,7 @@ def split(file: File) -> tuple[list[Document], list[str]]:
         failures.extend([shorten(line[0])] if line["failure"] else [])
         return ""
 
-    text = _CHATTER.sub(blank, file.text)
+    text = _CHATTER.sub(blank, "".join(_without_logs(file.text)))
     start = _START.search(text.replace(_NO_BREAK, " "))
     if start is None or text.count("\n", 0, start.start()) > _LONGEST_PREAMBLE:
         raise _no_data(file)
@@ -52,6 +52,15 @@ def split(file: File) -> tuple[list[Document], list[str]]:
     if not documents:
         raise _no_data(file)
     return documents, failures
+
+
+def _without_logs(text: str) -> Iterator[str]:
+    """`kubectl cluster-info dump` prints every container's log between its lists."""
+    first, *blocks = text.split("==== START logs for ")
+    yield first
+    for block in blocks:
+        log, _, rest = block.rpartition("==== END logs for ")
+        yield "\n" * (log.count("\n") + 1) + rest.partition("\n")[2] if log else ""
 
 
 def _no_data(file: File) -> InputError:
@@ -92,10 +101,8 @@ def _yaml(name: str, text: str) -> Iterator[Document]:
     for part in _yaml_parts(text):
         try:
             values = yaml_documents(part)
-        except (ValueError, LookupError) as error:  # PyYAML lets a bad tagged value through as either
-            place = re.match(r"line ([0-9]+): (.*)", str(error))
-            offset, cause = (int(place[1]) - 1, place[2]) if place else (0, f"in the document from here: {error}")
-            raise InputError(f"{name}: line {line + offset}: {printable(shorten(cause))}") from None
+        except YamlError as error:
+            raise InputError(f"{name}: line {line + error.line - 1}: {printable(shorten(error.cause))}") from None
         first = line + len(part) - len(part.lstrip("\n"))
         yield from (Document(first, line + part.rstrip().count("\n"), value) for value in values)
         line += part.count("\n")

@@ -1,24 +1,27 @@
-"""From the paths that a person gave to the text in them."""
+"""From the paths that a person gave to the text in them: files, folders, archives and standard input."""
 
 import gzip
 import io
 import os
 import re
 import sys
+import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from healer.errors import InputError
 from healer.model.text import decode
 
-LARGEST_FILE = 256_000_000  # after decompression
-_GZIP = b"\x1f\x8b"
+LARGEST_FILE = 256_000_000  # after decompression, and for all that is read from one archive
+_MOST_INFLATED = 250  # times; dumps shrink some twentyfold
+_MOST_BRACKETS, _MOST_COMMAS = 4_000_000, 12_000_000  # each costs memory, however few bytes it takes
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".yaml", ".yml"}
-_OTHER_SUFFIXES = {".md", ".rst", ".html", ".log", ".sh", ".ps1", ".py", ".tar", ".tgz", ".zip"}
-_MARKERS = re.compile(rb'(apiVersion|Reservations|InstanceId|vmId)"? ?:|/subscriptions/|healer-snapshot')
-_SNIFFED = 64_000
+_OTHER_SUFFIXES = {".md", ".rst", ".html", ".log", ".sh", ".ps1", ".py"}
+_MARKERS = re.compile(r'(apiVersion|Reservations|InstanceId|vmId)"? ?:|/subscriptions/|healer-snapshot')
+_DAMAGE = (EOFError, OSError, zlib.error, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -29,87 +32,83 @@ class File:
 
 
 def read_files(paths: Sequence[str], skipped: list[str]) -> Iterator[File]:
-    """Each file once, however often it is named. What a folder holds besides goes into `skipped`."""
+    """Each file once, however often it is named. What a folder or archive holds besides goes into `skipped`."""
     seen: set[str] = set()
     for given in dict.fromkeys(paths):
         if given == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError("standard input: nothing is piped in")
-            yield File("standard input", _text("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)))
+            yield from _unpacked("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1), None, skipped)
             continue
         try:
             is_folder = os.path.isdir(given)
-            for path in _walk(Path(given), skipped) if is_folder else [Path(given)]:
-                if (real := os.path.realpath(path)) not in seen:
+            for path in sorted(Path(given).rglob("*")) if is_folder else [Path(given)]:
+                inner = path.relative_to(given) if is_folder else None
+                if inner and not path.is_dir() and (_is_foreign(inner) or (path.exists() and not path.is_file())):
+                    skipped.append(str(path))
+                elif not path.is_dir() and (real := os.path.realpath(path)) not in seen:
                     seen.add(real)
-                    yield File(str(path), _text(str(path), _read(path)), is_folder)
+                    with path.open("rb") as file:
+                        yield from _unpacked(str(path), file.read(LARGEST_FILE + 1), inner, skipped)
         except OSError as error:
             raise InputError(f"{error.filename or given}: cannot read it: {error.strerror}") from None
 
 
-def _walk(folder: Path, skipped: list[str]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        is_hidden = path.name.startswith(".") or path.name == "__MACOSX"
-        if not is_hidden and path.is_dir() and not path.is_symlink():
-            yield from _walk(path, skipped)
-        elif not is_hidden and _may_be_a_dump(path):
-            yield path
-        else:
-            skipped.append(str(path))
+def _is_foreign(inner: PurePath) -> bool:
+    is_hidden = any(part.startswith(".") or part == "__MACOSX" for part in inner.parts)
+    return is_hidden or _suffix(inner) in _OTHER_SUFFIXES or inner.stem.lower() == "readme"
 
 
-def _may_be_a_dump(path: Path) -> bool:
-    """By its name where that says so, and else by its first bytes: people also save to nodes.txt."""
-    name = Path(path.name.lower().removesuffix(".gz"))
-    if name.suffix in _OTHER_SUFFIXES or name.stem == "readme" or (path.exists() and not path.is_file()):
-        return False
-    if name.suffix in _DATA_SUFFIXES:
-        return True
-    with path.open("rb") as file:
-        head = file.read(_SNIFFED)
-    if head.startswith(_GZIP):
-        try:
-            head = zlib.decompressobj(wbits=31).decompress(head, _SNIFFED)
-        except zlib.error:
-            return True  # reading it says what is wrong
-    return bool(_MARKERS.search(head.replace(b"\0", b"")))
+def _suffix(path: PurePath) -> str:
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size > LARGEST_FILE:
-            raise _too_large(str(path))
-        return file.read(LARGEST_FILE + 1)
-
-
-def _text(name: str, data: bytes) -> str:
-    if data.startswith(_GZIP) and len(data) <= LARGEST_FILE:
-        data = _unzipped(name, data)
-    if len(data) > LARGEST_FILE:
-        raise _too_large(name)
-    if data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar":
-        raise InputError(f"{name}: byte 0: this is an archive. Unpack it, and name the folder.")
+def _unpacked(name: str, data: bytes, inner: PurePath | None, skipped: list[str]) -> Iterator[File]:
+    """`inner` is its place in a folder. There, a file's name or its first bytes must say that it is a dump."""
+    room = min(LARGEST_FILE, max(len(data) * _MOST_INFLATED, 20_000_000))
     try:
-        text = decode(data)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name}: byte {error.start}: it is not text, or is cut off within a character") from None
-    # Files that were joined keep a byte-order mark each, and PowerShell can double the carriage returns.
-    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
-
-
-def _unzipped(name: str, data: bytes) -> bytes:
-    packed = io.BytesIO(data)
-    try:
-        with gzip.GzipFile(fileobj=packed) as file:
-            return file.read(LARGEST_FILE + 1)
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(room + 1)
+        if len(data) > room:
+            raise _too_large(name, room)
+        is_archive = data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar"
+        members = list(_members(name, data, room, skipped)) if is_archive and not inner else None
     except EOFError:
         raise InputError(f"{name}: byte {len(data)}: the compressed data is cut off here") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{name}: at or before byte {packed.tell()}: damaged compressed data ({error})") from None
+    except _DAMAGE as error:
+        raise InputError(f"{name}: at or before byte {len(data)}: damaged compressed data ({error})") from None
+    if members is not None:
+        for member, content in members:
+            yield from _unpacked(f"{name}/{member}", content, member, skipped)
+    elif inner and (is_archive or not (_suffix(inner) in _DATA_SUFFIXES or _MARKERS.search(decode(data[:64_000])))):
+        skipped.append(name)
+    elif data.count(b"{") + data.count(b"[") > _MOST_BRACKETS or data.count(b",") > _MOST_COMMAS:
+        raise InputError(f"{name}: byte 0: it holds too many values to read. Save each kind in a file of its own.")
+    else:  # files that were joined keep a byte-order mark each, and PowerShell can double the carriage returns
+        yield File(name, re.sub(r"\r+\n?", "\n", decode(data)).replace("\ufeff", ""), inner is not None)
 
 
-def _too_large(name: str) -> InputError:
+def _members(name: str, data: bytes, room: int, skipped: list[str]) -> Iterator[tuple[PurePath, bytes]]:
+    """Read in memory: nothing is written, so no member's path can lead anywhere."""
+    if data.startswith(b"PK"):
+        zipped = zipfile.ZipFile(io.BytesIO(data))
+        found = ((each.filename, zipped.open(each)) for each in zipped.infolist() if not each.is_dir())
+    else:
+        tar = tarfile.open(fileobj=io.BytesIO(data), mode="r:")  # noqa: SIM115
+        found = ((each.name, file) for each in tar if each.isfile() and (file := tar.extractfile(each)))
+    left = room
+    for member, file in found:
+        if _is_foreign(PurePath(member)):
+            skipped.append(f"{name}/{member}")
+            continue
+        content = file.read(left + 1)
+        if (left := left - len(content)) < 0:
+            raise _too_large(name, room)
+        yield PurePath(member), content
+
+
+def _too_large(name: str, room: int) -> InputError:
     return InputError(
-        f"{name}: byte {LARGEST_FILE}: it goes past the limit of {LARGEST_FILE // 1_000_000} MB a file, uncompressed. "
-        "Save each kind to a file of its own, or use `healer snapshot`."
+        f"{name}: byte {room}: it goes past the limit of {room // 1_000_000} MB for this file, uncompressed. "
+        "Unpack it, or save each kind in a file of its own."
     )

@@ -10,7 +10,6 @@ from healer.model.machines import Machine, MachineState, parse_provider_id
 from healer.model.providers import AWS, AZURE
 from healer.model.text import printable, shorten
 from healer.offline.kubectl import MALFORMED, Json
-from healer.offline.times import check_times
 
 
 @dataclass
@@ -22,7 +21,6 @@ class Instances:
         try:
             machine = _READERS[cloud](item)
             machine = msgspec.json.decode(msgspec.json.encode(machine), type=Machine)  # a tag can be anything
-            check_times(machine)
         except MALFORMED as error:
             fault = f"{place}: skipped the malformed machine {item.get('InstanceId') or item.get('name')}: {error}"
             self.faults.setdefault(cloud, []).append(printable(shorten(fault, 400)))

@@ -12,15 +12,16 @@ import msgspec
 from healer.kube import pods, records, webhooks, wire
 from healer.model import names
 from healer.model.crds import CRD
+from healer.model.durations import bounded
 from healer.model.objects import Event
 from healer.model.selectors import selects
 from healer.model.snapshot import Kind
 from healer.model.text import printable, shorten
-from healer.offline.times import check_times
 from healer.policy.schema import KarpenterHints
 
 Json = dict[str, Any]
 
+_LONG_AGO = "2000-01-01T00:00:00Z"  # for a manifest that no API server has seen
 _STATE_NAME = "healer-state"
 _NODE_LEASES = "kube-node-lease"
 _KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
@@ -46,7 +47,7 @@ _KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
     ("apps", "Deployment"): (Kind.CONTROLLERS, records.controller),
     ("apiextensions.k8s.io", CRD): (Kind.CRDS, records.crd),
 }
-_GROUPS = {kind: group for group, kind in reversed(_KINDS)}
+GROUPS = {kind: group for group, kind in reversed(_KINDS)}
 _NEWER_EVENT_FIELDS = {
     "regarding": "involvedObject",
     "note": "message",
@@ -131,15 +132,16 @@ class Objects:
     def _keep(self, kind: Kind, key: tuple[str, ...], item: Json, decode: Callable[[bytes], Any]) -> None:
         if kind is Kind.EVENTS and "regarding" in item:
             item = {_NEWER_EVENT_FIELDS.get(name, name): value for name, value in item.items()}
-        data = msgspec.json.encode(item)
+        pasted = {"uid": "/".join(key)} | (
+            {} if kind in (Kind.NODES, Kind.CLAIMS) else {"creationTimestamp": _LONG_AGO}
+        )
+        data = msgspec.json.encode(item | {"metadata": pasted | {k: v for k, v in item["metadata"].items() if v}})
         record = decode(data)
-        check_times(record)
         if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool", "Pod"):
             return
         if kind is Kind.NODES:
             conditions = msgspec.json.decode(data, type=wire.Node).status.conditions or ()
-            heartbeats = tuple(each.last_heartbeat_time for each in conditions if each.last_heartbeat_time)
-            check_times(heartbeats)
+            heartbeats = filter(None, (bounded(each.last_heartbeat_time) for each in conditions))
             self.status_heartbeats += heartbeats
         revision = str(item["metadata"].get("resourceVersion"))
         number = int(revision) if re.fullmatch(r"[0-9]{1,30}", revision) else 0
@@ -166,7 +168,7 @@ def _items(listing: Json) -> list[Json]:
 def _known(item: Json) -> tuple[Kind, Callable[[bytes], Any]] | None:
     """Other projects have a NodePool or a Node too, so the group counts where it is stated."""
     version = item.get("apiVersion")
-    group = version.rpartition("/")[0] if isinstance(version, str) else _GROUPS.get(item["kind"], "")
+    group = version.rpartition("/")[0] if isinstance(version, str) else GROUPS.get(item["kind"], "")
     return _KINDS.get((group, item["kind"]))
 
 

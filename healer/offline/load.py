@@ -1,8 +1,6 @@
 """Reading saved files, for a replay: one snapshot, or any mix of kubectl, aws and az output."""
 
-import contextlib
-import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -20,9 +18,8 @@ __all__ = ["Saved", "load_saved"]
 def load_saved(paths: Sequence[str]) -> Saved:
     """Paths are files, folders and `-`. Raises InputError, which names the file and the place in it."""
     contents = Contents()
-    with _collector_paused():
-        for file in read_files(paths, contents.skipped):
-            contents.add(file)
+    for file in read_files(paths, contents.skipped):
+        contents.add(file)
     if not contents.snapshots and not contents.dumps:
         raise InputError(f"{join_names(paths) or '--from'}: there is nothing to replay. {EXPECTED}")
     saved = _only_snapshot(contents) if contents.snapshots else Saved(assemble(contents))
@@ -30,18 +27,6 @@ def load_saved(paths: Sequence[str]) -> Saved:
         return saved
     warning = printable(f"Skipped as hidden or unrelated: {join_names(contents.skipped)}.")
     return Saved(replace(saved.snapshot, warnings=(*saved.snapshot.warnings, warning)), saved.policy)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes millions of objects and no garbage cycles. Searching them took most of a large YAML file's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _only_snapshot(contents: Contents) -> Saved:

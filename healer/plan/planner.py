@@ -11,6 +11,7 @@ from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.state import HOUR, State
 from healer.model.view import ClusterView
 from healer.plan import follow_up
+from healer.plan.consequence import consequence
 from healer.plan.diagnosis import diagnose
 from healer.plan.explaining import with_explanations
 from healer.plan.request import Request
@@ -44,11 +45,14 @@ class Plan:
 
 
 def make_plan(view: ClusterView, policy: Policy, request: Request | None = None) -> Plan:
-    matches = diagnose(view, policy)
+    request = request or Request()
+    matches = diagnose(view, policy, request)
     state = remember(view.state, view, matches, policy)
-    planner = _Planner(view, policy, request or Request(), state)
+    planner = _Planner(view, policy, request, state)
     findings = sorted(planner.choose(matches), key=_harm)
-    decisions = {finding: planner.decide(finding) for finding in sorted(findings, key=planner.turn)}
+    decisions = {
+        finding: planner.with_consequence(planner.decide(finding)) for finding in sorted(findings, key=planner.turn)
+    }
     stalled = [each for each in follow_up.stalled(state, view, matches) if planner.request.wants(each.finding)]
     finished = tuple(each for each in follow_up.finished(state, view) if planner.request.wants(each.finding))
     in_order = with_explanations([*map(decisions.__getitem__, findings), *stalled])
@@ -57,7 +61,7 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
 
 def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Request) -> Decision | None:
     """The decision on one finding from fresher reads, or None where it no longer holds."""
-    matches = diagnose(view, policy)
+    matches = diagnose(view, policy, request)
     planner = _Planner(view, policy, request, remember(view.state, view, matches, policy))
     same = next((match for match in planner.choose(matches) if match.identity == finding.identity), None)
     return planner.decide(same) if same else None
@@ -71,7 +75,8 @@ def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, requ
     was_asked_for = bool(charge and charge.asked_by and charge.rule == finding.rule and latest <= charge.at)
     return Terms(
         policy=policy,
-        settings=policy.by_rule[finding.rule].settings_for(finding.labels),
+        despite=request.despite,
+        settings=request.policy_of(finding.rule, policy).settings_for(finding.labels),
         since=finding.since,
         fault=finding.fault,
         by_hand=by_hand,
@@ -125,7 +130,9 @@ class _Planner:
         if heals and lasting:
             return Decision(finding, Outcome.BLOCKED, lasting)
         if due and not (heals and blocker and blocker.until and blocker.until >= due):
-            message = f"It counts once it has lasted {exact(due - finding.since)}, at {format_time(due)}"
+            then = "repair it" if heals else "report it as needing a person"
+            when = f"{format_time(due)} ({exact(due - finding.since)} in all)"
+            message = f"If this has not cleared by {when}, healer will {then}"
             return Decision(finding, Outcome.WAITING, Blocker(Reason.TOO_RECENT, message), due=due)
         if not heals:
             return Decision(finding, Outcome.REPORTED, can_be_healed=bool(finding.steps) and not lasting)
@@ -138,6 +145,13 @@ class _Planner:
         if disrupts and finding.host:
             self.state = with_charge(self.state, finding, finding.host, self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
+
+    def with_consequence(self, decision: Decision) -> Decision:
+        terms = self._terms(decision.finding)
+        skipped = self._due(decision.finding, terms) if terms.by_hand else None
+        return replace(
+            decision, consequence=consequence(decision.finding, terms.settings, decision.due or self.now, skipped)
+        )
 
     def _under_way(self, finding: Finding, terms: Terms) -> Decision:
         repair = open_repair(self.state, finding)
@@ -168,7 +182,7 @@ class _Planner:
 
     def _check(self, finding: Finding, terms: Terms) -> Blocker | None:
         if not finding.steps:
-            return told_to_stop(finding.object, self.view, self.state, self.policy)
+            return told_to_stop(finding.object, self.view, self.state, terms)
         for number, step in enumerate(finding.steps):
             if blocker := check(step, self.view, self.state, replace(terms, earlier=finding.steps[:number])):
                 return blocker
@@ -179,7 +193,7 @@ class _Planner:
 
     def _limit(self, finding: Finding, terms: Terms) -> Blocker | None:
         if _takes(finding, ActionClass.FORCE) and self.cleanups >= self.policy.limits.cleanups_per_pass:
-            return Blocker(Reason.CLEANUP_LIMIT, f"This pass's {self.cleanups} clean-ups are spent")
+            return Blocker(Reason.CLEANUP_LIMIT, f"This pass's {self.cleanups} clean-ups are used up")
         if finding.seen_as and _takes(finding, ActionClass.DISRUPTION):
             apart = timedelta(0) if terms.attended else min(_BETWEEN_SIGHTINGS, terms.settings.after)
             again = self.view.first_seen(finding.seen_as) + apart

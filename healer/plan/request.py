@@ -7,6 +7,9 @@ from healer.errors import InputError
 from healer.model.findings import Action, Decision, Finding
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
+from healer.policy.rules import RulePolicy
+from healer.policy.schema import Policy
+from healer.safety.case import Despite
 
 Identity = tuple[str, str]
 
@@ -54,6 +57,17 @@ class Request:
     review: Review | None = None
     name: str | None = None  # `healer heal NAME`
     asked_by: str | None = None
+    now: bool = False
+    despite: frozenset[Despite] = frozenset()
+
+    @property
+    def asker(self) -> str | None:
+        """For the records, with what they set aside."""
+        set_aside = f" despite the {' and the '.join(sorted(self.despite))}" * bool(self.despite)
+        return self.asked_by and self.asked_by + set_aside
+
+    def policy_of(self, rule: str, policy: Policy) -> RulePolicy:
+        return policy.by_rule[rule].skipping_drains() if self.now else policy.by_rule[rule]
 
     def wants(self, finding: Finding) -> bool:
         if self.rules and finding.rule not in self.rules:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from shlex import quote
 
 from healer.model import names, releases
 from healer.model.karpenter import Karpenter
@@ -76,7 +77,9 @@ def _of_karpenter(view: ClusterView, running: Version, target: Version) -> Itera
         unmigrated = crd.name in names.CRD_KINDS and ("v1beta1" in crd.stored or leftovers(view.snapshot, crd))
         if unmigrated and crd.name != names.BUFFER_CRD:
             text = f"Objects of {crd.name} may still be stored as v1beta1, which {wanted} cannot read"
-            yield Concern("Unmigrated", text, f"Under 1.0.x, wait for its migration, or run `healer heal {crd.name}`.")
+            yield Concern(
+                "Unmigrated", text, f"Under 1.0.x, wait for its migration, or run `healer heal {quote(crd.name)}`."
+            )
     if target != running and not view.karpenter.managed:
         yield _crds(view, target)
     rights = [
@@ -149,4 +152,4 @@ def _against_a_rollout(view: ClusterView) -> Iterator[Concern]:
     }
     if said:
         text = f"Karpenter cannot move the pods of {pluralize(len(said), 'node')}. Of {min(said)} it says: "
-        yield blocked(text + shorten(said[min(said)], 200), f"Look at `healer explain {min(said)}`.")
+        yield blocked(text + shorten(said[min(said)], 200), f"Look at `healer explain {quote(min(said))}`.")

@@ -45,6 +45,7 @@ class RuleSettings:
     ignore_pool_budgets: bool = False
     ignore_local_volumes: bool = False
     conditions: tuple[BadCondition, ...] = (BadCondition(type="Ready", status=("False", "Unknown")),)
+    skips_drain: bool = False  # no policy sets it: a person asks for it, with `heal --now`
     entry: str = ""  # where in the policy these come from
 
 
@@ -58,6 +59,10 @@ class RulePolicy:
             if all(requirement.matches(labels) for requirement in requirements):
                 return settings
         return self.base
+
+    def skipping_drains(self) -> "RulePolicy":
+        overrides = tuple((terms, replace(settings, skips_drain=True)) for terms, settings in self.overrides)
+        return RulePolicy(replace(self.base, skips_drain=True), overrides)
 
     @property
     def variants(self) -> list[RuleSettings]:

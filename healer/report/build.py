@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from shlex import quote
 
 from healer import __version__
 from healer.model import names
@@ -14,10 +15,15 @@ from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.plan.diagnosis import checked, unchecked
 from healer.plan.result import PassResult
+from healer.policies import policy_warnings
+from healer.policy.schema import Policy
+from healer.policy.warnings import unmatched
 from healer.report import document
+from healer.rules import RULES
 from healer.state.budget import budget_left
 
 _MOST_PODS = 50
+_LABELLED = (Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.PENDING, None)
 UNFINISHED_REPAIR = (
     "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
     f"machines. Finish it with `healer heal {names.CLAIM_CRD}`."
@@ -41,6 +47,7 @@ def build_report(result: PassResult) -> document.Report:
             *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
             *snapshot.warnings,
             *_warnings(view),
+            *_policy_warnings(view, policy),
         ),
         unchecked=tuple(document.UncheckedReport(rule=rule, reason=why) for rule, why in unchecked(view, policy)),
         checked=tuple(checked(view, policy, result.plan.request)),
@@ -94,6 +101,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         next=_next_thing(decision),
         cause=finding.cause,
         pods=tuple(decision.pods[:_MOST_PODS]),
+        consequence=decision.consequence,
         pod_count=len(decision.pods),
         machine=_machine(host) if host else None,
         explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
@@ -106,8 +114,8 @@ def _machine(host: Host) -> document.MachineReport | None:
     record = host.machine
     return document.MachineReport(
         id=host.id.name,
-        type=(record and record.size) or host.labels.get("node.kubernetes.io/instance-type"),
-        capacity_type=host.labels.get("karpenter.sh/capacity-type"),
+        type=host.size,
+        capacity_type=host.capacity_type,
         state=record.detail if record and record.state is MachineState.GONE else host.cloud_state,
     )
 
@@ -121,7 +129,7 @@ def _next_thing(decision: Decision) -> str | None:
     if decision.outcome is not Outcome.REPORTED:
         return None
     if decision.can_be_healed:
-        return f"{finding.advice} Or let healer repair it: `healer heal {finding.object.name}`."
+        return f"{finding.advice} Or let healer repair it: `healer heal {quote(finding.object.name)}`."
     return finding.advice
 
 
@@ -163,3 +171,18 @@ def _warnings(view: ClusterView) -> Iterator[str]:
         yield f"The cluster's name is unknown, so no machine is ended. It is called {view.name_dispute}."
     elif view.cluster_name is None and any(host.exists for host in view.managed):
         yield "While the cluster's name is unknown, nothing is terminated or called leaked. Set HEALER_CLUSTER_NAME."
+
+
+def _policy_warnings(view: ClusterView, policy: Policy) -> Iterator[str]:
+    yield from policy_warnings(policy)
+    overridden = [rule for name, rule in policy.by_rule.items() if rule.overrides and RULES[name].about in _LABELLED]
+    if overridden and view.snapshot.has(Kind.NODES, Kind.POOLS):
+        labels = [host.labels for host in view.hosts]
+        for name, pool in view.pools.items():  # which may be scaled to zero
+            own = {names.POOL_LABEL: name, **pool.labels}
+            offered = [
+                (term.key, value) for term in pool.requirements if term.operator == "In" for value in term.values
+            ]
+            labels += [own | dict(offered), *(own | dict(offered) | {key: value} for key, value in offered)]
+        for rule in overridden:
+            yield from unmatched(rule, labels)

@@ -1,4 +1,4 @@
-"""The fleet as a grid of pools and zones, with one cell for each machine."""
+"""The cluster as a grid of pools and zones, with one cell for each machine."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -26,17 +26,17 @@ class Health(StrEnum):
     FOREIGN = "foreign"
 
 
-# Each has a sign of its own, so that colour is never the only difference.
+# Each has a sign of its own, so that colour is never the only difference; then a long name and a short one.
 LEGEND = {
-    Health.GONE: ("\N{MULTIPLICATION SIGN}", "Machine gone"),
-    Health.NOT_READY: ("!", "Not Ready"),
-    Health.NO_NODE: ("\N{LATIN SMALL LETTER O WITH STROKE}", "No Node"),
-    Health.FLAGGED: ("i", "Ready, with a finding"),
-    Health.UNKNOWN: ("?", "Machine unknown"),
-    Health.LEAVING: ("\N{DOWNWARDS ARROW}", "Being deleted"),
-    Health.HEALED: ("\N{CHECK MARK}", "Healed"),
-    Health.READY: ("", "Ready"),
-    Health.FOREIGN: ("\N{EN DASH}", "Never touched"),
+    Health.GONE: ("\N{MULTIPLICATION SIGN}", "Machine gone", "gone"),
+    Health.NOT_READY: ("!", "Not Ready", "NotReady"),
+    Health.NO_NODE: ("\N{LATIN SMALL LETTER O WITH STROKE}", "No Node", "no Node"),
+    Health.FLAGGED: ("i", "Ready, with a finding", "flagged"),
+    Health.UNKNOWN: ("?", "Machine unknown", "unknown"),
+    Health.LEAVING: ("\N{DOWNWARDS ARROW}", "Being deleted", "leaving"),
+    Health.HEALED: ("\N{CHECK MARK}", "Healed", "healed"),
+    Health.READY: ("", "Ready", "Ready"),
+    Health.FOREIGN: ("\N{EN DASH}", "Never touched", "foreign"),
 }
 _ORDER = {health: number for number, health in enumerate(Health)}
 

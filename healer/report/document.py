@@ -60,6 +60,7 @@ class FindingReport(Part, frozen=True, kw_only=True):
     pods: tuple[str, ...] = ()  # the first 50
     pod_count: int = 0
     machine: MachineReport | None = None
+    consequence: str | None = None
     explained_by: ExplainedBy | None = None
 
 
@@ -122,7 +123,13 @@ class Report(Part, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return self.cluster.context or self.cluster.name or "cluster"
+        return self.cluster.title
+
+    @property
+    def title_in_fleet(self) -> str:
+        """Two contexts can lead to clusters of one name."""
+        context = self.cluster.context
+        return self.title if context in (None, self.title) else f"{self.title} ({context})"
 
     @property
     def unresolved(self) -> list[FindingReport]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from shlex import quote
 
 from msgspec import field
 from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model import names
-from healer.model.durations import exact, format_time
+from healer.model.durations import exact
 from healer.model.findings import Decision, Outcome
 from healer.model.hosts import Host
 from healer.model.marks import is_do_not_disrupt
@@ -21,6 +22,7 @@ from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.report.build import build_report, finding_report
 from healer.report.document import SCHEMA_VERSION, FindingReport, Part
+from healer.report.history import concerns
 from healer.rules import RULES
 
 
@@ -158,18 +160,15 @@ def _what_next(host: Host | None, decision: Decision | None, *, is_complete: boo
             return "Nothing is known to be wrong, but not every source could be read."
         return "Nothing: no rule finds fault with it." if exists else "Nothing: it no longer exists."
     if decision.outcome is Outcome.PLANNED:
-        return (
-            f"The next healing pass takes these steps. To take them now: `healer heal {decision.finding.object.name}`."
-        )
+        command = f"healer heal {quote(decision.finding.object.name)}"
+        return f"The next healing pass takes these steps. To take them now: `{command}`."
     if decision.outcome is Outcome.WAITING:
-        return (
-            f"Nothing until {format_time(decision.due)}; then the rule's mode applies."
-            if decision.due
-            else f"{decision.message}."
-        )
+        return f"{decision.message}."
     if decision.outcome is Outcome.STARTED:
         return f"{decision.message}."
-    return "Nothing, for as long as it is blocked." if decision.blocker else "Nothing: healer only reports this."
+    if decision.blocker:
+        return "healer does nothing to it for as long as it is blocked."
+    return "Nothing, until a person acts: healer only reports this."
 
 
 def _object_view(item: Node | NodeClaim, state: str) -> View:
@@ -235,7 +234,13 @@ def _timeline(view: ClusterView, host: Host) -> Iterator[Moment]:
             yield Moment(at=event.last, source="Event", text=shorten(f"{event.reason}{times}: {event.message}", 200))
 
 
-def _history(view: ClusterView, uids: set[str], name: str | None) -> Iterator[Moment]:
+def _history(view: ClusterView, uids: set[str], name: str) -> Iterator[Moment]:
+    for episode in view.snapshot.episodes:
+        is_told = any(entry.object == episode.object for entry in view.state.history)
+        if concerns(episode, name) and not (is_told and name == episode.object.name):
+            took = "would have taken" if episode.dry_run else "took"
+            text = f"{episode.rule} {took} {', '.join(episode.actions)} on {episode.object}: {episode.ending}"
+            yield Moment(at=episode.due, source="healer", text=text)
     for entry in view.state.history:
         if entry.object.uid in uids or entry.object.name == name:
             asked = f", asked for by {entry.asked_by}" if entry.asked_by else ""

@@ -46,7 +46,7 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
             )
             for each in explanation.verdicts
         ]
-        screen.grid([("RULE", "VERDICT", "POLICY"), *rows], (21, 27, screen.width - 46))
+        screen.table(("RULE", "VERDICT", "POLICY"), rows)
 
 
 def _print_views(screen: Screen, views: list[View], ago: Callable[[datetime | None], str]) -> None:
@@ -60,8 +60,7 @@ def _print_views(screen: Screen, views: list[View], ago: Callable[[datetime | No
         "Held by": lambda view: " ".join(view.finalizers).replace("karpenter.sh/termination", "Karpenter's finalizer"),
     }
     rows = [(label, *(read(view) or "-" for view in views)) for label, read in fields.items() if any(map(read, views))]
-    width = (screen.width - 7) // 3
-    screen.grid([("", "NODE", "NODECLAIM", "CLOUD"), *rows], (9, width + 3, width - 1, width - 2))
+    screen.table(("", "NODE", "NODECLAIM", "CLOUD"), rows)
 
 
 def _print_held(screen: Screen, title: str, held: Sequence[Held]) -> None:

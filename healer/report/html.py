@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from shlex import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
@@ -18,6 +19,7 @@ from healer.report import wording
 from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, map_cluster
 from healer.report.document import FindingReport, Report
+from healer.report.folding import sections
 
 _COMMAND = re.compile(r"`([^`]+)`")
 
@@ -46,6 +48,7 @@ def _template() -> Template:
         "wording": wording,
         "legend": LEGEND,
         "outcomes": _outcomes,
+        "sections": sections,
         "next_thing": _next_thing,
     }
     return environment.get_template("page.html")
@@ -71,7 +74,7 @@ def _next_thing(finding: FindingReport) -> str:
     if finding.next:
         return finding.next
     if finding.outcome == "planned":
-        return f"The next healing pass does this. To do it now, run `healer heal {finding.object.name}`."
+        return f"The next healing pass does this. To do it now, run `healer heal {quote(finding.object.name)}`."
     if finding.outcome == "waiting":
         when = f"from {format_time(finding.due)}" if finding.due else "in its next pass"
         return f"Nothing yet. healer decides again {when}."

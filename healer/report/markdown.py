@@ -1,15 +1,15 @@
 """The report for a ticket, in CommonMark with GitHub's tables."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from healer.model.durations import format_time
 from healer.model.text import pluralize, printable
 from healer.report import wording
 from healer.report.document import FindingReport, Report
+from healer.report.folding import Block, Section, sections
 
-_SHOWN_IN_FULL = 40  # ticket systems cap a description near 65,000 characters
+_MOST_NAMED = 10  # ticket systems cap a description near 65,000 characters
 _MARKUP = re.compile(r"[\\`*_\[\]|~#$!]")
 _LIST_MARKER = re.compile(r"^([0-9]+(?=[.)](?: |$))|(?=[-+=]))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -19,9 +19,14 @@ _LITERAL = re.compile(r"`([^`]+)`|((?<![^\s`])[^\s`]*(?:://|www\.|@)[^\s`]*)", r
 
 def render_markdown(reports: Sequence[Report]) -> str:
     if len(reports) == 1:
-        return "\n\n".join(_report(reports[0], "#")) + "\n"
+        return "\n\n".join(_report(reports[0], reports[0].title, "#")) + "\n"
     blocks = [f"# healer: {pluralize(len(reports), 'cluster')}", _overview(reports)]
-    blocks += [block for report in reports if not wording.is_all_well(report) for block in _report(report, "##")]
+    blocks += [
+        block
+        for report in reports
+        if not wording.is_all_well(report)
+        for block in _report(report, report.title_in_fleet, "##")
+    ]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -56,7 +61,7 @@ def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _overview(reports: Sequence[Report]) -> str:
     rows = [
         [
-            _text(report.title),
+            _text(report.title_in_fleet),
             _text(wording.karpenter(report)),
             str(report.counts.nodes),
             wording.tally(report) or ("none" if report.complete else "unknown"),
@@ -67,8 +72,8 @@ def _overview(reports: Sequence[Report]) -> str:
     return _table(["Cluster", "Karpenter", "Nodes", "Findings", "Concerns"], rows)
 
 
-def _report(report: Report, level: str) -> Iterator[str]:
-    yield f"{level} {_text(report.title)}: {wording.headline(report)}"
+def _report(report: Report, title: str, level: str) -> Iterator[str]:
+    yield f"{level} {_text(title)}: {wording.headline(report)}"
     notes = [f"- **Error:** {_text(error)}" for error in wording.source_errors(report)]
     if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in wording.cautions(report)]:
         yield "\n".join(notes)
@@ -77,23 +82,33 @@ def _report(report: Report, level: str) -> Iterator[str]:
         f"Karpenter: {_text(wording.karpenter(report))}. {'Dry run: nothing changed. ' if report.dry_run else ''}"
         f"{wording.budget(report)}"
     )
-    shown, rest = report.findings[:_SHOWN_IN_FULL], report.findings[_SHOWN_IN_FULL:]
-    if len(shown) > 1:
-        rows = [[str(n), each.outcome, each.rule, _code(str(each.object))] for n, each in enumerate(shown, 1)]
-        yield _table(["No.", "Outcome", "Rule", "Object"], rows)
-    for number, finding in enumerate(shown, 1):
-        yield f"{level}# {number}. {finding.rule}: {_code(str(finding.object))}"
-        yield from _finding(finding)
-    if rest:
-        yield f"{level}# And {len(rest)} more, which `-o json` and `-o html` show"
-        tally = Counter((each.outcome, each.rule) for each in rest).most_common()
-        yield "\n".join(f"- {number} {rule}, {outcome}" for (outcome, rule), number in tally)
+    if not report.findings:
+        yield wording.coverage(report)
+    for section, blocks in sections(report).items():
+        yield f"{level}# {section}"
+        for block in blocks:
+            yield f"{level}## {block.first.rule}: {block.title if block.is_folded else _code(str(block.first.object))}"
+            yield from _folded(block, names_all=section is Section.NEEDS_A_PERSON) if block.is_folded else ()
+            yield from _finding(block.first)
+
+
+def _folded(block: Block, *, names_all: bool) -> Iterator[str]:
+    shown = block.findings if names_all else block.findings[:_MOST_NAMED]
+    more = f" and {len(block.findings) - len(shown)} more" * (len(shown) < len(block.findings))
+    facts = [*((label, _text(counts)) for label, counts in block.places), ("In all", block.held)]
+    facts.append(("Names", ", ".join(_code(each.object.name) for each in shown) + more))
+    yield "\n".join(f"- {label}: {text}" for label, text in facts if text)
+    yield f"The first is {_code(str(block.first.object))}:"
 
 
 def _finding(finding: FindingReport) -> Iterator[str]:
     yield f"**{finding.outcome.title()}.** {_text(finding.summary.removesuffix('.'))}."
     if finding.evidence:
         yield "\n".join(f"- {_text(fact)}" for fact in finding.evidence)
+    if finding.pods:
+        yield f"**Pods:** {', '.join(map(_code, finding.pods[:_MOST_NAMED]))} ({finding.pod_count} in all)"
+    if finding.consequence and finding.outcome == "planned":
+        yield f"**Effect:** {_text(finding.consequence)}"
     if finding.steps:
         yield "Steps:"
         yield "\n".join(

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from healer.model.text import printable
@@ -75,15 +76,20 @@ class Screen:
             lead = (" " * start, "") if number else (" " * indent + printable(label), label_style or style)
             self._print(Text.assemble(lead, (part, style)))
 
-    def grid(self, rows: Sequence[Sequence[str]], widths: Sequence[int]) -> None:
-        """The first row is the heading. Cells wrap inside their columns."""
-        for number, row in enumerate(rows):
-            cells = [_wrap(printable(cell), width - 2) for cell, width in zip(row, widths, strict=True)]
-            for depth in range(max(map(len, cells))):
-                parts = (
-                    "".join(cell[depth : depth + 1]).ljust(width) for cell, width in zip(cells, widths, strict=True)
-                )
-                self._print(Text("".join(parts), "" if number else "bold"))
+    def verbatim(self, text: str) -> None:
+        """For what will be copied, and so must not be wrapped."""
+        for line in text.splitlines():
+            self._print(Text(printable(line)))
+
+    def table(self, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Cells wrap inside their columns, and nothing is cut off."""
+        table = Table(box=None, pad_edge=False, header_style="bold")
+        for title in heading:
+            table.add_column(Text(printable(title)), overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        for line in self._console.render_lines(table, self._console.options.update(width=self.width), pad=False):
+            self._print(Text.assemble(*((each.text, each.style or "") for each in line)))
 
     def _print(self, text: Text) -> None:
         text.rstrip()

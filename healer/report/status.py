@@ -1,4 +1,4 @@
-"""An installation's leader, brakes, budget and recent actions: `healer status`."""
+"""An installation's leader, pause, circuit breakers, budget and recent actions: `healer status`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -25,6 +25,7 @@ _RECENT = 10
 class Status(Part, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     observed_at: datetime
+    context: str | None
     namespace: str
     installed: bool
     healer_version: str | None
@@ -40,7 +41,12 @@ class Status(Part, frozen=True, kw_only=True):
     history: tuple[Entry, ...]
 
 
-def build_status(installed: Installed, namespace: str, policy: Policy) -> Status:
+class FleetStatus(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    clusters: list[Status]
+
+
+def build_status(installed: Installed, namespace: str, policy: Policy, context: str | None) -> Status:
     stored, crd, now = installed.stored, installed.claim_crd, installed.now
     state = stored.state
     pause = policy.pause_blocker(state, now)
@@ -52,10 +58,11 @@ def build_status(installed: Installed, namespace: str, policy: Policy) -> Status
     ]
     return Status(
         observed_at=now,
+        context=context,
         namespace=namespace,
-        installed=stored.manifest is not None,
+        installed=stored.manifest is not None or installed.has_chart,
         healer_version=state.installation.healer_version if state.installation else None,
-        last_pass=state.observed_at,
+        last_pass=max((each.observed_at for each in (state, state.dry_run) if each and each.observed_at), default=None),
         leader=_holder(installed.leader, now),
         actor=_holder(installed.actor, now),
         damage=stored.damage,
@@ -101,19 +108,35 @@ def print_status(screen: Screen, status: Status) -> None:
     now = status.observed_at
     row("Warning", [*status.warnings, *filter(None, [status.damage])], "bold red")
     version = f", version {status.healer_version}" if status.healer_version else ""
-    found = (
-        f"namespace {status.namespace}{version}" if status.installed else f"none has healed in {status.namespace} yet"
-    )
+    found = f"namespace {status.namespace}{version}" if status.installed else f"none was found in {status.namespace}"
     row("Installation", [found])
     row("Last pass", [f"{format_age(now - status.last_pass)} ago" if status.last_pass else "none"])
-    row("Leader", [status.leader or "none (a CronJob has none)"])
+    row("Leader", [status.leader or "none (a CronJob or a dry run has none)"])
     row("Acting now", [status.actor or "nobody"])
-    row("Brakes", [*filter(None, [status.paused]), *status.breakers] or ["not paused, and no breaker is open"])
+    row(
+        "Stopped by",
+        [*filter(None, [status.paused]), *status.breakers]
+        or ["nothing: it is not paused, and no circuit breaker is open"],
+    )
     row("Budget", [wording.budget_left(status.budget)])
-    row("Half done", status.unfinished or ["nothing"])
+    row("Under way", status.unfinished or ["nothing"])
     recent = [
         f"{format_age(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
         + (f", asked for by {entry.asked_by}" if entry.asked_by else "")
         for entry in reversed(status.history[-_RECENT:])
     ]
     row("Recent", recent or ["nothing"])
+
+
+def print_fleet_status(screen: Screen, fleet: FleetStatus) -> None:
+    rows = [
+        (
+            each.context or "",
+            each.namespace if each.installed else "none",
+            f"{format_age(each.observed_at - each.last_pass)} ago" if each.last_pass else "none",
+            str(len(each.unfinished)),
+            "; ".join(filter(None, [each.damage, each.paused, *each.breakers, *each.warnings])) or "-",
+        )
+        for each in fleet.clusters
+    ]
+    screen.table(("CONTEXT", "NAMESPACE", "LAST PASS", "UNDER WAY", "STOPPED BY"), rows)

@@ -1,36 +1,46 @@
-"""The report for a terminal: what matters first, in 80 columns."""
+"""The report for a terminal: what needs a person first, in 80 columns."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from healer.model.snapshot import Source
+from healer.model.text import join_names
 from healer.report import wording
+from healer.report.cluster_map import LEGEND, Cell, ClusterMap, Health
 from healer.report.document import FindingReport, Report
+from healer.report.folding import Block, Section, sections
 from healer.report.screen import OUTCOME_STYLES, Screen
 
-_SHOWN_IN_FULL = 20
 _INDENT = 10
+_A_STORM = 10  # machines with findings
+_MOST_MAP_ROWS = 8
 
 
-def print_report(screen: Screen, report: Report, *, verbose: bool = False, name: str | None = None) -> None:
-    name = name or report.cluster.name or report.cluster.context
+def print_report(
+    screen: Screen, report: Report, cluster_map: ClusterMap, *, verbose: bool = False, name: str | None = None
+) -> None:
     style = "bold red" if not report.complete else "bold green" if wording.is_all_well(report) else "bold"
-    screen.line(f"{name}: {wording.headline(report)}" if name else wording.headline(report), style)
+    screen.line(f"{name or report.title}: {wording.headline(report)}", style)
     print_trouble(screen, report.sources, wording.cautions(report))
     if not report.findings:
         screen.line(wording.coverage(report), "dim")
         return
-    shown = report.findings if verbose else report.findings[:_SHOWN_IN_FULL]
     hinted: set[str] = set()
-    for finding in shown:
+    found = sections(report, fold=not verbose)
+    for section, blocks in found.items():
         screen.blank()
-        print_finding(screen, finding, verbose=verbose, hinted=hinted)
+        screen.line(f"{section} ({sum(len(block.findings) for block in blocks)})", "bold underline")
+        for number, block in enumerate(blocks):
+            if number:
+                screen.blank()
+            if block.is_folded:
+                _print_block(screen, block, names_all=section is Section.NEEDS_A_PERSON, hinted=hinted)
+            else:
+                print_finding(screen, block.first, verbose=verbose, hinted=hinted)
+    if sum(each.machine is not None for each in report.findings) >= _A_STORM:
+        screen.blank()
+        _print_map(screen, cluster_map)
     screen.blank()
-    if rest := report.findings[len(shown) :]:
-        screen.line(f"And {len(rest)} more, which --verbose shows:", "bold")
-        for (outcome, rule), number in Counter((each.outcome, each.rule) for each in rest).most_common():
-            screen.line(f"{number} {rule}", label=outcome.ljust(_INDENT), label_style=OUTCOME_STYLES[outcome])
-        screen.blank()
     screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget(report)}", "dim")
 
 
@@ -41,54 +51,95 @@ def print_trouble(screen: Screen, sources: Sequence[Source], warnings: Sequence[
         screen.line(warning, label="warning".ljust(_INDENT), label_style="bold yellow")
 
 
-def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hinted: set[str] | None = None) -> None:
-    def detail(label: str, text: str, style: str = "") -> None:
-        screen.line(text, style, indent=_INDENT, label=label, label_style="dim")
+def _detail(screen: Screen, label: str, text: str | None, style: str = "") -> None:
+    if text:
+        screen.line(
+            text, style, indent=_INDENT, label=label.ljust(8) if label.endswith(":") else label, label_style="dim"
+        )
 
-    kind = "CRD" if finding.object.kind == "CustomResourceDefinition" else finding.object.kind
+
+def _heading(screen: Screen, finding: FindingReport, subject: str) -> None:
     outcome, style = finding.outcome.ljust(_INDENT), OUTCOME_STYLES[finding.outcome]
-    screen.line(f"{finding.rule}  {kind}/{finding.object.name}", "bold", label=outcome, label_style=style)
-    detail("", f"{finding.summary}.".replace("..", "."))
+    screen.line(f"{finding.rule}  {subject}", "bold", label=outcome, label_style=style)
+
+
+def _print_block(screen: Screen, block: Block, *, names_all: bool, hinted: set[str]) -> None:
+    first, names = block.first, [each.object.name for each in block.findings]
+    _heading(screen, first, block.title + f", with {block.held}" * bool(block.held))
+    for label, counts in block.places if first.object.kind != "NodePool" else ():
+        _detail(screen, f"{label}:", counts)
+    _detail(screen, "Names:", join_names(names, len(names) if names_all else 2))
+    _detail(screen, "First:", f"{first.object.name}. {first.summary}.")
+    _print_verdict(screen, first, verbose=False, hinted=hinted)
+
+
+def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hinted: set[str] | None = None) -> None:
+    _heading(screen, finding, f"{finding.object.short_kind}/{finding.object.name}")
+    _detail(screen, "", f"{finding.summary.removesuffix('.')}.")
     for fact in finding.evidence if verbose else finding.evidence[:2]:
         if fact not in finding.summary:
-            detail("- ", fact, "dim")
-    if finding.pods:
-        more = f" and {finding.pod_count - 3} more" * (finding.pod_count > 3)
-        detail(
-            "Pods:  ",
-            ", ".join(finding.pods) if verbose and finding.pod_count <= 50 else ", ".join(finding.pods[:3]) + more,
+            _detail(screen, "- ", fact, "dim")
+    shows_effect = finding.consequence and (verbose or finding.outcome == "planned")
+    if finding.pods and (verbose or not shows_effect):
+        shown = finding.pods if verbose else finding.pods[:3]
+        _detail(
+            screen,
+            "Pods:",
+            ", ".join(shown) + f" and {finding.pod_count - len(shown)} more" * (finding.pod_count > len(shown)),
         )
+    _print_verdict(screen, finding, verbose=verbose, hinted=set() if hinted is None else hinted)
+    _detail(screen, "Effect:", finding.consequence if shows_effect else None)
+
+
+def _print_verdict(screen: Screen, finding: FindingReport, *, verbose: bool, hinted: set[str]) -> None:
     taken = [step for step in finding.steps if step.result != "skipped"]
-    if verbose:
-        for step in taken:
-            detail(f"{step.result}: ", f"{step.action} {step.target}" + (f" ({step.detail})" if step.detail else ""))
+    for step in taken if verbose else ():
+        _detail(screen, f"{step.result}: ", f"{step.action} {step.target}" + f" ({step.detail})" * bool(step.detail))
     for result in () if verbose else dict.fromkeys(step.result for step in taken):
         actions = dict.fromkeys(step.action for step in taken if step.result == result)
-        detail("Steps: " if result == "planned" else f"{result.title()}: ", ", ".join(actions))
-    if finding.message:
-        detail(
-            "Why:   " if finding.reason else "Note:  ",
-            finding.message + (f" [{finding.reason}]" if finding.reason else ""),
-        )
-    for hint in finding.hints:
-        if hinted is None or hint not in hinted:
-            detail("Hint:  ", hint)
-    if hinted is not None:
-        hinted.update(finding.hints)
-    if finding.next:
-        detail("Next:  ", finding.next)
+        _detail(screen, "Steps:" if result == "planned" else f"{result.title()}: ".ljust(8), ", ".join(actions))
+    _detail(
+        screen,
+        "Why:" if finding.reason else "Note:",
+        finding.message and finding.message + f" [{finding.reason}]" * bool(finding.reason),
+    )
+    for hint in (hint for hint in finding.hints if hint not in hinted):
+        _detail(screen, "Hint:", hint)
+    hinted.update(finding.hints)
+    _detail(screen, "Next:", finding.next)
 
 
-def print_fleet(screen: Screen, reports: Sequence[Report], *, verbose: bool = False) -> None:
-    rows = [("CONTEXT", "KARPENTER", "NODES", "FINDINGS", "CONCERNS")]
-    for report in reports:
-        concerns = "; ".join(wording.concerns(report)) or "-"
-        rows.append(
-            (report.title, wording.karpenter(report), str(report.counts.nodes), str(len(report.findings)), concerns)
+def _print_map(screen: Screen, cluster_map: ClusterMap) -> None:
+    """The pools with the most findings."""
+
+    def cell(cells: list[Cell]) -> str:
+        tally = Counter(each.health for each in cells)
+        odd = [f"{number} {LEGEND[health][2]}" for health, number in tally.items() if health is not Health.READY]
+        return f"{', '.join(odd)} of {len(cells)}" if odd else f"{len(cells)} Ready" * bool(cells)
+
+    rows = sorted(
+        cluster_map.rows, key=lambda row: -sum(bool(c.finding) for cells in row.zones.values() for c in cells)
+    )
+    rows = [row for row in rows if row.size]
+    body = [(row.pool, *(cell(row.zones.get(zone, [])) for zone in cluster_map.zones)) for row in rows[:_MOST_MAP_ROWS]]
+    screen.table(("POOL", *cluster_map.zones), body)
+    if rest := rows[_MOST_MAP_ROWS:]:
+        screen.line(f"And {len(rest)} more pools, which `-o html` shows.", "dim")
+
+
+def print_fleet(screen: Screen, clusters: Sequence[tuple[Report, ClusterMap]], *, verbose: bool = False) -> None:
+    rows = [
+        (
+            report.title_in_fleet,
+            wording.karpenter(report),
+            str(report.counts.nodes),
+            str(len(report.findings)),
+            "; ".join(wording.concerns(report)) or "-",
         )
-    first = min(max(len(row[0]) for row in rows) + 2, screen.width - 61) if screen.width > 70 else 10
-    screen.grid(rows, (first, 14, 7, 10, max(12, screen.width - first - 29)))
-    for report in reports:
+        for report, _ in clusters
+    ]
+    screen.table(("CLUSTER", "KARPENTER", "NODES", "FINDINGS", "CONCERNS"), rows)
+    for report, cluster_map in clusters:
         if not wording.is_all_well(report):
             screen.blank()
-            print_report(screen, report, verbose=verbose, name=report.title)
+            print_report(screen, report, cluster_map, verbose=verbose, name=report.title_in_fleet)

@@ -91,8 +91,7 @@ def budget(report: Report) -> str:
 
 def budget_left(left: BudgetReport) -> str:
     return (
-        f"Disruptions left: {left.hourly_left} of {left.hourly_limit} this hour, "
-        f"{left.concurrent_left} of {left.concurrent_limit} at once."
+        f"healer may replace {pluralize(left.hourly_left, 'more node')} this hour, {left.concurrent_limit} at a time."
     )
 
 
@@ -111,5 +110,5 @@ def concerns(report: Report) -> list[str]:
         *(f"lacks {crd}" for crd in report.karpenter.missing_crds),
         *(f"known fault {fault.name}, fixed in {fault.fixed_in}" for fault in report.karpenter.known_faults),
         *(["paused"] if report.paused else []),
-        *(["breaker open"] if report.breakers else []),
+        *(["circuit breaker open"] if report.breakers else []),
     ]

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from datetime import timedelta
+from shlex import quote
 
 from healer.model import names
 from healer.model.durations import format_age
@@ -40,7 +41,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 "It has no lastPodEventTime, and only DaemonSet or static pods",
             ),
             since=claim.created,
-            advice=f"Remove it with `kubectl delete nodeclaim {claim.name}`. Twins come from a taint on new nodes "
+            advice=f"Remove it with `kubectl delete nodeclaim {quote(claim.name)}`. "
+            "Twins come from a taint on new nodes "
             f"that the pool's startupTaints lacks{f': add {taint} there' if taint else ''}.",
             impact=evidence.impact_of(host),
             steps=(Step(Action.DELETE_CLAIM, claim.ref),),
@@ -75,7 +77,7 @@ def suspects(view: ClusterView, rule: RulePolicy) -> list[Host]:
 def _possibly_unused(view: ClusterView) -> Iterator[tuple[Member, list[Member]]]:
     """Claims with twins and no sign of use. Only their pods can settle it."""
     crd = view.snapshot.crds.get(names.CLAIM_CRD)
-    if crd and "v1" not in crd.served:  # v1beta1 has no lastPodEventTime, so "never" cannot be known
+    if crd and crd.storage != "v1":  # v1beta1 has no lastPodEventTime, so "never" cannot be known
         return
     buffers = view.snapshot.buffers
     if buffers or (buffers is None and "CapacityBuffer" in view.karpenter.gates):  # their headroom looks just the same

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from shlex import quote
 
 from healer.model.findings import BRIEFLY, Action, Finding, Step
 from healer.model.hosts import Host
@@ -59,7 +60,7 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
             *evidence.deletions(view, host),
         ),
         since=since,
-        advice=f"Look at it with `healer explain {node.name}`.",
+        advice=f"Look at it with `healer explain {quote(node.name)}`.",
         impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
         after=settings.after,
@@ -90,7 +91,7 @@ def _vanished(view: ClusterView, host: Host, node: Node) -> Finding:
         summary=f"The Node and its instance are gone; {evidence.holdings(host)}",
         evidence=(host.describe_machine(), f"No Node is named {node.name}", *evidence.deletions(view, host)),
         since=since,
-        advice=f"Look at it with `healer explain {node.name}`.",
+        advice=f"Look at it with `healer explain {quote(node.name)}`.",
         impact=evidence.impact_of(host),
         covers=tuple(attachment.ref for attachment in host.volumes),
         first_seen={gone_key(node.name): first_sight},
@@ -105,7 +106,7 @@ def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
         summary="It is alive again, and still has healer's out-of-service taint",
         evidence=(host.describe_machine(), evidence.kubelet(view, node)),
         since=view.now,
-        advice=f"Take it off with `kubectl taint node {node.name} node.kubernetes.io/out-of-service-`.",
+        advice=f"Take it off with `kubectl taint node {quote(node.name)} node.kubernetes.io/out-of-service-`.",
         impact=evidence.impact_of(host),
         steps=(Step(Action.REMOVE_TAINT, node.ref),),
         must_finish=True,

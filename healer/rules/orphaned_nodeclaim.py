@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from shlex import quote
 
 from healer.model.findings import BRIEFLY, Finding
 from healer.model.machines import MachineState
@@ -37,7 +38,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             after=timedelta(0) if ghost_since else after,  # it has done its waiting as a ghost
             ordinary_for=_LEFT_TO_KARPENTER if is_karpenters_turn else BRIEFLY * bool(claim.deleted),
             first_seen={sighting: ghost_since} if ghost_since else {},
-            advice=f"Look at it with `healer explain {claim.name}`.",
+            advice=f"Look at it with `healer explain {quote(claim.name)}`.",
         )
         yield with_cleanup(finding, host, of_its_node=False)
 

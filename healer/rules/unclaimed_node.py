@@ -1,6 +1,7 @@
 """unclaimed-node: a Ready Karpenter node with no claim."""
 
 from collections.abc import Iterator
+from shlex import quote
 
 from healer.model import faults
 from healer.model.findings import BRIEFLY, Finding
@@ -35,7 +36,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                     *evidence.local_volumes(view, host),
                 ),
                 since=node.created,
-                advice=f"Drain it with `kubectl drain {node.name} --ignore-daemonsets`, then end its machine.",
+                advice=f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then end its machine.",
                 impact=evidence.impact_of(host),
                 ordinary_for=BRIEFLY,
                 first_seen={sighting: view.first_seen(sighting)},

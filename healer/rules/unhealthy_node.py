@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from shlex import quote
 
+from healer.model import names
 from healer.model.findings import Finding
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.machines import MachineState
@@ -16,14 +17,6 @@ from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
 from healer.rules.shared.rule import Rule
 
-# Of the EKS node monitoring agent; then of node-problem-detector and AKS; then of Kubernetes itself.
-_BAD_IF_FALSE = {"KernelReady", "ContainerRuntimeReady", "NetworkingReady", "StorageReady", "AcceleratedHardwareReady"}
-_BAD_IF_TRUE = {
-    *("KernelDeadlock", "ReadonlyFilesystem", "FilesystemCorruptionProblem", "GPUMissing", "XIDErrors"),
-    *("KubeletProblem", "KubeletUnhealthy", "ContainerRuntimeProblem", "ContainerRuntimeUnhealthy"),
-    *("FrequentKubeletRestart", "FrequentContainerdRestart"),
-    *("DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"),
-}
 _REPEATS_FOR = timedelta(minutes=5)
 _REPEATS_WITHIN = timedelta(minutes=10)
 
@@ -88,7 +81,7 @@ def _not_ready(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
 
 
 def _is_bad(condition: Condition) -> bool:
-    return condition.type in {"False": _BAD_IF_FALSE, "True": _BAD_IF_TRUE}.get(condition.status, ())
+    return condition.type in {"False": names.BAD_IF_FALSE, "True": names.BAD_IF_TRUE}.get(condition.status, ())
 
 
 def _bad_condition(view: ClusterView, host: Host, node: Node) -> _Trouble | None:

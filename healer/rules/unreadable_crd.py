@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from shlex import quote
 
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION, Crd, ListFailure, ListFault
@@ -70,7 +71,7 @@ def _with_cause(finding: Finding, view: ClusterView, crd: Crd, failure: ListFail
     return replace(
         finding,
         summary="Its repair is half done. Do not start Karpenter" if crd.is_under_repair else summary,
-        advice=f"{how_to_stop(view.snapshot.controllers)} Then run `healer heal {crd.name}`.",
+        advice=f"{how_to_stop(view.snapshot.controllers)} Then run `healer heal {quote(crd.name)}`.",
         steps=tuple(Step(action, crd.ref) for action in _REPAIR),
         blocker=None,
         must_finish=crd.is_under_repair,

@@ -78,7 +78,7 @@ ACTIONS: dict[Action, Spec] = {
     Action.CONFIRM_GONE: _force("Instance", []),
     Action.TAINT: replace(_force("Node", _PATCH_NODES), undo=(Reason.KUBELET_ALIVE, Action.REMOVE_TAINT)),
     Action.FORCE_DELETE_PODS: _force_by_name(may("delete", "pods")),
-    Action.DELETE_LEFT_ATTACHMENTS: _force_by_name(may("delete", rights.ATTACHMENTS), force.node_has_gone),
+    Action.DELETE_LEFT_ATTACHMENTS: _force_by_name(may("delete", rights.ATTACHMENTS)),
     Action.WAIT_FOR_VOLUMES: _force("Node", []),
     Action.DELETE_NODE: _force("Node", may("delete", "nodes")),
     Action.DELETE_DEAD_CLAIM: _force("NodeClaim", _DELETE_CLAIMS),

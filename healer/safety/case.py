@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 from healer.model.findings import Step
 from healer.model.hosts import Host
@@ -11,6 +12,14 @@ from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
+
+
+class Despite(StrEnum):
+    """All that a person may set aside, and only for one machine."""
+
+    PAUSE = "pause"
+    BREAKER = "breaker"
+    BUDGET = "budget"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +32,7 @@ class Terms:
     fault: str | None = None
     by_hand: bool = False  # a person asks in this pass
     attended: bool = False  # or asked in an earlier one, about this same fault
+    despite: frozenset[Despite] = frozenset()
     earlier: tuple[Step, ...] = ()  # for the planner: the steps that will have been taken by then
 
 

@@ -60,10 +60,6 @@ def nothing_else_bears_its_name(case: Case) -> Blocker | None:
     return None
 
 
-def node_has_gone(case: Case) -> Blocker | None:
-    return unsafe("The Node exists, so Kubernetes detaches its volumes itself") if case.host.nodes else None
-
-
 def nothing_bears_its_nodes_name(case: Case) -> Blocker | None:
     """For a VolumeAttachment. A machine that has only lost its Node may still be writing to the disk."""
     view, snapshot = case.view, case.view.snapshot

@@ -1,6 +1,7 @@
 """How much may be disrupted, and when: the circuit breaker, the windows, the budget and the loop guard."""
 
 from datetime import timedelta
+from shlex import quote
 
 from healer.model.durations import format_time
 from healer.model.faults import describe_fault
@@ -8,7 +9,7 @@ from healer.model.reasons import Blocker, Reason
 from healer.model.state import HOUR, scopes_of
 from healer.model.text import join_names
 from healer.policy import windows
-from healer.safety.case import Case
+from healer.safety.case import Case, Despite
 
 _REFUSAL_STANDS_FOR = timedelta(minutes=30)
 
@@ -16,7 +17,7 @@ _REFUSAL_STANDS_FOR = timedelta(minutes=30)
 def breaker_is_closed(case: Case) -> Blocker | None:
     if case.view.stale_leases:
         return Blocker(Reason.STALE_LEASES, case.view.stale_leases)
-    for scope in scopes_of(case.host.pool, case.host.zone):
+    for scope in () if Despite.BREAKER in case.terms.despite else scopes_of(case.host.pool, case.host.zone):
         if (breaker := case.state.breakers.get(scope)) and case.host.key not in breaker.spared:
             return Blocker(Reason.BREAKER_OPEN, breaker.describe(scope, case.terms.policy.limits.breaker_cooldown))
     return None
@@ -35,7 +36,7 @@ def may_ask_now(case: Case) -> Blocker | None:
         return None
     opening = windows.next_opening(terms.policy.windows, now)
     message = "No maintenance window is open" + (f"; the next opens at {format_time(opening)}" if opening else "")
-    return Blocker(Reason.OUTSIDE_WINDOW, message, f"Wait, or run `healer heal {case.host.ref.name}`.")
+    return Blocker(Reason.OUTSIDE_WINDOW, message, f"Wait, or run `healer heal {quote(case.host.ref.name)}`.")
 
 
 def check_limits(case: Case) -> Blocker | None:
@@ -47,6 +48,8 @@ def check_limits(case: Case) -> Blocker | None:
     if not charge and failed and failed.is_a_loop and failed.code == case.terms.fault and failed.is_replacement(host):
         message = f"{failed.length} replacements in a row in pool {host.pool} {describe_fault(failed.code)}"
         return Blocker(Reason.REPLACEMENT_LOOP, f"{message}, so another would not help")
+    if Despite.BUDGET in case.terms.despite:
+        return None
     spent = [each.at for each in state.disruptions if each.is_recent(now)]
     if not charge and len(spent) >= limits.hourly:
         frees = f"; the next is free at {format_time(min(spent) + HOUR)}" if spent else ""

@@ -12,16 +12,15 @@ from healer.model.snapshot import Kind
 from healer.model.state import HOUR, State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
-from healer.policy.schema import Policy
-from healer.safety.case import Case
+from healer.safety.case import Case, Despite, Terms
 
 
-def told_to_stop(target: Ref, view: ClusterView, state: State, policy: Policy) -> Blocker | None:
+def told_to_stop(target: Ref, view: ClusterView, state: State, terms: Terms) -> Blocker | None:
     """These hold every kind of action."""
     snapshot, host = view.snapshot, view.host_of(target)
     if not snapshot.has(Kind.STATE):
         return unread("healer's state could not be read, so it may be paused")
-    if paused := policy.pause_blocker(state, view.now):
+    if Despite.PAUSE not in terms.despite and (paused := terms.policy.pause_blocker(state, view.now)):
         return paused
     objects: list[Object] = (
         [*host.objects, *host.vanished] if host else [*snapshot.crds.values(), *snapshot.attachments]
@@ -37,7 +36,7 @@ def told_to_stop(target: Ref, view: ClusterView, state: State, policy: Policy) -
 
 
 def is_not_stopped(case: Case) -> Blocker | None:
-    return told_to_stop(case.step.target, case.view, case.state, case.terms.policy)
+    return told_to_stop(case.step.target, case.view, case.state, case.terms)
 
 
 def is_not_marked(case: Case) -> Blocker | None:

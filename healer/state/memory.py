@@ -72,6 +72,10 @@ def with_unsaved(stored: State, unsaved: State | None) -> State:
     return replace(stored.with_controllers(stored.controllers or unsaved.controllers), **observed)
 
 
+def observed_part(state: State) -> State:
+    return State(**{name: getattr(state, name) for name in _OBSERVED}).with_controllers(state.controllers)
+
+
 def _faults(view: ClusterView, findings: Sequence[Finding], policy: Policy) -> dict[str, Finding]:
     """Each unhealthy machine's first finding. A large scale-up is no outage, so its machines get time to join."""
     faults: dict[str, Finding] = {}

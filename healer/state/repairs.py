@@ -45,7 +45,8 @@ def with_outcomes(state: State, decisions: Iterable[Decision], now: datetime) ->
         if decision.outcome is Outcome.HEALED:
             # A disruption stays open beyond the clean-up after it, so that the next pass tells of its end too.
             others = (each for each in state.repairs if (each.key, each.rule) != (key_of(finding), finding.rule))
-            state = replace(state, repairs=tuple(others))
+            last_seen = tuple(each for each in state.last_seen if each.machine.key != key_of(finding))
+            state = replace(state, repairs=tuple(others), last_seen=last_seen)
         elif decision.done and (finding.host or finding.object.kind == "VolumeAttachment"):
             state = with_open_repair(state, finding, now)
     return state
@@ -65,7 +66,7 @@ def what_remains(repair: OpenRepair, view: ClusterView) -> str | None:
         return host.describe_machine()
     if host.objects:
         return f"{host.ref} is still there"
-    return "its pods or volumes are still held" if host.workloads or host.volumes else None
+    return "its pods or volumes are still held" if host.held_pods or host.volumes else None
 
 
 def still_open(state: State, view: ClusterView, findings: Sequence[Finding]) -> tuple[OpenRepair, ...]:

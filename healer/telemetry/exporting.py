@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import structlog
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
@@ -13,7 +14,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from healer import __version__
-from healer.errors import InputError
 from healer.telemetry.metrics import Metrics
 
 PROMETHEUS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,7 +33,11 @@ def _wants_otlp(signal: str) -> bool:
         return False
     protocol = env.get(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL") or env.get("OTEL_EXPORTER_OTLP_PROTOCOL")
     if protocol not in (None, "", "http/protobuf"):
-        raise InputError(f"healer sends OTLP as http/protobuf, not {protocol}. Use the collector's port 4318.")
+        advice = "Set the protocol to http/protobuf, and use the collector's port 4318"
+        structlog.get_logger().warning(
+            f"no {signal.lower()} are sent: healer does not speak OTLP as {protocol}. {advice}"
+        )
+        return False
     return True
 
 
@@ -46,14 +50,17 @@ def start(*, prometheus: bool) -> Iterator[Telemetry]:
     resource = resource.merge(configured) if is_named else configured.merge(resource)
     tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
     readers: list[MetricReader] = []
-    if _wants_otlp("TRACES"):
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    try:
+        if _wants_otlp("TRACES"):
+            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-        tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=16384))
-    if _wants_otlp("METRICS"):
-        from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+            tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), max_queue_size=16384))
+        if _wants_otlp("METRICS"):
+            from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 
-        readers.append(PeriodicExportingMetricReader(OTLPMetricExporter()))
+            readers.append(PeriodicExportingMetricReader(OTLPMetricExporter()))
+    except Exception as error:  # each exporter has its own ways to reject a setting, and none may stop healing
+        structlog.get_logger().warning("an OTEL_* setting is wrong, so no telemetry is sent", cause=str(error))
     if prometheus:
         from opentelemetry.exporter.prometheus import PrometheusMetricReader
 

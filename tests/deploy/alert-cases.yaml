@@ -96,3 +96,14 @@ tests:
       - expr: *firing
         eval_time: 721m
         exp_samples: [{labels: '{alertname="HealerPausedForLong"}', value: 1}]
+
+  - name: in a shared Prometheus, one cluster's healer goes silent while another's is well
+    interval: 1m
+    input_series:
+      - {series: 'healer_leader{cluster="eu", namespace="healer"}', values: 1x30}
+      - {series: 'healer_last_complete_pass_timestamp_seconds{cluster="eu", namespace="healer"}', values: 0+60x30}
+      - {series: 'healer_leader{cluster="us", namespace="healer"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="HealerDown", cluster="us"}', value: 1}]

@@ -25,6 +25,8 @@ NAMESPACE = {
     "kind": "Namespace",
     "metadata": {"name": "healer", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
 }
+DURATIONS = ("after", "escalateAfter", "stoppedAfter", "breakerCooldown")
+DURATION = {"type": ["string", "null"], "pattern": "^ *(([0-9]+[.]?[0-9]*|[.][0-9]+) ?(ns|us|µs|ms|s|m|h|d) *)+$"}
 HEADER = "# Made from the Helm chart by deploy/render. Do not edit.\n"
 KUSTOMIZATION = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - healer.yaml\n"
 
@@ -69,11 +71,14 @@ def _rbac(permissions) -> list[dict]:
 
 
 def _keys_only(schema: dict, definitions: dict) -> dict:
-    """Helm refuses a misspelt key. It leaves values to healer, which accepts more spellings than its schema lists."""
+    """Helm refuses a misspelt key or duration. Other values are left to healer, which accepts more spellings."""
     if "$ref" in schema:
         return _keys_only(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "properties" in schema:
-        properties = {name: _keys_only(each, definitions) for name, each in schema["properties"].items()}
+        properties = {
+            name: DURATION if name in DURATIONS else _keys_only(each, definitions)
+            for name, each in schema["properties"].items()
+        }
         return {"type": ["object", "null"], "additionalProperties": False, "properties": properties}
     if "items" in schema:
         return {"type": ["array", "null"], "items": _keys_only(schema["items"], definitions)}

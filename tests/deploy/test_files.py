@@ -50,9 +50,10 @@ def test_the_chart_carries_alerts_and_dashboard_unchanged():
 
 
 def test_on_aws_only_this_clusters_karpenter_instances_can_be_terminated():
-    [reading] = load("aws/report-policy.json")["Statement"]
-    same, ending = load("aws/heal-policy.json")["Statement"]
-    assert (reading["Action"], ending["Action"], same) == ("ec2:DescribeInstances", "ec2:TerminateInstances", reading)
+    reading, optional = load("aws/report-policy.json")["Statement"]
+    [ending] = [each for each in load("aws/heal-policy.json")["Statement"] if each not in (reading, optional)]
+    assert (reading["Action"], ending["Action"]) == ("ec2:DescribeInstances", "ec2:TerminateInstances")
+    assert all(action.partition(":")[2].startswith(("Get", "Describe", "List")) for action in optional["Action"])
     assert ending["Condition"] == {
         "StringEquals": {"aws:ResourceTag/kubernetes.io/cluster/${CLUSTER_NAME}": "owned"},
         "Null": {f"aws:ResourceTag/{names.POOL_LABEL}": "false"},
@@ -76,3 +77,10 @@ def test_the_pins_are_hashed_and_satisfy_the_project():
     }
     for wanted in map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]):
         assert wanted.specifier.contains(pins[canonicalize_name(wanted.name)], prereleases=True), wanted
+
+
+def test_each_alert_links_to_its_section_of_the_runbook():
+    runbook = (FILES.parents[3] / "docs" / "runbook.md").read_text()
+    for rule in yaml.safe_load((FILES / "alerts.yaml").read_text())["groups"][0]["rules"]:
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
+        assert f"\n## {rule['alert']}\n" in runbook

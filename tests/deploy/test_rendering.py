@@ -47,8 +47,8 @@ def test_the_chart_deploys_this_version():
     assert f"karpenter-healer:{__version__}" in (chart.DEPLOY / "sidecar" / "karpenter-values.yaml").read_text()
 
 
-def test_no_template_depends_on_the_cluster_the_clock_or_chance():
-    varying = r"\b(lookup|now|rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|Capabilities|Revision|IsUpgrade|IsInstall)\b"
+def test_no_template_depends_on_the_clock_chance_or_more_of_the_cluster_than_its_version():
+    varying = r"\b(lookup|now|rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|APIVersions|Revision|IsUpgrade|IsInstall)\b"
     actions = re.findall(r"\{\{.*?\}\}", "".join(path.read_text() for path in chart.CHART.glob("templates/*")), re.S)
     assert actions
     assert [action for action in actions if re.search(varying, action)] == []
@@ -63,12 +63,10 @@ def test_with_no_values_it_is_a_dry_run_off_karpenters_nodes():
     assert spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] == [
         {"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]}
     ]
-    assert only(manifests, "ConfigMap")["data"] == {"policy.yaml": "version: 1\n"}
-    assert {verb for each in manifests for rule in each.get("rules", ()) for verb in rule["verbs"]} == {
-        "get",
-        "list",
-        "watch",
-    }
+    assert only(manifests, "ConfigMap")["data"]["policy.yaml"] == "version: 1\n"
+    rules = [rule for each in manifests for rule in each.get("rules", ())]
+    writes = [rule for rule in rules if not {"get", "list", "watch"}.issuperset(rule["verbs"])]
+    assert [rule["resources"] for rule in writes] == [["configmaps"], ["configmaps"]]  # its own records
 
 
 @pytest.mark.parametrize(
@@ -220,3 +218,33 @@ def test_the_values_in_the_operations_guide_render():
     blocks = re.findall(r"```yaml\n(.*?)```", (chart.DEPLOY.parent / "docs" / "operations.md").read_text(), re.S)
     kinds = {each["kind"] for block in blocks for each in chart.render(yaml.safe_load(block))}
     assert {"Deployment", "ServiceMonitor", "PrometheusRule", "NetworkPolicy"} <= kinds
+
+
+def test_the_usual_values_reach_their_objects():
+    relabeling = {"targetLabel": "cluster", "replacement": "eu"}
+    manifests = chart.render(
+        {
+            "commonLabels": {"team": "platform"},
+            "serviceAccount": {"create": False, "name": "ours"},
+            "serviceMonitor": {"enabled": True, "relabelings": [relabeling]},
+            "prometheusRule": {"enabled": True, "alertLabels": {"route": "ops"}, "runbookUrl": "https://x.example/r"},
+            "dashboard": {"enabled": True, "annotations": {"grafana_folder": "Nodes"}},
+        }
+    )
+    of = {each["kind"]: each for each in manifests}
+    assert {each["metadata"]["labels"]["team"] for each in manifests} == {"platform"}
+    assert "ServiceAccount" not in of and of["ClusterRoleBinding"]["subjects"][0]["name"] == "ours"
+    assert of["Deployment"]["spec"]["template"]["spec"]["serviceAccountName"] == "ours"
+    assert of["ServiceMonitor"]["spec"]["endpoints"][0]["relabelings"] == [relabeling]
+    for rule in of["PrometheusRule"]["spec"]["groups"][0]["rules"]:
+        assert rule["labels"]["route"] == "ops" and rule["annotations"]["runbook_url"].startswith(
+            "https://x.example/r#"
+        )
+    assert {"grafana_folder": "Nodes"} in [each["metadata"].get("annotations") for each in manifests]
+
+
+@pytest.mark.parametrize("after", ["20", "20 minutes", "1.2.3h", 20])
+def test_the_schema_refuses_a_bad_duration(after):
+    assert chart.render({"policy": {"rules": {"not-ready-node": {"after": "1h30m"}}}})
+    with pytest.raises(chart.HelmError, match="after"):
+        chart.render({"policy": {"rules": {"not-ready-node": {"after": after}}}})

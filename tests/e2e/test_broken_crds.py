@@ -60,7 +60,8 @@ def test_unreadable_claims_are_repaired_only_while_karpenter_is_stopped(lab):
     assert run.outcomes == {CLAIMS: ("unreadable-crd", "healed", None)}
     assert not any("Do not start" in warning for warning in run.json["warnings"])
     assert_repaired(lab, machines, before)
-    assert (lab.report().code, lab.report().findings) == (0, [])
+    report = lab.report()
+    assert (report.code, [each["rule"] for each in report.findings]) == (0, ["controller-down"])  # still stopped
 
 
 def test_a_repair_that_is_killed_after_each_write_warns_and_is_finished_without_loss(lab):

@@ -71,6 +71,7 @@ POLICIES = {
 GRANTS = {name: {"dryRun": False, "policy": policy} for name, policy in POLICIES.items()} | {
     "dry run": {"policy": POLICIES["widest"]},
     "dry CronJob": {"kind": "CronJob"},
+    "no record": {"record": False},
     "healing CronJob": {"kind": "CronJob", "dryRun": False},
     "sidecar": INSTALLS["sidecar"],
 }
@@ -97,12 +98,12 @@ def restricted_namespace(lab):
     lab.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": RESTRICTED}})
 
 
-def needed(values):
+def needed(values, release):
     policy = parse_policy(json.dumps(values.get("policy", {})).encode(), "values")
     healing = not values.get("dryRun", True)
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
-        *permissions.optional(),
+        *permissions.optional(NAMESPACE, f"{release}-policy", healing=healing, records=values.get("record", True)),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
         *(permissions.to_loop(NAMESPACE, healing=healing) if values.get("kind") != "CronJob" else ()),
     }
@@ -199,9 +200,9 @@ def test_the_sidecar_is_a_restricted_container(lab):
 @pytest.mark.parametrize("values", GRANTS.values(), ids=GRANTS)
 def test_the_roles_are_exactly_what_the_policy_needs(lab, values):
     values = {"karpenter": {"namespace": KARPENTER_NAMESPACE}} | values
-    release = f"release-{next(NUMBERS)}"  # the authorizer may not have forgotten the last test's roles yet
+    release = f"healer-{next(NUMBERS)}"  # the authorizer may not have forgotten the last test's roles yet
     manifests = [each for each in chart.render(values, release) if "Role" in each["kind"]]
-    wanted = needed(values)
+    wanted = needed(values, release)
     assert granted(manifests) == wanted
 
     lab.namespace(NAMESPACE)
@@ -210,7 +211,7 @@ def test_the_roles_are_exactly_what_the_policy_needs(lab, values):
         lab.kube.create(manifest)
     user = f"system:serviceaccount:{NAMESPACE}:{'karpenter' if values.get('kind') == 'Sidecar' else release}"
     lab.wait_until(lambda: all(is_allowed(lab, user, permission) for permission in wanted))
-    widest = needed(GRANTS["widest"] | {"karpenter": {"namespace": KARPENTER_NAMESPACE}})
+    widest = needed(GRANTS["widest"] | {"karpenter": {"namespace": KARPENTER_NAMESPACE}}, release)
     unnamed = {Permission(each.verb, each.resource, each.group, each.namespace) for each in widest}
     anywhere = {Permission(each.verb, each.resource, each.group) for each in widest}
     for extra in (widest | unnamed | anywhere) - wanted:
@@ -250,6 +251,7 @@ def test_healer_can_create_karpenters_crds_and_no_other(lab, as_helm):
     ("kind", "name", "status"),
     [
         ("ConfigMap", "healer-state", 201),
+        ("ConfigMap", "healer-history", 201),
         ("ConfigMap", "healer-crd-nodepools", 201),
         ("ConfigMap", "healer-nodeclaims-1a2b-0", 201),
         ("ConfigMap", "aws-auth", 403),

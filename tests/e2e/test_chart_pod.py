@@ -1,7 +1,6 @@
 """healer as the chart starts it: the pod's arguments, variables, policy and token. The test plays the kubelet."""
 
 import shutil
-import subprocess
 import urllib.request
 from urllib.parse import urlsplit
 
@@ -9,38 +8,39 @@ import pytest
 
 from tests.lab import chart, ec2
 from tests.lab.background import free_port
-from tests.lab.binaries import binary
 
 NAMESPACE = "healer"
 
 
 class Pod:
-    def __init__(self, lab, values):
-        self.lab, self.port = lab, free_port()
+    def __init__(self, lab, values, name=NAMESPACE):
+        """`name` is that of the release and of its namespace."""
+        self.lab, self.port, self.namespace = lab, free_port(), name
         values = {"deployment": {"host": "127.0.0.1", "port": self.port}, "cronJob": {"output": "json"}} | values
         values |= {"aws": {"accountId": ec2.ACCOUNT}}
-        self.helm("install", "healer", chart.CHART, "--create-namespace", values=values)
-        spec = lab.kube.get(values["kind"], "healer", NAMESPACE)["spec"]
+        self.helm("install", name, chart.CHART, "--create-namespace", values=values)
+        spec = lab.kube.get(values["kind"], name, self.namespace)["spec"]
         template = spec.get("jobTemplate", {"spec": spec})["spec"]["template"]
         [self.container] = template["spec"]["containers"]
 
-        mounts, server = lab.directory / "mounts", urlsplit(lab.kube_proxy.url)
+        mounts, server = lab.directory / name, urlsplit(lab.kube_proxy.url)
         mounts.mkdir()
         shutil.copy(lab.services.certs.ca, mounts / "ca.crt")
-        (mounts / "namespace").write_text(NAMESPACE)
-        (mounts / "token").write_text(lab.kube.token(template["spec"]["serviceAccountName"], NAMESPACE))
-        (mounts / "policy").write_text(lab.kube.get("ConfigMap", "healer-policy", NAMESPACE)["data"]["policy.yaml"])
+        (mounts / "namespace").write_text(self.namespace)
+        (mounts / "token").write_text(lab.kube.token(template["spec"]["serviceAccountName"], self.namespace))
+        for key, text in lab.kube.get("ConfigMap", f"{name}-policy", self.namespace)["data"].items():
+            (mounts / key).write_text(text)
         self.env = {each["name"]: each.get("value") for each in self.container["env"]} | {
             "KUBECONFIG": None,
             "KUBERNETES_SERVICE_HOST": server.hostname,
             "KUBERNETES_SERVICE_PORT": server.port,
             "HEALER_SERVICE_ACCOUNT_DIR": mounts,
-            "HEALER_POLICY": mounts / "policy",
+            "HEALER_POLICY": mounts / "policy.yaml",
             "HEALER_NODE_NAME": "system-node",
         }
 
     def helm(self, *args, **options):
-        chart.helm(*args, "-n", NAMESPACE, kubeconfig=self.lab.plane.admin_kubeconfig, **options)
+        chart.helm(*args, "-n", self.namespace, kubeconfig=self.lab.plane.admin_kubeconfig, **options)
 
     def start(self):
         return self.lab.start(*self.container["args"], env=self.env)
@@ -76,8 +76,8 @@ def test_the_doctor_is_content(lab, ghost, kind, dry_run):
     assert result.code == 0, result
 
 
-def test_a_dry_cronjob_reports_and_writes_nothing(lab, ghost):
-    result = Pod(lab, {"kind": "CronJob"}).start().wait(120)
+def test_a_dry_cronjob_without_a_record_writes_nothing(lab, ghost):
+    result = Pod(lab, {"kind": "CronJob", "record": False}).start().wait(120)
     assert (result.code, result.finding("ghost-node")["outcome"]) == (0, "planned"), result
     assert refusals(lab) == lab.audit_writes() == []
     assert ghost.untouched()
@@ -94,19 +94,15 @@ def test_a_deployment_passes_its_probes_and_heals(lab, ghost):
     assert refusals(lab) == []
 
 
-def test_a_cronjob_heals_and_the_documented_removal_leaves_nothing(lab, ghost):
+def test_a_cronjob_heals_and_uninstalling_leaves_nothing(lab, ghost):
     def left():
-        found = [each["metadata"] for kind in ("ConfigMap", "Lease", "Event") for each in lab.kube.list(kind)]
-        return [each["name"] for each in found if each["name"].startswith("healer")]
+        found = [each["metadata"] for kind in ("ConfigMap", "Lease") for each in lab.kube.list(kind)]
+        return {each["name"] for each in found if each["name"].startswith("healer")}
 
     pod = Pod(lab, {"kind": "CronJob", "dryRun": False})
     result = pod.start().wait(120)
     assert (result.code, result.finding("ghost-node")["outcome"], refusals(lab)) == (0, "healed", []), result
-
+    assert {"healer-state", "healer-history", "healer-actor", "healer-crd-nodepools"} < left()
     pod.helm("uninstall", "healer")
-    assert {"healer-state", "healer-actor"} < set(left())
-    for line in (chart.DEPLOY.parent / "docs" / "operations.md").read_text().splitlines():
-        if "managed-by=healer" in line:
-            env = {"HOME": str(lab.home), "KUBECONFIG": str(lab.plane.admin_kubeconfig)}
-            subprocess.run([binary("kubectl"), *line.split()[1:]], env=env, capture_output=True, check=True)
-    assert left() == []
+    lab.controllers("gc")
+    lab.wait_until(lambda: not left(), 60)

@@ -33,10 +33,11 @@ def on_a_terminal(lab, *args, env):
     return output.decode()
 
 
-def test_all_is_well_takes_one_line_and_findings_fit_80_columns_with_the_worst_first(lab):
+def test_all_is_well_says_what_it_covers_and_findings_fit_80_columns_with_a_persons_first(lab):
     lab.healthy(2)
     well = lab.healer("report", "--fail-on-findings")
-    assert (well.code, well.stdout) == (0, "prod: All is well: 2 nodes, 2 claims.\n")
+    assert (well.code, well.stdout.splitlines()[0]) == (0, "prod: All is well: 2 nodes, 2 NodeClaims.")
+    assert "rules ran, over Nodes" in well.stdout
 
     lab.machine(node=False, claim=False)
     sick(lab, name="n" * 200, reason="\x1b[2J[bold]cleared")
@@ -44,7 +45,7 @@ def test_all_is_well_takes_one_line_and_findings_fit_80_columns_with_the_worst_f
     table = lab.healer("report", "--fail-on-findings")
     assert table.code == 3 and max(map(len, table.stdout.splitlines())) <= 80
     assert (
-        table.stdout.index("ghost-node") < table.stdout.index("not-ready-node") < table.stdout.index("leaked-instance")
+        table.stdout.index("leaked-instance") < table.stdout.index("ghost-node") < table.stdout.index("not-ready-node")
     )
     assert "\x1b" not in table.stdout and "[bold]cleared" in table.stdout
     assert lab.run("--dry-run").json["dryRun"] and lab.audit_writes() == []

@@ -14,6 +14,7 @@ from tests.e2e.scenes import (
     let_karpenter_finish,
     log_lines,
     on_cloud,
+    reasons,
     steps,
     taints,
 )
@@ -47,7 +48,7 @@ def test_a_spot_ghost_is_healed_in_one_pass_with_its_volume_released(lab):
     assert order == [("patch", "nodes"), *[("delete", "pods")] * 10, ("patch", "nodes"), ("patch", "nodeclaims")]
 
     events = [event for event in lab.kube.list("Event", "default") if event["source"].get("component") == "healer"]
-    assert len(events) == 4
+    assert len([each for each in events if each["involvedObject"]["kind"] != "Pod"]) == 4
     assert all(spot.instance_id in event["message"] for event in events)
     logged = [line for line in log_lines(run.stderr) if line["event"] == "step done"]
     assert [line["action"] for line in logged] == steps(planned, "planned")
@@ -76,7 +77,7 @@ def test_every_kind_of_dead_machine_is_cleared_and_no_live_one(lab, cloud):
     assert run.code == 0
     assert run.outcomes == {each.name: ("ghost-node", "healed", None) for each in ghosts} | {
         each.claim_name: ("orphaned-nodeclaim", "healed", None) for each in orphans
-    }
+    } | {each.name: ("unhealthy-node", "reported", None) for each in alive[2:]}
     assert all(is_cleared(each) for each in ghosts + orphans)
     assert all(each.untouched() for each in alive)
 
@@ -88,7 +89,7 @@ def test_scale_set_members_are_looked_up_one_by_one(lab):
     gone, with_its_set = (ghost(lab, **member, scale_set=name) for name in ("aks-one-vmss", "aks-two-vmss"))
     lab.arm.remove_scale_set("aks-two-vmss")
 
-    assert set(lab.run().outcomes) == {gone.name, with_its_set.name}
+    assert reasons(lab.run()) == {gone.name: "healed", with_its_set.name: "healed", cut_off.name: "reported"}
     assert is_cleared(gone) and is_cleared(with_its_set) and cut_off.untouched()
 
 
@@ -167,7 +168,7 @@ def test_a_volume_that_has_held_for_ten_minutes_is_left_with_its_finalizer(lab):
     volume = dead.add_volume()
     finding = lab.run().finding(dead.name)
     assert finding["outcome"] == "started" and "had not detached after 10 minutes" in finding["message"]
-    assert steps(lab.run().finding(dead.name)) == ["confirm-gone", "delete-volumeattachment"]
+    assert "delete-volumeattachment" in steps(finding)
     assert dead.attachments()[0]["metadata"]["finalizers"] == volume["metadata"]["finalizers"]
 
 

@@ -113,7 +113,9 @@ def test_what_protects_a_sick_node(lab):
     run = lab.run(policy={"limits": ROOMY}, env={"HEALER_NODE_NAME": own.name})
 
     reasons = {name: reason for name, (_, _, reason) in run.outcomes.items()}
-    assert reasons == {node.name: reason for node, reason in held.items()} | {node.name: None for node in free}
+    assert reasons == {node.name: reason for node, reason in held.items()} | {
+        node.name: None for node in [*free, not_karpenters]
+    }
     assert all(node.untouched() for node in [*held, not_karpenters])
     assert all(is_deleting(node.claim()) for node in free)
 
@@ -201,4 +203,4 @@ def test_an_uninitialized_node_is_replaced_until_its_replacements_fail_alike(lab
     assert node.untouched()
 
     lab.healer("resume")
-    assert lab.report().finding(node.claim_name)["outcome"] == "planned"
+    assert lab.report(policy=policy).finding(node.claim_name)["outcome"] == "planned"

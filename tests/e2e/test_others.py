@@ -105,7 +105,8 @@ def test_while_karpenter_is_crash_looping_only_ghosts_are_cleared(lab):
     lab.karpenter(pods=0)
     lab.healthy(4)
     nodes, dead = [sick(lab), sick(lab, claim=False, pods=0, pool="other")], ghost(lab)
-    assert reasons(lab.run()) == {dead.name: "healed"} | {node.name: "KarpenterDown" for node in nodes}
+    held = {node.name: "KarpenterDown" for node in nodes}
+    assert reasons(lab.run()) == {dead.name: "healed", "kube-system/karpenter": "TooRecent"} | held
     assert is_cleared(dead) and all(node.untouched() for node in nodes)
 
 

@@ -42,6 +42,7 @@ def test_machines_that_never_join_are_a_loop_and_their_claims_are_not_deleted(la
 
 
 def test_each_pool_that_cannot_launch_gets_its_own_cause(lab):
+    lab.karpenter()  # without overlays, so that however new their CRD is, it explains nothing
     unready = {"NodeClassReady": (False, "1h", "NodeClassNotFound")}
     lab.pool("no-class", node_class="absent", conditions=unready)
     lab.node_class("broken", conditions={"Ready": (False, "1h"), "AMIsReady": (False, "1h", "AMINotFound")})

@@ -56,7 +56,11 @@ def describe_instances(lab) -> str:
 
 
 def without_ages(findings: list[dict]) -> list[dict]:
-    return [{key: value for key, value in each.items() if key not in ("summary", "evidence")} for each in findings]
+    """A wait that nothing dates counts from the moment of looking."""
+    timed = ("summary", "evidence", "consequence")
+    told = [{key: value for key, value in each.items() if key not in timed} for each in findings]
+    undated = dict.fromkeys(("since", "due", "message"))
+    return [each | undated if each["rule"] == "stuck-volume" else each for each in told]
 
 
 def test_a_snapshot_gives_the_findings_of_a_live_report_without_a_call(lab, expected):
@@ -80,7 +84,10 @@ def test_a_replay_uses_the_snapshots_policy_unless_given_another(lab):
     lab.machine("sick", ready="Unknown", since="30m", pods=1)
     lab.machine("locked", conditions={"KernelDeadlock": (True, "1h")}, pool="other", pods=1)
     lab.healer("snapshot", "night.json.gz", policy={"rules": {"not-ready-node": {"after": "2h"}}})
-    assert lab.report("--from", "night.json.gz").outcomes == {"sick": ("not-ready-node", "waiting", "TooRecent")}
+    assert lab.report("--from", "night.json.gz").outcomes == {
+        "sick": ("not-ready-node", "waiting", "TooRecent"),
+        "locked": ("unhealthy-node", "reported", None),
+    }
     conditions = [{"type": "Ready", "status": "Unknown"}, {"type": "KernelDeadlock", "status": "True"}]
     other = lab.report("--from", "night.json.gz", policy={"rules": {"not-ready-node": {"conditions": conditions}}})
     assert other.outcomes == dict.fromkeys(("sick", "locked"), ("not-ready-node", "planned", None))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -48,7 +49,7 @@ def test_each_change_is_announced_once_across_runs(lab):
     message = json.loads(body)
     assert sorted(event["type"] for event in message["events"]) == ["acted", "breaker-opened", "step-failed"]
     assert "&lt;!channel&gt; &amp;" in message["text"] and "<" not in message["text"]
-    failures = [event for event in lab.kube.list("Event", "default") if event["type"] == "Warning"]
+    failures = [event for event in lab.kube.list("Event", "default") if event["reason"].endswith("Failed")]
     assert [event["count"] for event in failures] == [3]
 
 
@@ -63,3 +64,12 @@ def test_a_dead_webhook_holds_up_no_healing_is_never_logged_and_is_told_later(la
         hook.is_hung = False
         lab.run(env=env)
     assert [dead.name in body.decode() for _, body in hook.posts] == [True]
+
+
+@pytest.mark.parametrize("setting", [{"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, {"OTEL_EXPORTER_OTLP_TIMEOUT": "soon"}])
+def test_a_telemetry_setting_never_stops_healing(lab, setting):
+    dead = ghost(lab)
+    with receiver(lab) as collector:
+        run = lab.run(env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url} | setting)
+    assert (run.code, is_cleared(dead)) == (0, True)
+    assert collector.posts or any(line["level"] == "warning" for line in log_lines(run.stderr))

@@ -128,8 +128,13 @@ def test_a_bad_rollout_to_a_whole_pool_ends_no_machine(new_cluster):
     time.sleep(45 * MINUTE)
     print(f"\n{len(cluster.aws.instances)} machines were launched, and {len(cluster.ended())} ended")
     assert "blocked" in {each["outcome"] for each in cluster.findings() if each["rule"] == "not-ready-node"}
-    assert cluster.healers_writes() == []
     assert [each for each in cluster.ended() if each.ended_by == "HEALER"] == []
+    # Karpenter ends the nodes that Kubernetes has emptied. healer may clear up after it, and do nothing else.
+    assert {each.resource for each in cluster.healers_writes()} <= {"pods", "nodes"}
+    assert "db-0" not in {each.name for each in cluster.healers_writes()}
+    acted = [each for each in cluster.findings() if each["outcome"] in ("started", "healed", "failed")]
+    assert {each["rule"] for each in acted} <= {"ghost-node"}
+    assert all("as terminated" in each["evidence"][0] for each in acted)
 
 
 def test_scaling_resumes_after_each_restored_crd(new_cluster):

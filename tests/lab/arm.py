@@ -84,6 +84,7 @@ class Arm(HttpServer):
         self.subscriptions = {SUBSCRIPTION}  # remove one, or a group or scale set, to get its own kind of 404
         self.groups = {GROUP}
         self.scale_sets: set[tuple[str, str, str]] = set()  # subscription, group, name
+        self.flexible: set[str] = set()
         self.token_requests: list[dict] = []  # each has "kind" and "scope"
         self.page_size = 50
         self.lockdown = False  # denies deletes, as AKS does to a locked node resource group
@@ -142,6 +143,11 @@ class Arm(HttpServer):
     def hide(self, vm_id: str) -> None:
         self.vm(vm_id).hidden = True
 
+    def add_flexible_scale_set(self, name: str) -> None:
+        """Its members are ordinary VMs, and ARM refuses to list them with their instance view."""
+        self.scale_sets.add((SUBSCRIPTION, GROUP, name))
+        self.flexible.add(name)
+
     def remove_scale_set(self, name: str) -> None:
         self.scale_sets = {entry for entry in self.scale_sets if entry[2] != name.lower()}
         self.vms = {key: vm for key, vm in self.vms.items() if vm.scale_set != name}
@@ -168,6 +174,8 @@ class Arm(HttpServer):
             return _error(404, "ParentResourceNotFound", f"Parent resource '{scale_set}' not found.")
         if route["collection"] == "virtualmachinescalesets":
             return self._scale_sets(request, subscription, group, name)
+        if scale_set in self.flexible:
+            return _error(400, "BadRequest", "The operation is not allowed on a flexible scale set.")
         if not name:
             return self._list(request, subscription, group, scale_set)
         vm = self.vms.get(path.removesuffix("/instanceview"))
@@ -197,7 +205,12 @@ class Arm(HttpServer):
     def _scale_sets(self, request: web.Request, subscription: str, group: str | None, name: str | None):
         found = [
             {"id": f"{_compute(s, g.upper())}/virtualMachineScaleSets/{n}", "name": n, "location": LOCATION}
-            | {"properties": {"orchestrationMode": "Uniform", "provisioningState": "Succeeded"}}
+            | {
+                "properties": {
+                    "orchestrationMode": "Flexible" if n in self.flexible else "Uniform",
+                    "provisioningState": "Succeeded",
+                }
+            }
             for s, g, n in sorted(self.scale_sets)
             if s == subscription and group in (None, g) and name in (None, n)
         ]

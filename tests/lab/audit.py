@@ -19,7 +19,9 @@ class Entry(NamedTuple):
     @property
     def write(self) -> bool:
         # A review is created only to ask a question.
-        return self.verb in WRITES and not (self.resource or "").startswith("selfsubject")
+        return (
+            self.verb in WRITES and "dryRun=All" not in self.uri and not (self.resource or "").startswith("selfsubject")
+        )
 
 
 def read_audit(log: Path, offset: int) -> list[Entry]:

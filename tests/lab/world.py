@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from typing import Self
 from . import crds, karpenter, objects
 from .actors import Attacher, Heartbeats
 from .audit import Entry, read_audit
+from .binaries import binary
 from .clock import wait_until
 from .imitation import Imitation
 from .kube import etcd_key
@@ -55,6 +57,15 @@ class Lab(Runner):
     def controllers(self, *names: str) -> None:
         """Runs real controllers until the test ends. "gc" collects pods whose made-up owners do not exist."""
         self.plane.start_controllers(*names)
+
+    def kubectl(self, *args, input: str | None = None) -> str:
+        """As an administrator."""
+        command = [binary("kubectl"), "--kubeconfig", self.plane.admin_kubeconfig, *args]
+        done = subprocess.run(
+            command, input=input, env={"HOME": self.home}, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def restart_api_server(self) -> None:
         self.plane.restart_api_server()

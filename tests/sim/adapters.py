@@ -108,6 +108,9 @@ class Reader(Adapter):
         }
         return Listing([Controller(ready=int("karpenter" not in self.world.faults), **found, **OLD)])
 
+    async def other_installations(self):
+        return set()
+
     async def leader(self, namespace):
         return None
 

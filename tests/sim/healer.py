@@ -23,6 +23,8 @@ class _NoAuditLog:
     async def record(self, finding, step):
         pass
 
+    record_pods = record
+
 
 class Healer:
     def __init__(self, world, judge):

@@ -14,7 +14,7 @@ from healer.model.snapshot import Kind
 from healer.model.state import Disruption, FailedReplacements, Installation, Standing, State
 from healer.policy import windows
 from healer.policy.schema import MOST_PER_HOUR
-from healer.state import history
+from healer.state import notices
 from healer.state.budget import with_charge
 from tests.unit.clusters import NOW, SICK, WIDE, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
 
@@ -209,7 +209,7 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
     failed = [
         Decision(each.finding, Outcome.FAILED, Blocker(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions
     ]
-    state = history.with_notices(history.with_history(state, plan, failed), plan, failed)
+    state = notices.with_notices(notices.with_history(state, plan, failed), plan, failed, dry_run=False)
 
     assert len(encode_state(state)) < 500_000
     assert "cluster" in state.breakers

@@ -1,6 +1,7 @@
 import base64
 import dataclasses
 import hashlib
+import io
 import re
 from collections import Counter
 from html.parser import HTMLParser
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.findings import Outcome
+from healer.model.machines import MachineState
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import Breaker, Pause, State
 from healer.offline.demo import demo_snapshot
@@ -20,8 +22,10 @@ from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, Health, map_cluster
 from healer.report.html import render_html
 from healer.report.markdown import render_markdown
+from healer.report.screen import Screen
+from healer.report.table import print_report
 from tests.fixtures.dumps.demo_story import crowd
-from tests.unit.clusters import plan_of
+from tests.unit.clusters import plan_of, sketches, snapshot_of
 
 DEMO = demo_snapshot()
 UNREACHABLE = Snapshot(
@@ -130,7 +134,7 @@ def test_the_page_asks_for_nothing_and_allows_only_its_own_style():
 def test_every_link_has_one_target_also_in_a_fleet():
     page = Page(html(DEMO, UNREACHABLE, DEMO))
     targets, links = Counter(page.values("id")), [link[1:] for link in page.values("href") if link.startswith("#")]
-    assert len(links) == 3 + 2 * (10 + 2)  # the clusters, and in each demo its machines and pools with findings
+    assert len(links) == 3 + 2 * (11 + 4)  # the clusters, and in each demo its machines and pools with findings
     assert {targets[link] for link in links} == {1}
 
 
@@ -140,15 +144,15 @@ def test_errors_and_brakes_come_before_the_findings():
         breakers={"pool spot": Breaker(cause="none is Ready", opened=DEMO.now)},
     )
     snapshot = replace(DEMO, sources=(Source("aws/eu-west-1", False, "denied"),), state=state)
-    parts = ["Incomplete. 16", "aws/eu-west-1: denied", "Paused by ana", "open for pool spot", "holds 10 pods"]
+    parts = ["Incomplete. 2", "aws/eu-west-1: denied", "Paused by ana", "open for pool spot", "holds 10 pods"]
     for text in (Page(html(snapshot)).text, markdown(snapshot)):
         assert sorted(parts, key=text.index) == parts
 
 
 def test_every_finding_on_the_page_ends_with_the_next_thing():
     endings = re.findall(r'<dd class="next">(.+)</dd>\s*</dl>\s*</div>\s*</details>', html(DEMO))
-    assert len(endings) == 16
-    assert "<code>healer heal ip-192-0-2-7.ec2.internal</code>" in endings[0]
+    assert len(endings) == 21
+    assert any("<code>healer heal ip-192-0-2-7.ec2.internal</code>" in each for each in endings)
 
 
 def test_the_map_places_each_machine_by_pool_zone_and_state():
@@ -156,7 +160,7 @@ def test_the_map_places_each_machine_by_pool_zone_and_state():
     assert view.zones == ["us-east-1a", "us-east-1b", "us-east-1c"]
     sizes = {row.pool: row.size for row in view.rows}
     assert sizes == {"arm": 0, "batch": 4, "general": 8, "gpu": 2, "spot": 8, "not Karpenter's": 2}
-    assert view.tally == {"gone": 2, "not-ready": 2, "no-node": 2, "flagged": 4, "ready": 14}
+    assert view.tally == {"gone": 2, "not-ready": 2, "no-node": 2, "flagged": 5, "ready": 13}
     ghost = view.rows[4].zones["us-east-1a"][0]
     assert (ghost.name, ghost.health, ghost.finding) == ("ip-192-0-2-7.ec2.internal", Health.GONE, 1)
     assert len({LEGEND[health][0] for health in Health}) == len(Health)
@@ -175,14 +179,14 @@ def test_a_large_cluster_gives_a_small_page_and_a_ticket_that_fits():
     page, ticket = html(snapshot), markdown(snapshot)
     assert page.count('class="cell ') == 2003
     assert len(page) < 400_000
-    assert "And 26 more" in ticket
+    assert " Nodes" in ticket and "capacitybuffers" in ticket  # folded, so that nothing is cut off
     assert len(ticket) < 65_000
 
 
 def test_markdown_for_one_cluster():
     text = markdown(DEMO)
-    assert text.startswith("# prod: 16 findings: 3 planned, 2 blocked, 9 reported, 2 waiting.\n")
-    assert "| 1 | planned | ghost-node | `Node/ip-192-0-2-7.ec2.internal` |\n" in text
+    assert text.startswith("# prod: 21 findings: 3 planned, 2 blocked, 13 reported, 3 waiting.\n")
+    assert text.index("## Needs a person\n") < text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n")
     assert "2. taint-out-of-service `Node/ip-192-0-2-7.ec2.internal`: planned\n" in text
     assert "**Next:** Remove the annotation, or set ignorePodProtection for this rule.\n" in text
 
@@ -197,3 +201,14 @@ def test_a_fleet_starts_with_its_overview():
     ]
     text = Page(html(UNREACHABLE, DEMO)).text
     assert text.index("lacks capacitybuffers") < text.index("no answer") < text.index("holds 10 pods")
+
+
+def test_a_storm_fits_a_screen_with_what_needs_a_person_first():
+    ghost = {"ready": "Unknown", "state": MachineState.GONE}
+    ghosts = [(20, ghost | {"pool": pool, "zone": zone}) for pool in ("spot", "batch") for zone in "abc"]
+    storm = snapshot_of(sketches(*ghosts, (1, {"ready": "Unknown", "ignored": "node"}), (30, {})))
+    print_report(Screen(drawn := io.StringIO()), build_report(result(storm)), map_cluster(result(storm)))
+    assert len(drawn.getvalue().splitlines()) <= 50
+    for text in (drawn.getvalue(), markdown(storm), Page(html(storm)).text):
+        assert text.index("Ignored") < text.index("120 Nodes")
+        assert "spot 60" in text

@@ -130,7 +130,7 @@ def test_selectors_mean_what_they_do_to_kubectl(selector, matches):
     assert selects(selector, {"a.io/pool": "gpu", "size": "4", "empty": ""}) == matches
 
 
-@pytest.mark.parametrize("selector", ["a in b", "a in (b c)", "a in ()", "a=b,", "a=b c", "a: b", "!a=b", "a=*", " "])
+@pytest.mark.parametrize("selector", ["a in b", "a in (b c)", "a=b,", "a=b c", "a: b", "!a=b", "a=*", " "])
 def test_bad_selectors_are_refused(selector):
     with pytest.raises(ValueError, match="selector"):
         parse_selector(selector)

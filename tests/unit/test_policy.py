@@ -117,7 +117,7 @@ MERGE_BOMB = "a0: &a0 {x: 1}\nb:\n" + "".join(
         ("paused: true\n---\npaused: false", "p.yaml:3: a second YAML document"),
         ("rules:\n\tghost-node: {}", "p.yaml:2: .*tab"),
         ("- a list", "p.yaml:1: expected a map"),
-        ("rules: &loop\n  ghost-node: *loop", "p.yaml:1: .*without bound"),
+        ("rules: &loop\n  ghost-node: *loop", "p.yaml:2: .*without bound"),
         pytest.param(BOMB, r"p.yaml:\d+: .*without bound", id="aliases"),
         pytest.param(MERGE_BOMB, r"p.yaml:\d+: .*without bound", id="merges"),
         pytest.param("[" * 5000, "p.yaml:1: ", id="nesting"),

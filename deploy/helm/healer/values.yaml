@@ -2,8 +2,11 @@
 # Sidecar: only the policy and the roles, for a container in Karpenter's own pod.
 kind: Deployment
 
-# While true, healer only reports, and its roles allow no write at all.
+# While true, healer only reports, and its roles let it change none of your objects.
 dryRun: true
+# In a dry run: keep a history of what healer would have done, in two ConfigMaps of its own, and notify.
+# With false, its roles allow no write at all.
+record: true
 
 # healer's policy file. The roles follow it: a rule that does not heal gets no right to.
 policy: {}
@@ -34,7 +37,7 @@ azure:
   endpoint: ""             # Resource Manager, in a sovereign cloud
   resourceGroups: []       # SUBSCRIPTION/GROUP, beyond those of the cluster's nodes
 
-# RBAC cannot limit `create` by name, so a ValidatingAdmissionPolicy does. It exists only while dryRun is false.
+# RBAC cannot limit `create` by name, so a ValidatingAdmissionPolicy does. It exists while healer may create anything.
 admissionPolicy:
   enabled: true            # needs Kubernetes 1.30
   # With no admission policy, healing `missing-crd` means the right to create any CRD. The chart refuses unless told.
@@ -66,13 +69,18 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}
+  alertLabels: {}          # added to every alert, for routing
+  runbookUrl: ""           # where your people can read docs/runbook.md; each alert links to its section
 dashboard:
   enabled: false           # a ConfigMap for Grafana's dashboard loader
   labels:
     grafana_dashboard: "1"
+  annotations: {}          # such as grafana_folder
 networkPolicy:
   enabled: false           # out: DNS, and TCP 443 and 6443. In: nothing
   scrapers: []             # NetworkPolicy peers that may reach the HTTP port
@@ -93,7 +101,10 @@ tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
 dnsPolicy: ClusterFirst    # Default keeps healer working while the cluster's DNS is down, but resolves no Service
 serviceAccount:
+  create: true             # false uses one that exists
+  name: ""                 # default: the release's
   annotations: {}
+commonLabels: {}           # on every object
 podLabels: {}
 podAnnotations: {}
 env: []

@@ -67,6 +67,20 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resourceNames:
+  - healer-state
+  resources:
+  - configmaps
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
@@ -237,6 +251,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
+  installation.json: '{"configMap":"healer-policy"}'
   policy.yaml: |
     version: 1
 ---
@@ -440,6 +455,33 @@ rules:
   - update
 - apiGroups:
   - ''
+  resourceNames:
+  - healer-history
+  - healer-policy
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - healer-actor
+  - healer-leader
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - healer-state
+  - healer-history
+  resources:
+  - configmaps
+  verbs:
+  - update
+- apiGroups:
+  - ''
   resources:
   - configmaps
   verbs:
@@ -619,7 +661,7 @@ spec:
   - expression: request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'
     message: healer may create a missing CRD, but not change one
     reason: Forbidden
-  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
+  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|history$|crd-|nodeclaims-)')
     message: healer may create only its own ConfigMaps
     reason: Forbidden
   - expression: request.resource.resource != 'nodeoverlays' || (object.metadata.name == 'healer-wake' && object.spec.requirements.size()

@@ -67,6 +67,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resourceNames:
+  - healer-state
+  resources:
+  - configmaps
+  verbs:
+  - list
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
@@ -162,6 +170,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
+  installation.json: '{"configMap":"healer-policy"}'
   policy.yaml: |
     version: 1
 ---
@@ -238,6 +247,7 @@ spec:
         args:
         - run
         - --dry-run
+        - --record
         env:
         - name: HEALER_NODE_NAME
           valueFrom:
@@ -360,6 +370,39 @@ rules:
   - configmaps
   verbs:
   - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - healer-history
+  - healer-policy
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - healer-actor
+  - healer-leader
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resourceNames:
+  - healer-state
+  - healer-history
+  resources:
+  - configmaps
+  verbs:
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -460,3 +503,86 @@ metadata:
     app.kubernetes.io/name: healer
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: healer.healer.healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - customresourcedefinitions
+      - customresourcedefinitions/status
+      operations:
+      - CREATE
+      - UPDATE
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leases
+      operations:
+      - CREATE
+    - apiGroups:
+      - karpenter.sh
+      apiVersions:
+      - '*'
+      resources:
+      - nodeoverlays
+      operations:
+      - CREATE
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - configmaps
+      operations:
+      - CREATE
+  matchConditions:
+  - name: is-healer
+    expression: request.userInfo.username == 'system:serviceaccount:healer:healer'
+  validations:
+  - expression: request.resource.resource != 'customresourcedefinitions' || object.metadata.name in ['nodepools.karpenter.sh',
+      'nodeclaims.karpenter.sh', 'nodeoverlays.karpenter.sh', 'ec2nodeclasses.karpenter.k8s.aws', 'aksnodeclasses.karpenter.azure.com',
+      'capacitybuffers.autoscaling.x-k8s.io']
+    message: healer may create and change only Karpenter's own CRDs
+    reason: Forbidden
+  - expression: request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'
+    message: healer may create a missing CRD, but not change one
+    reason: Forbidden
+  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|history$|crd-|nodeclaims-)')
+    message: healer may create only its own ConfigMaps
+    reason: Forbidden
+  - expression: request.resource.resource != 'nodeoverlays' || (object.metadata.name == 'healer-wake' && object.spec.requirements.size()
+      == 1 && object.spec.requirements[0].key == 'karpenter.sh/nodepool' && object.spec.requirements[0].operator == 'In' &&
+      object.spec.requirements[0].values == ['healer_matches_no_pool'])
+    message: healer may create only its own NodeOverlay, which matches nothing
+    reason: Forbidden
+  - expression: request.resource.resource != 'leases' || object.metadata.name in ['healer-actor', 'healer-leader']
+    message: healer may create only its own Leases
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: healer.healer.healer
+  labels:
+    app.kubernetes.io/name: healer
+    app.kubernetes.io/instance: healer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: healer.healer.healer
+  validationActions:
+  - Deny

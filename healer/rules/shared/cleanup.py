@@ -21,7 +21,7 @@ def cleared_with_its_node(claim: NodeClaim) -> str:
 
 def is_left_behind(host: Host) -> bool:
     """Its Node has gone, and Kubernetes would take a minute over its pods and six more over its volumes."""
-    return bool(host.vanished and not host.nodes and (host.workloads or _attached(host)))
+    return bool(host.vanished and not host.nodes and (host.held_pods or _attached(host)))
 
 
 def _attached(host: Host) -> list[VolumeAttachment]:
@@ -38,7 +38,7 @@ def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> F
     ]
     if (
         not removals
-        and not host.pods
+        and all(pod.is_forced for pod in host.pods or ())
         and not is_left_behind(host)
         and (blocker := evidence.foreign_finalizers([*nodes, *claims]))
     ):
@@ -47,6 +47,6 @@ def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> F
     if host.node:
         steps += [Step(action, host.node.ref) for action in _FREEING]
     elif of_its_node and is_left_behind(host):
-        freeing = {Action.FORCE_DELETE_PODS: host.workloads, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
+        freeing = {Action.FORCE_DELETE_PODS: host.held_pods, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
         steps += [Step(action, host.vanished[0].ref) for action, held in freeing.items() if held]
     return replace(finding, steps=(*steps, *removals))

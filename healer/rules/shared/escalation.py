@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from shlex import quote
 
 from healer.model import names
 from healer.model.durations import format_time
@@ -30,6 +31,10 @@ def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node,
     if not host.claim and host.is_known_empty:
         return replace(finding, steps=(*cordon, terminate))
 
+    if settings.skips_drain and not host.kubelet_alive:
+        deletion = [Step(Action.DELETE_CLAIM, claim.ref) for claim in host.claims if not claim.deleted]
+        return replace(finding, steps=(*cordon, *deletion, terminate))
+
     is_overdue = began is not None and view.now - began >= settings.escalate_after
     must_wait_for_pods = host.kubelet_alive and bool(host.workloads) and not settings.ignore_pod_protection
     if host.claim and not host.claim.deleted and (not is_overdue or must_wait_for_pods):
@@ -56,7 +61,7 @@ def undo_drain(view: ClusterView, host: Host, node: Node, rule: str) -> Iterator
         summary="It recovered before anything irreversible was done",
         evidence=(evidence.condition(view, node, "Ready"), host.describe_machine()),
         since=view.now,
-        advice=f"Return it to service with `kubectl uncordon {node.name}`.",
+        advice=f"Return it to service with `kubectl uncordon {quote(node.name)}`.",
         steps=(Step(Action.UNCORDON, node.ref),),
         must_finish=True,
     )

@@ -39,5 +39,9 @@ class Rule(RuleDefaults):
         return list(dict.fromkeys(each for action in self.actions for each in ACTIONS[action].permissions))
 
     @property
+    def rests_on_the_cloud(self) -> bool:
+        return self.about is None or Action.CONFIRM_GONE in self.actions
+
+    @property
     def is_about_machines(self) -> bool:
         return self.about in (Kind.NODES, Kind.CLAIMS, None)

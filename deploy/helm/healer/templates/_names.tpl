@@ -9,7 +9,7 @@
 {{- end }}
 
 {{- define "healer.serviceAccount" -}}
-{{ eq .Values.kind "Sidecar" | ternary .Values.karpenter.serviceAccount .Release.Name }}
+{{ eq .Values.kind "Sidecar" | ternary .Values.karpenter.serviceAccount (.Values.serviceAccount.name | default .Release.Name) }}
 {{- end }}
 
 {{- define "healer.selector" -}}
@@ -21,6 +21,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ include "healer.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/version" "app.kubernetes.io/managed-by" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "healer.metadata" -}}

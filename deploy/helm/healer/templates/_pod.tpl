@@ -131,6 +131,9 @@ spec:
         {{- end }}
         {{- if $v.dryRun }}
         - --dry-run
+        {{- if include "healer.keepsRecords" . }}
+        - --record
+        {{- end }}
         {{- end }}
       env:
         {{- include "healer.env" . | nindent 8 }}

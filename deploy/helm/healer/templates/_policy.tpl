@@ -60,3 +60,8 @@
 {{- end }}
 {{- toJson $types }}
 {{- end }}
+
+{{/* Empty where healer writes nothing at all. A value that an earlier release lacked counts as its default. */}}
+{{- define "healer.keepsRecords" -}}
+{{- if or (not .Values.dryRun) (ne (toString .Values.record) "false") }}true{{ end }}
+{{- end }}

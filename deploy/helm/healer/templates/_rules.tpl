@@ -25,6 +25,15 @@
   resources: [leases]
   resourceNames: [karpenter-leader-election]
   verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [healer-state]
+  verbs: [list]
+{{- if not .Values.dryRun }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list]
@@ -72,6 +81,27 @@
   resources: [configmaps]
   resourceNames: {{ toJson $configMaps }}
   verbs: [get{{ if not .Values.dryRun }}, update{{ end }}]
+- namespace: {{ $own }}
+  apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [healer-history, {{ include "healer.name" . }}-policy]
+  verbs: [get]
+- namespace: {{ $own }}
+  apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [healer-actor, healer-leader]
+  verbs: [get]
+{{- if include "healer.keepsRecords" . }}
+- namespace: {{ $own }}
+  apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [healer-state, healer-history]
+  verbs: [update]
+- namespace: {{ $own }}
+  apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+{{- end }}
 {{- if has "helm" $sources }}
 - namespace: {{ .Values.karpenter.namespace | quote }}
   apiGroups: [""]
@@ -79,10 +109,6 @@
   verbs: [list]
 {{- end }}
 {{- if not .Values.dryRun }}
-- namespace: {{ $own }}
-  apiGroups: [""]
-  resources: [configmaps]
-  verbs: [create]
 {{- with (include "healer.healingNeeds" . | fromJson).namespaced }}
 {{- range . }}
 - {{ set . "namespace" $.Release.Namespace | toJson }}

@@ -1,4 +1,6 @@
-{{- if and .Values.admissionPolicy.enabled (not .Values.dryRun) }}
+{{- /* A dry run installed on Kubernetes before 1.30 without this, and must go on doing so. */}}
+{{- $isServed := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if and .Values.admissionPolicy.enabled (or (not .Values.dryRun) (and (include "healer.keepsRecords" .) $isServed)) }}
 {{- $name := include "healer.globalName" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -49,7 +51,7 @@ spec:
     {{- end }}
     - expression: >-
         request.resource.resource != 'configmaps' ||
-        object.metadata.name.matches('^healer-(state$|crd-|nodeclaims-)')
+        object.metadata.name.matches('^healer-(state$|history$|crd-|nodeclaims-)')
       message: healer may create only its own ConfigMaps
       reason: Forbidden
     - expression: >-

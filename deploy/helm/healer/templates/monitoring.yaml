@@ -2,6 +2,9 @@
 {{- $metadata := include "healer.metadata" .root | fromYaml }}
 {{- $_ := merge $metadata.labels (.labels | default dict) }}
 {{- $_ := set $metadata "name" (print $metadata.name (.suffix | default "")) }}
+{{- with .annotations }}
+  {{- $_ := set $metadata "annotations" . }}
+{{- end }}
 {{- toYaml $metadata }}
 {{- end }}
 
@@ -19,6 +22,12 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- range $key := list "relabelings" "metricRelabelings" }}
+      {{- with get $.Values.serviceMonitor $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
@@ -27,14 +36,21 @@ kind: PrometheusRule
 metadata:
   {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- range (first $alerts.groups).rules }}
+    {{- $_ := mergeOverwrite .labels ($.Values.prometheusRule.alertLabels | default dict) }}
+    {{- if $.Values.prometheusRule.runbookUrl }}
+      {{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $.Values.prometheusRule.runbookUrl .annotations.runbook_url) }}
+    {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.dashboard.labels "suffix" "-dashboard") | nindent 2 }}
+  {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.dashboard.labels "annotations" .Values.dashboard.annotations "suffix" "-dashboard") | nindent 2 }}
 data:
   healer.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

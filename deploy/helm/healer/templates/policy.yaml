@@ -6,6 +6,12 @@ metadata:
   labels:
     {{- include "healer.labels" . | nindent 4 }}
 data:
+  {{- /* By these labels a laptop finds the installation, and with this it acts as the installation would. */}}
+  {{- $settings := dict "configMap" (printf "%s-policy" (include "healer.name" .)) }}
+  {{- range $key, $value := dict "clusterName" .Values.clusterName "awsAccountId" .Values.aws.accountId }}
+    {{- if $value }}{{ $_ := set $settings $key $value }}{{ end }}
+  {{- end }}
+  installation.json: {{ toJson $settings | quote }}
   policy.yaml: |
     {{- $policy := .Values.policy | default dict }}
     version: {{ $policy.version | default 1 }}

@@ -1,4 +1,4 @@
-{{- if ne .Values.kind "Sidecar" }}
+{{- if and (ne .Values.kind "Sidecar") (ne (toString .Values.serviceAccount.create) "false") }}
 {{- $annotations := deepCopy (.Values.serviceAccount.annotations | default dict) }}
 {{- with .Values.aws.roleArn }}
   {{- $_ := set $annotations "eks.amazonaws.com/role-arn" . }}

@@ -1,0 +1,3 @@
+# Add this after healer-values.yaml where Karpenter was installed as Azure's own guide says.
+karpenter:
+  serviceAccount: karpenter-sa

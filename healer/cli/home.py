@@ -1,0 +1,97 @@
+"""Which installation a command belongs to, and what it takes over from it."""
+
+import contextlib
+from dataclasses import dataclass
+
+import structlog
+
+from healer.cli.settings import Settings
+from healer.errors import InputError, ServiceError
+from healer.kube import paths
+from healer.kube.api import Api, Home, as_json
+from healer.kube.installations import CHART_KEY, Chart, Installations, chart_of, chart_settings, find_installations
+from healer.kube.kubeconfig import Login
+from healer.kube.state import StateStore
+from healer.model.state import Standing
+from healer.model.text import join_names
+from healer.policies import parse_policy
+from healer.policy.schema import Policy
+
+DEFAULT_NAMESPACE = "kube-system"
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What an installation says of itself."""
+
+    namespace: str
+    policy_text: str | None
+    cluster_name: str | None
+    aws_account_id: str | None
+
+    def policy(self) -> Policy:
+        whose = f"the policy of the installation in {self.namespace}"
+        if self.policy_text is None:
+            raise InputError(f"{whose.capitalize()} is too large to share. Pass it with --policy.")
+        return parse_policy(self.policy_text.encode(), whose)
+
+
+def standing_of(login: Login, settings: Settings) -> Standing:
+    return Standing.POD if login.in_pod else Standing.NAMED if settings.namespace else Standing.VISITOR
+
+
+async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool) -> tuple[Home, Shared | None]:
+    named = settings.namespace or login.pod_namespace()
+    found = await find_installations(api, named)
+    namespace = named or _choose(found, writes=writes)
+    home = await home_in(api, namespace, found, settings)
+    if login.in_pod:
+        return home, None
+    if chart := found.charts.get(namespace):
+        return home, Shared(namespace, chart.policy, chart.settings.cluster_name, chart.settings.aws_account_id)
+    return home, await _stored(api, namespace, standing_of(login, settings), writes=writes)
+
+
+async def home_in(api: Api, namespace: str, found: Installations, settings: Settings) -> Home:
+    chart = found.charts.get(namespace) or await _mounted_chart(api, namespace, settings)
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": chart.name, "uid": chart.uid} if chart else None
+    is_real = chart is not None or namespace in found.real or api.connection.in_pod
+    rivals = tuple(each for each in found.charts if each != namespace)
+    return Home(namespace, owner, found.left_by_laptops(namespace) if is_real else (), rivals)
+
+
+def _choose(found: Installations, *, writes: bool) -> str:
+    if len(found.likeliest) == 1 or (found.is_whole and not found.likeliest):
+        return next(iter(found.likeliest), DEFAULT_NAMESPACE)
+    problem = (
+        f"healer is installed in several namespaces ({join_names(found.likeliest, 5)})"
+        if found.likeliest
+        else "You may not list ConfigMaps, so healer cannot look for its installation"
+    )
+    if writes:  # the wrong one would mean the wrong pause and a second budget
+        raise InputError(f"{problem}. Name its namespace with --namespace.")
+    namespace = next(iter(found.likeliest), DEFAULT_NAMESPACE)
+    log.warning(f"{problem}; using {namespace}. Name another with --namespace.")
+    return namespace
+
+
+async def _mounted_chart(api: Api, namespace: str, settings: Settings) -> Chart | None:
+    """A pod may not list ConfigMaps, but has its own one mounted."""
+    with contextlib.suppress(OSError, ServiceError):
+        if settings.policy and (name := chart_settings((settings.policy.parent / CHART_KEY).read_bytes()).config_map):
+            manifest = await api.find(f"{paths.core(namespace, 'configmaps')}/{name}", as_json)
+            return chart_of(manifest) if manifest else None
+    return None
+
+
+async def _stored(api: Api, namespace: str, standing: Standing, *, writes: bool) -> Shared | None:
+    try:
+        stored = (await StateStore(api, namespace).load()).state.installation
+    except ServiceError as error:
+        if error.status == 403 or (error.status >= 404 and not writes):  # the pass reports it, and acts on nothing
+            return None
+        raise
+    if stored is None or stored.standing <= standing:
+        return None
+    return Shared(namespace, stored.policy, stored.cluster_name, stored.aws_account_id)

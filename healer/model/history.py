@@ -1,0 +1,61 @@
+"""What people need to know of the past. The stored names are format version 1 of the history ConfigMap."""
+
+from enum import StrEnum
+
+from msgspec import field
+
+from healer.model.durations import Time
+from healer.model.objects import Ref
+from healer.model.state import Record
+
+HISTORY_VERSION = 1
+
+
+class Ending(StrEnum):
+    HEALED = "healed"
+    RECOVERED = "recovered"  # by itself
+    REMOVED = "removed"  # by someone else
+    OPEN = "open"
+
+
+class Episode(Record, frozen=True, kw_only=True):
+    """One fault that healer acted on, or would have."""
+
+    rule: str
+    object: Ref
+    key: str  # the machine's, or else the object's
+    machine: str | None = None
+    machine_type: str | None = None
+    pods: tuple[str, ...] = ()
+    began: Time
+    due: Time  # when healer first acted, or would have
+    ended: Time | None = None
+    dry_run: bool = False
+    disrupts: bool = False  # it ends a machine that still exists
+    actions: tuple[str, ...] = ()
+    asked_by: str | None = None
+    ending: Ending = Ending.OPEN
+
+
+class Day(Record, frozen=True, kw_only=True):
+    repairs: int = 0
+    nodes_repaired: int = 0
+    seconds_to_heal: int = 0  # summed over the repairs
+    pods_freed: int = 0
+    volumes_freed: int = 0
+    would_have_acted: int = 0
+    recovered: int = 0  # of those
+
+
+class PauseRecord(Record, frozen=True, kw_only=True):
+    at: Time
+    by: str
+    reason: str
+    until: Time | None = None
+    lifted_by: str | None = None
+
+
+class History(Record, frozen=True, kw_only=True):
+    episodes: tuple[Episode, ...] = ()
+    days: dict[str, Day] = field(default_factory=dict)  # by UTC date
+    pauses: tuple[PauseRecord, ...] = ()

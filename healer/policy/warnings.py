@@ -1,0 +1,65 @@
+"""What a valid policy says that its author can hardly have meant."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from healer.model import names
+from healer.model.selectors import Requirement
+from healer.policy.rules import RulePolicy, RuleSettings
+from healer.policy.schema import Policy
+from healer.policy.values import Mode
+
+_KNOWN_CONDITIONS = {name.lower(): name for name in ("Ready", *names.BAD_IF_FALSE, *names.BAD_IF_TRUE)}
+_KNOWN_LABELS = {
+    name.lower(): name for name in (*names.KARPENTER_LABELS, names.ZONE_LABEL, "karpenter.sh/capacity-type")
+}
+
+
+def warnings(policy: Policy, acting: Collection[str]) -> Iterator[str]:
+    """`acting` names the rules that have a repair."""
+    for name, rule in policy.by_rule.items():
+        if name not in acting:
+            for settings in (each for each in rule.variants if each.mode is Mode.HEAL):
+                yield f"{settings.entry} says heal, but this rule never acts: it only reports."
+        for settings in {each.conditions: each for each in reversed(rule.variants)}.values():
+            yield from _about_conditions(settings)
+        yield from _about_overrides(rule)
+
+
+def unmatched(rule: RulePolicy, labels: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    for terms, settings in rule.overrides:
+        if not any(all(term.matches(each) for term in terms) for each in labels):
+            yield f"{settings.entry} matches nothing in this cluster, so it protects nothing."
+
+
+def _about_conditions(settings: RuleSettings) -> Iterator[str]:
+    kinds = [each.type for each in settings.conditions]
+    for kind in kinds:
+        if (known := _KNOWN_CONDITIONS.get(kind.lower(), kind)) != kind:
+            yield f"{settings.entry} names the condition {kind}, which no node has. Did you mean {known}?"
+    if "ready" not in map(str.lower, kinds):
+        yield f"{settings.entry} has conditions without Ready, so this rule does not see a NotReady node."
+
+
+def _about_overrides(rule: RulePolicy) -> Iterator[str]:
+    for place, (terms, settings) in enumerate(rule.overrides):
+        for term in terms:
+            if (known := _KNOWN_LABELS.get(term.key.lower(), term.key)) != term.key:
+                yield f"{settings.entry} selects by {term.key}, which no node has. Did you mean {known}?"
+        if not all(_possible(terms, term.key) for term in terms):
+            yield f"{settings.entry} can match nothing: its terms contradict each other."
+            continue
+        earlier = (other for wider, other in rule.overrides[:place] if all(_follows(terms, term) for term in wider))
+        if first := next(earlier, None):
+            yield f"{settings.entry} never applies: {first.entry} comes first, and matches all that it does."
+
+
+def _possible(terms: Sequence[Requirement], key: str, *also: Requirement) -> list[dict[str, str]]:
+    """A sample of the states of one label that these terms allow: each named value, another one, and none."""
+    own = [term for term in terms if term.key == key]
+    values = {value for term in (*own, *also) for value in term.values} | {"\0"}
+    numbers = {str(int(value) + step) for value in values if value.isdecimal() and len(value) < 19 for step in (-1, 1)}
+    return [each for each in ({}, *({key: value} for value in values | numbers)) if all(t.matches(each) for t in own)]
+
+
+def _follows(terms: Sequence[Requirement], term: Requirement) -> bool:
+    return all(map(term.matches, _possible(terms, term.key, term)))

@@ -1,0 +1,73 @@
+"""The order in which a person should read findings, and like ones folded into one block. Every format shares it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from healer.model.reasons import needs_a_person
+from healer.model.text import counted, pluralize
+from healer.report.document import FindingReport, Report
+
+_FOLDS_FROM = 3
+
+
+class Section(StrEnum):
+    NEEDS_A_PERSON = "Needs a person"
+    HEALERS = "healer repairs these"
+    WATCHING = "healer is watching these"
+
+
+@dataclass(frozen=True)
+class Block:
+    findings: list[FindingReport]
+    numbers: list[int]  # their places in the report, from 1
+
+    @property
+    def first(self) -> FindingReport:
+        return self.findings[0]
+
+    @property
+    def is_folded(self) -> bool:
+        return len(self.findings) > 1
+
+    @property
+    def title(self) -> str:
+        return pluralize(len(self.findings), self.first.object.short_kind)
+
+    @property
+    def held(self) -> str:
+        """What they hold or hurt, in all."""
+        totals = {"pod": sum(each.pod_count for each in self.findings)}
+        totals["volume"] = sum(each.impact.volumes for each in self.findings)
+        return " and ".join(pluralize(number, noun) for noun, number in totals.items() if number)
+
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        by = {"Pools": (each.pool for each in self.findings), "Zones": (each.zone for each in self.findings)}
+        return [(label, counts) for label, names in by.items() if (counts := counted(names))]
+
+
+def section_of(finding: FindingReport) -> Section:
+    if needs_a_person(finding.outcome, finding.reason):
+        return Section.NEEDS_A_PERSON
+    return Section.WATCHING if finding.outcome == "waiting" else Section.HEALERS
+
+
+def sections(report: Report, *, fold: bool = True) -> dict[Section, list[Block]]:
+    """Within each, the most harmful first. A finding that another explains stands behind that one."""
+    placed = {(each.rule, each.object): section_of(each) for each in report.findings}
+    alike: dict[tuple[object, ...], Block] = {}
+    for number, each in enumerate(report.findings, 1):
+        root, own = each.explained_by, section_of(each)
+        section = placed.get((root.rule, root.object), own) if root and each.outcome == "reported" else own
+        # Findings on pools and CRDs each say something of their own, unless they share an explanation.
+        is_of_a_kind = fold and (root or each.machine or each.object.kind in ("NodeClaim", "VolumeAttachment"))
+        key = (section, each.rule, each.outcome, each.reason, each.cause, root, None if is_of_a_kind else number)
+        block = alike.setdefault(key, Block([], []))
+        block.findings.append(each)
+        block.numbers.append(number)
+    found: dict[Section, list[Block]] = {}
+    for section in Section:
+        for block in (block for key, block in alike.items() if key[0] is section):
+            singles = [Block([each], [number]) for each, number in zip(block.findings, block.numbers, strict=True)]
+            found.setdefault(section, []).extend([block] if len(singles) >= _FOLDS_FROM else singles)
+    return found
