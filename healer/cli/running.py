@@ -70,9 +70,11 @@ def once(
         try:
             async with open_session(invocation, context, writes=record or not dry_run) as session:
                 with progress() as show, stop_on_signal() as stop, span("pass", dry_run=dry_run):
-                    reconciler = session.reconciler(
-                        show, acts=not dry_run, records=record, installs=not _ONE_RUNS_OWN & flags.keys()
+                    # A CronJob of the user's own making may have nothing but flags, and is the installation.
+                    installs = not _ONE_RUNS_OWN & flags.keys() or (
+                        session.login.in_pod and "HEALER_POLICY" not in os.environ
                     )
+                    reconciler = session.reconciler(show, acts=not dry_run, records=record, installs=installs)
                     return await reconciler.run_pass(session.policy, request, stop)
         except UnreachableError as error:
             return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
@@ -89,6 +91,7 @@ def once(
 
 
 def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bool, record: bool) -> int:
+    from healer.kube.mirror import MirroringReader
     from healer.service.loop import Loop
     from healer.service.policy_file import PolicyFile
     from healer.service.probes import Probes
@@ -115,8 +118,11 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
             session = await unless_stopped(connect(stack), stop)
             log.info("started", version=__version__, namespace=session.namespace, dry_run=dry_run)
             removed: dict[str, Node] = {}
+            reader = MirroringReader(session.reader.api)
+            session = replace(session, reader=reader)
             await Loop(
-                session.reader.api,
+                reader,
+                session.observer(lambda _: None),
                 session.reconciler(
                     lambda _: None, ExtraReads(removed=removed), acts=not dry_run, records=record, installs=True
                 ),

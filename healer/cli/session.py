@@ -17,11 +17,14 @@ from healer.cli.settings import Settings, for_context
 from healer.clouds.base import Clouds, CloudSettings
 from healer.errors import InputError, ServiceError
 from healer.execute.executor import PlanExecutor
+from healer.execute.lease import Lease
+from healer.execute.sharing import SharedLease
 from healer.kube.access import who_am_i
 from healer.kube.api import Api
 from healer.kube.backups import Backups
 from healer.kube.connection import Connection
 from healer.kube.kubeconfig import Login, find_login
+from healer.kube.leases import ACTOR
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.snapshot import Cluster
@@ -57,6 +60,17 @@ class Session:
     def store(self) -> StateStore:
         return StateStore(self.reader.api, self.namespace)
 
+    def observer(self, progress: Callable[[str], None]) -> Observer:
+        settings, api = self.settings, self.reader.api
+        config = ObserverConfig(
+            cluster=Cluster(settings.cluster_name, context=self.login.context),
+            scopes=settings.scopes,
+            own_node=settings.node_name,
+            own_pod=f"{self.login.pod_namespace()}/{socket.gethostname()}" if self.login.in_pod else None,
+            timeout=settings.pass_timeout.total_seconds() / 2,
+        )
+        return Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress)
+
     def reconciler(
         self,
         progress: Callable[[str], None],
@@ -67,16 +81,8 @@ class Session:
         installs: bool = False,
     ) -> Reconciler:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
-        settings, api = self.settings, self.reader.api
+        settings, observer = self.settings, self.observer(progress)
         limit = settings.pass_timeout.total_seconds()
-        config = ObserverConfig(
-            cluster=Cluster(settings.cluster_name, context=self.login.context),
-            scopes=settings.scopes,
-            own_node=settings.node_name,
-            own_pod=f"{self.login.pod_namespace()}/{socket.gethostname()}" if self.login.in_pod else None,
-            timeout=limit / 2,
-        )
-        observer = Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress)
         webhook = settings.webhook_url.get_secret_value() if settings.webhook_url else None
         installation = Installation(
             standing=self.standing,
@@ -90,7 +96,7 @@ class Session:
             self.reader,
             self.clouds,
             self.namespace,
-            self.identity,
+            SharedLease(Lease(self.reader.api, self.namespace, ACTOR, self.identity)),
             webhook,
             installation if installs and self.standing is not Standing.VISITOR and not self.shared else None,
             self._installed_limits(),

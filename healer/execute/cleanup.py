@@ -24,7 +24,7 @@ def _target(repair: Repair, step: Step) -> Node | NodeClaim | None:
 
 
 async def confirm_gone(clients: Clients, repair: Repair, step: Step) -> str:
-    """The gate has looked the machine up once more, as it does before the first step of any clean-up."""
+    """Before the first step of any clean-up, the gate looks the machine up again, unless it was seen terminated."""
     return repair.host.describe_machine()
 
 

@@ -1,8 +1,9 @@
 """Acting on a plan: take the Lease, run the repairs side by side, record what was done."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
@@ -13,14 +14,13 @@ from healer.execute.audit_log import AuditLog
 from healer.execute.backup_writer import BackupWriter
 from healer.execute.gate import INTERRUPTED, Gate, Refresh
 from healer.execute.history_writer import update_history
-from healer.execute.lease import Lease
 from healer.execute.notify import send_outbox
 from healer.execute.recorder import StateRecorder
 from healer.execute.repair import Clients
 from healer.execute.runner import Runner
+from healer.execute.sharing import InHand, SharedLease
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
-from healer.kube.leases import ACTOR
 from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
@@ -42,16 +42,18 @@ class PlanExecutor:
     reader: Reader
     clouds: Clouds
     namespace: str
-    identity: str
+    lease: SharedLease
     webhook: str | None
     installation: Installation | None  # what a healing pass records of itself
     installed_limits: Limits | None  # for a guest, whose own policy must not close the installation's circuit breakers
     backs_up: bool
     refresh: Callable[[Plan], Refresh]
     progress: Callable[[str], None]
+    in_hand: InHand = field(default_factory=InHand)
 
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
-        result = await self._carry_out(plan, stop, self._installation(plan.policy))
+        with self.in_hand.share_of(plan, lambda: self.reader.api.now) as own:
+            result = await self._carry_out(own, stop, self._installation(plan.policy))
         lacked_the_lease = any(each.blocker and each.blocker.reason is Reason.LEASE_HELD for each in result.decisions)
         return result if lacked_the_lease else await self._tell(result)
 
@@ -81,10 +83,7 @@ class PlanExecutor:
 
     async def _carry_out(self, plan: Plan, stop: asyncio.Event, installation: Installation | None) -> PassResult:
         api = WritingApi(self.reader.api)
-        decisions, lease = (
-            (*plan.decisions, *plan.finished),
-            Lease(self.reader.api, self.namespace, ACTOR, self.identity),
-        )
+        decisions, lease = (*plan.decisions, *plan.finished), self.lease
         if not plan.planned:
             recorder = StateRecorder(plan, StateWriter(api, self.namespace), self.installed_limits)
             await recorder.note_observations(installation)
@@ -97,7 +96,8 @@ class PlanExecutor:
             api = WritingApi(self.reader.api, lease.check)
             store = StateWriter(api, self.namespace)
             recorder = StateRecorder(plan, store, self.installed_limits)
-            async with lease.kept():
+            async with contextlib.AsyncExitStack() as held:
+                held.push_async_callback(lease.leave)
                 await recorder.note_observations(installation)
                 gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
                 decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asker))
@@ -105,21 +105,21 @@ class PlanExecutor:
                 await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
             if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
                 return PassResult(plan, decisions, recorder.state, dry_run=False)
-        if self.backs_up and not stop.is_set():
+        if self.backs_up and plan.is_full and not stop.is_set():
             await recorder.back_up_crds(self.reader, BackupWriter(WritingApi(self.reader.api), self.namespace))
         return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
 
-    async def _acquire(self, lease: Lease, stop: asyncio.Event) -> Blocker | None:
+    async def _acquire(self, lease: SharedLease, stop: asyncio.Event) -> Blocker | None:
         self.progress("Taking the actor Lease")
         try:
-            await unless_stopped(lease.acquire(_LEASE_TIMEOUT), stop)
+            await unless_stopped(lease.join(_LEASE_TIMEOUT), stop)
         except StoppedError:
             return INTERRUPTED
         except HealerError as error:
             return Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
         return None
 
-    def _clients(self, plan: Plan, lease: Lease, store: StateWriter, stop: asyncio.Event) -> Clients:
+    def _clients(self, plan: Plan, lease: SharedLease, store: StateWriter, stop: asyncio.Event) -> Clients:
         api = WritingApi(self.reader.api, lease.check)
         objects = {decision.finding.object.name for decision in plan.planned}
 

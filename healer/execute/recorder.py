@@ -42,7 +42,8 @@ class StateRecorder:
         def change(state: State) -> State:
             return remember(_installed(state, installation), plan.view, plan.matches, self._policy)
 
-        await self._update(change)
+        if plan.is_full:
+            await self._update(change)
 
     async def note_dry_run(self, installation: Installation | None, *, notifies: bool) -> None:
         """Apart from what healing passes saw, so that it counts as no sighting for them."""

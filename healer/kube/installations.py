@@ -54,6 +54,8 @@ class Installations:
 
 async def find_installations(api: Api, namespace: str | None) -> Installations:
     """`namespace` is searched by itself where the whole cluster may not be."""
+    if api.connection.in_pod:  # its role shows it no other chart, and each refusal would litter the audit log
+        return Installations({}, await find_states(api), is_whole=False)
     label = {"labelSelector": "app.kubernetes.io/name=healer"}
     charts = await _list(api, "/api/v1/configmaps", label)
     is_whole = charts is not None

@@ -55,7 +55,7 @@ def to_heal(policy: Policy, namespace: str) -> Iterator[Permission]:
 
 
 def optional(
-    namespace: str, policy_map: str = "", *, healing: bool = False, records: bool = False
+    namespace: str, policy_map: str = "", *, healing: bool = False, records: bool = False, looping: bool = False
 ) -> dict[Permission, str]:
     """Each with its purpose. Without these a pass is still complete, and warns of what it could not check."""
     purposes = {
@@ -71,6 +71,7 @@ def optional(
         ]
         * (healing or records),
         "telling pods' owners": may("create", "events") if healing else [],
+        "not listing a quiet cluster each minute": may("watch", names.CLAIM_CRD) if looping else [],
         "saying why pods wait": may("list", "events"),
         "finding dead webhooks": [
             *may("list", "validatingwebhookconfigurations.admissionregistration.k8s.io"),

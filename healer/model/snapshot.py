@@ -75,6 +75,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     now: datetime  # when the reading began
     read_until: datetime | None = None  # and ended, where that is known
     edition: int = 1
+    is_of_a_few: bool = False  # only some machines were read, so nothing else has ended or cleared
     cluster: Cluster = Cluster()
     sources: tuple[Source, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """Reading the cluster's objects into a snapshot."""
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TypeVar
@@ -65,6 +66,16 @@ class ClusterReads:
             self._builder.set(claims=await self._custom(Kind.CLAIMS, names.CLAIM_CRD, records.claim, sample=sample))
 
         await all_of([nodes(), claims()])
+
+    async def by_name(self, node_names: Sequence[str], claim_names: Sequence[str]) -> None:
+        builder, reader = self._builder, self._reader
+        nodes, claims, beats = await asyncio.gather(
+            builder.attempt(Kind.NODES, all_of(map(reader.node, node_names))),
+            builder.attempt(Kind.CLAIMS, all_of(map(reader.claim, claim_names))),
+            builder.attempt(Kind.LEASES, all_of(map(reader.heartbeat, node_names))),
+        )
+        builder.set(nodes=tuple(filter(None, nodes or ())), claims=tuple(filter(None, claims or ())))
+        builder.set(heartbeats={name: beat for name, beat in zip(node_names, beats or (), strict=False) if beat})
 
     async def heartbeats(self) -> None:
         leases = await self._builder.items(Kind.LEASES, self._reader.heartbeats())
@@ -140,10 +151,11 @@ class ClusterReads:
     async def budgets(self) -> None:
         self._builder.set(budgets=await self._builder.items(Kind.BUDGETS, self._reader.budgets()))
 
-    async def attachments(self, suspects: set[str]) -> None:
+    async def attachments(self, suspects: set[str], *, only: bool = False) -> None:
+        """Unless `only`, also those that are being deleted, or whose Nodes have gone."""
         present = {node.name for node in self._builder.snapshot.nodes}
         listing = self._reader.attachments(
-            lambda each: each.node in suspects or each.node not in present or each.deleted is not None
+            lambda each: each.node in suspects or (not only and (each.node not in present or each.deleted is not None))
         )
         self._builder.set(attachments=await self._builder.items(Kind.ATTACHMENTS, listing))
 

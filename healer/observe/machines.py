@@ -1,7 +1,7 @@
 """Reading the clouds into a snapshot."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
@@ -52,12 +52,26 @@ class CloudReads:
     def __init__(self, builder: SnapshotBuilder, clouds: Clouds) -> None:
         self._builder, self._clouds = builder, clouds
 
-    async def listings(self, scopes: Iterable[str]) -> None:
-        await all_of(map(self._listing, sorted(scopes)))
+    async def listings(self, scopes: Iterable[str], earlier: Mapping[str, Machine] | None = None) -> None:
+        await all_of(self._listing(scope, earlier) for scope in sorted(scopes))
 
-    async def _listing(self, scope: str) -> None:
+    async def trust(self, scopes: Iterable[str]) -> None:
+        """What must be known before a look-up can prove anything. `terminated` needs no listing."""
+        await all_of(self._listing(scope, {} if provider_of(scope).shows_terminated else None) for scope in scopes)
+
+    async def _machines(self, scope: str, earlier: Mapping[str, Machine] | None) -> list[Machine]:
+        if earlier is None:
+            return await self._clouds[scope].machines(scope)
+        machines = [machine for machine in earlier.values() if machine.id.scope == scope]
+        # One is asked about, so that a cloud which has stopped answering does not pass for a quiet one.
+        answer = await self._clouds.look_up_one(machines[0].id) if machines else None
+        if answer and answer.state is not machines[0].state:
+            raise ServiceError(f"The earlier listing no longer holds. {answer.describe()}")
+        return machines
+
+    async def _listing(self, scope: str, earlier: Mapping[str, Machine] | None) -> None:
         confirmed = await self._builder.attempt(scope, self._clouds[scope].confirm_account(scope))
-        machines = [] if confirmed is None else await self._builder.attempt(scope, self._clouds[scope].machines(scope))
+        machines = [] if confirmed is None else await self._builder.attempt(scope, self._machines(scope, earlier))
         error = self._builder.errors[scope]
         can_prove = bool(error) and confirmed is not None and provider_of(scope).shows_terminated
         snapshot = self._builder.snapshot

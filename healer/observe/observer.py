@@ -1,8 +1,10 @@
 """Observing, in stages: find the clouds; list them; list the cluster; pick suspects; look closer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
@@ -11,6 +13,8 @@ from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model import names
 from healer.model.crds import Offer
+from healer.model.hosts import join
+from healer.model.machines import UNKNOWN_REGION, Machine
 from healer.model.objects import Node
 from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
 from healer.model.text import pluralize
@@ -27,6 +31,7 @@ from healer.rules.shared.launches import slow_to_join
 from healer.safety.view import view_of
 from healer.tasks import all_of
 
+_READ_OF_A_FEW = {Kind.STATE, Kind.POOLS, Kind.LEASES, Kind.PODS, Kind.ATTACHMENTS}
 _CLUSTER_ONLY = (
     "No cloud was read, so healer cannot tell a dead machine from one that is cut off, sees no leaked instance, "
     "and can plan no repair of a machine."
@@ -53,6 +58,7 @@ class ExtraReads:
     cluster_only: bool = False
     offers: Mapping[str, Offer] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
+    earlier_listing: Mapping[str, Machine] | None = None  # in place of the clouds' own, for a glance
 
 
 def unreachable(cluster: Cluster, error: str) -> Snapshot:
@@ -99,6 +105,24 @@ class Observer:
         builder.set(read_until=self.reader.api.now)
         return builder.finish()
 
+    async def observe_few(self, node_names: Sequence[str], claim_names: Sequence[str]) -> Snapshot:
+        """Those machines alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
+        config, reader = self.config, self.reader
+        cluster_now = replace(config.cluster, uid=await reader.cluster_uid())  # which also tells the time
+        builder = SnapshotBuilder(Snapshot(now=reader.api.now, edition=EDITION, is_of_a_few=True), config.timeout)
+        cluster, cloud = ClusterReads(builder, reader), CloudReads(builder, self.clouds)
+        builder.set(unread=frozenset(Kind) - _READ_OF_A_FEW, cluster=cluster_now)
+        own = [cluster.by_name(node_names, claim_names), cluster.pods(node_names)]
+        await all_of(
+            [*own, cluster.state(self.store), cluster.pools(), cluster.attachments(set(node_names), only=True)]
+        )
+        hosts = [host for host in join(builder.snapshot).values() if host.id and not host.is_foreign]
+        await cloud.trust({host.id.scope for host in hosts if host.id} - {UNKNOWN_REGION})
+        await cloud.look_up(hosts)
+        await cloud.others_named_like(hosts)
+        builder.set(read_until=reader.api.now)
+        return builder.finish()
+
     async def _list_everything(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
         cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
         await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])
@@ -116,7 +140,7 @@ class Observer:
                 return await cluster.nodes_and_claims()
             while True:
                 self.progress(f"Listing machines in {pluralize(len(pending), 'place')}")
-                await cloud.listings(pending)
+                await cloud.listings(pending, extra.earlier_listing)
                 self.progress("Listing Nodes and NodeClaims")
                 await cluster.nodes_and_claims()
                 pending = scopes_in(builder.snapshot) - set(builder.snapshot.views)

@@ -60,12 +60,14 @@ class Refresher:
 
     @contextlib.asynccontextmanager
     async def machine(self, host: Host | None, answer: Machine | None, by_name: bool) -> AsyncIterator[Snapshot]:
-        """A snapshot that holds one machine and no other. Without an `answer` in hand, the cloud is asked."""
+        """A snapshot that holds one machine and no other. Without a proof in hand, the cloud is asked."""
         builder = self._builder(self._snapshot)
         builder.set(
             nodes=(), claims=(), heartbeats={}, pods={}, attachments=(), listing={}, found_by_name={}, lookups={}
         )
         builder.set(vanished_nodes=())
+        if host and host.machine and host.machine.state is MachineState.GONE:  # `terminated` is final
+            answer = answer or self._snapshot.lookups.get(host.key)
         # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
         async with contextlib.nullcontext() if answer else self._proving:
             if host and host.id:

@@ -40,6 +40,15 @@ class Plan:
     finished: tuple[Decision, ...] = ()  # earlier repairs whose effect is now seen; only a healing pass tells of them
 
     @property
+    def is_full(self) -> bool:
+        return not self.view.snapshot.is_of_a_few
+
+    @property
+    def saw_everything(self) -> bool:
+        """Only then is a finding that is missing over."""
+        return self.is_full and all(source.ok for source in self.view.sources)
+
+    @property
     def planned(self) -> list[Decision]:
         return [decision for decision in self.decisions if decision.outcome is Outcome.PLANNED]
 

@@ -25,12 +25,21 @@ _MOST_REMOVED = 1000
 _SHUTS_DOWN_WITHIN = timedelta(minutes=5)
 
 
+def urgent_after(policy: Policy, node: Node) -> timedelta:
+    return min(policy.by_rule[name].settings_for(node.labels).after for name, rule in RULES.items() if rule.is_urgent)
+
+
 class PassScheduler:
     def __init__(
-        self, when: Callable[[datetime], float], policy: Callable[[], Policy], removed: dict[str, Node]
+        self,
+        when: Callable[[datetime], float],
+        policy: Callable[[], Policy],
+        removed: dict[str, Node] | None,
+        early_every: float = _EARLY_EVERY,
+        gathering: float = _GATHERING,
     ) -> None:
-        self._when, self._policy = when, policy
-        self.removed = removed  # for the next pass to look into
+        self._when, self._policy, self._early_every, self._gathering = when, policy, early_every, gathering
+        self._follows_removals, self.removed = removed is not None, {} if removed is None else removed
         self._looked_into: list[Node] = []
         self._alarms: dict[str, float] = {}
         self._not_ready: dict[str, datetime] = {}
@@ -43,7 +52,8 @@ class PassScheduler:
         if is_gone or node.is_foreign or ready is None or ready.status == "True":
             self._alarms.pop(node.uid, None)
             self._not_ready.pop(node.uid, None)
-            if is_gone and not node.is_foreign and not node.is_ready:  # it may have left pods and volumes behind
+            # It may have left pods and volumes behind, for the next pass to look into.
+            if is_gone and self._follows_removals and not node.is_foreign and not node.is_ready:
                 self.removed[node.name] = node
                 self._set(node.uid, 0.0)
             return
@@ -51,9 +61,7 @@ class PassScheduler:
         is_booting = ready.status == "False" and since - node.created < timedelta(seconds=1)
         if not is_booting and self._not_ready.get(node.uid) != since:
             self._not_ready[node.uid] = since
-            urgent = (self._policy().by_rule[name] for name, rule in RULES.items() if rule.is_urgent)
-            after = min(rule.settings_for(node.labels).after for rule in urgent)
-            self._set(node.uid, self._when(since + after - self._head_start))
+            self._set(node.uid, self._when(since + urgent_after(self._policy(), node) - self._head_start))
 
     def wake(self) -> None:
         self._not_ready.clear()  # their removal may have gone unseen
@@ -73,7 +81,7 @@ class PassScheduler:
             # The cloud announces nothing when a machine has finished shutting down.
             is_awaited = host.is_ending and not host.kubelet_alive and (host.workloads or host.volumes)
             if is_awaited and snapshot.now - host.last_sign_of_life < _SHUTS_DOWN_WITHIN:
-                self._set(host.key, time.monotonic() + _EARLY_EVERY)
+                self._set(host.key, time.monotonic() + self._early_every)
         for decision in result.decisions:
             node, rule = decision.finding.object, RULES.get(decision.finding.rule)
             if rule is None or not rule.is_urgent:
@@ -86,20 +94,23 @@ class PassScheduler:
             elif decision.due:
                 self._set(node.uid or node.name, self._when(decision.due - self._head_start))
 
-    async def sleep(self, seconds: float, rest: float) -> None:
-        """`rest` is the least that an early pass waits, so that a large cluster's passes do not run back to back."""
+    async def sleep(self, seconds: float, rest: float) -> bool:
+        """Whether an alarm ended it.
+
+        `rest` is the least that an early pass waits, so that a large cluster's passes do not run back to back.
+        """
         began = time.monotonic()
         while True:
             self._changed.clear()
             now = time.monotonic()
-            allowance = min(_EARLY_BURST, self._allowance + (now - self._allowance_at) / _EARLY_EVERY)
-            alarm = min(self._alarms.values(), default=began + seconds) + _GATHERING
-            early = max(alarm, began + rest, now + (1 - allowance) * _EARLY_EVERY)
+            allowance = min(_EARLY_BURST, self._allowance + (now - self._allowance_at) / self._early_every)
+            alarm = min(self._alarms.values(), default=began + seconds) + self._gathering
+            early = max(alarm, began + rest, now + (1 - allowance) * self._early_every)
             if now >= began + seconds:
-                return
+                return any(each <= now for each in self._alarms.values())
             if now >= early:
                 self._allowance, self._allowance_at = allowance - 1, now
-                return
+                return True
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), min(early, began + seconds) - now)
 

@@ -34,7 +34,7 @@ def with_pass(history: History, plan: Plan, decisions: Sequence[Decision], *, dr
             counted.append(_count(decision, plan))
     lasting = {(key_of(each), each.rule) for each in plan.matches if not each.must_finish}
     lasting |= set() if dry_run else {(each.key, each.rule) for each in plan.state.repairs}
-    for subject, place in places.items() if all(source.ok for source in plan.view.sources) else ():
+    for subject, place in places.items() if plan.saw_everything else ():
         if subject not in lasting and episodes[place].ending is Ending.OPEN:
             episodes[place] = _end(episodes[place], plan)
             counted.append(Day(recovered=dry_run and episodes[place].ending is Ending.RECOVERED))

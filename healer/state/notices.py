@@ -99,7 +99,7 @@ def with_notices(state: State, plan: Plan, decisions: Sequence[Decision], *, dry
     news = dict(_news(plan, decisions, dry_run))
     findings = (*plan.matches, *(each.finding for each in decisions))
     lasting = {*map(_subject, findings), *map(_short, plan.state.breakers)}
-    if not all(source.ok for source in plan.view.sources):  # out of sight is not over
+    if not plan.saw_everything:  # out of sight is not over
         lasting |= {key.split("/")[0] for key in state.announced if not key.endswith("/open")}
     lasting -= {_subject(decision.finding) for decision in decisions if decision.outcome is Outcome.HEALED}
     announced = [key for key in dict.fromkeys([*state.announced, *news]) if key.split("/")[0] in lasting]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
@@ -78,14 +79,20 @@ class Metrics:
         }
         self.set("healer_paused", plan.policy.paused or result.state.pause_at(now) is not None)
         self.set("healer_dry_run", result.dry_run)
-        if result.is_complete:
+        self.record_pass(now, seconds, complete=result.is_complete)
+        self.record_repairs(result, seconds)
+
+    def record_pass(self, now: datetime, seconds: float, *, complete: bool) -> None:
+        if complete:
             self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())
-        self.count_pass(complete=result.is_complete)
+        self.count_pass(complete=complete)
+        self._histograms["healer_pass_duration_seconds"].record(seconds)
+
+    def record_repairs(self, result: PassResult, seconds: float) -> None:
         self._counters["healer_pods_released_total"].add(sum(each.pods_released for each in result.decisions))
         self._counters["healer_volumes_released_total"].add(sum(each.volumes_released for each in result.decisions))
-        self._histograms["healer_pass_duration_seconds"].record(seconds)
         for decision in result.decisions:
-            self._count(decision, (now - decision.finding.since).total_seconds() + seconds)
+            self._count(decision, (result.plan.view.now - decision.finding.since).total_seconds() + seconds)
 
     def count_pass(self, *, complete: bool) -> None:
         for label, happened in (("complete", complete), ("incomplete", not complete)):

@@ -1,5 +1,6 @@
 """What the benchmarks of one run share: the sizes, and the large fleet."""
 
+import os
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,16 +13,17 @@ from .fleet import Fleet
 class Sizes:
     nodes: int = field(default=5000, metadata={"help": "in the large fleet"})
     pods: int = field(default=150_000, metadata={"help": "for `pods`"})
-    ghosts: int = field(default=500, metadata={"help": "for `mass`"})
+    ghosts: int = field(default=1000, metadata={"help": "for `mass`"})
     repeats: int = field(default=3, metadata={"help": "runs behind each median"})
-    intervals: int = field(default=3, metadata={"help": "of a minute each, for `idle`"})
+    intervals: int = field(default=20, metadata={"help": "minutes, for `idle`"})
     passes: int = field(default=1000, metadata={"help": "for `memory`"})
-    storm: int = field(default=40, metadata={"help": "seconds, for `wake`"})
+    storm: int = field(default=40, metadata={"help": "seconds, for `storm`"})
 
 
 class Bench:
     def __init__(self, sizes: Sizes, stack: ExitStack, *, manual_fix: bool):
         self.sizes, self.manual_fix, self._stack = sizes, manual_fix, stack
+        self.earlier = os.environ.get("EARLIER_HEALER")  # the command of a release to compare with
         self.only_waiting = threading.Event()  # set by a benchmark that others may from then on run beside
 
     @cached_property

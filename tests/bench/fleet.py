@@ -63,12 +63,12 @@ class Fleet:
             self.cloud.set(members, "running")
 
     @contextmanager
-    def ghosts(self, count: int) -> Iterator[Sequence[Member]]:
-        """Stuck deleting, with their pods. EC2 shows half of them as terminated, and has forgotten the rest."""
+    def ghosts(self, count: int, *, half_forgotten: bool = True) -> Iterator[Sequence[Member]]:
+        """Stuck deleting, with their pods. EC2 shows as terminated those that it has not forgotten."""
         with self.lent(self.some(count)) as ghosts:
             self._store(ghosts, ghost=True)
-            self.cloud.set(ghosts[::2], "terminated")
-            self.cloud.set(ghosts[1::2], None)
+            self.cloud.set(ghosts, "terminated")
+            self.cloud.set(ghosts[1::2] if half_forgotten else [], None)
             self._put([manifests.pod(each, n, ghost=True) for each in ghosts for n in range(PODS_PER_GHOST)])
             yield ghosts
 

@@ -20,7 +20,7 @@ class Loop:
     def __init__(self, process: Metered, probes: urllib3.HTTPConnectionPool):
         self.process, self._probes = process, probes
         self.findings = 0  # summed over the passes
-        self._passes = self._offset = 0
+        self.lists = self._passes = self._offset = 0
 
     def passes(self) -> int:
         """How many have ended. Each must have been complete."""
@@ -33,6 +33,7 @@ class Loop:
             if entry["event"] == "pass ended":
                 expect(entry["complete"], f"a pass was incomplete: {entry['errors']}")
                 self._passes += 1
+                self.lists += entry.get("listed", True)
                 self.findings += entry["findings"]
         if not self.process.running():
             self.process.wait().expect_code()
@@ -55,11 +56,11 @@ class Loop:
 
 
 @contextmanager
-def running_loop(fleet: Fleet, **env: str) -> Iterator[Loop]:
-    """A healing loop whose first pass is over."""
+def running_loop(fleet: Fleet, *arguments: str, program=HEALER, **env: str) -> Iterator[Loop]:
+    """A loop whose first pass is over."""
     port = free_port()
     with (
-        fleet.pod.start([HEALER, "run"], HEALER_LISTEN=f"127.0.0.1:{port}", **env) as process,
+        fleet.pod.start([program, "run", *arguments], HEALER_LISTEN=f"127.0.0.1:{port}", **env) as process,
         closing(urllib3.HTTPConnectionPool("127.0.0.1", port, retries=False, timeout=30)) as probes,
     ):
         loop = Loop(process, probes)

@@ -7,6 +7,7 @@ from tests.lab.ec2 import REGION
 from .member import Member, digest
 
 AGE, DEAD_FOR = "5h", "3h"
+_AHEAD = -86400  # two cores cannot serve 500 renewals a second, and healer does not watch Leases
 _HASHES = {
     "karpenter.k8s.aws/ec2nodeclass-hash": "11406725843125094417",
     "karpenter.k8s.aws/ec2nodeclass-hash-version": "v4",
@@ -124,7 +125,7 @@ def node(member: Member, owner: dict, *, ghost: bool = False) -> dict:
 
 def lease(member: Member, owner: dict, *, ghost: bool = False) -> dict:
     built = objects.lease(
-        member.name, age=AGE, renewed=DEAD_FOR if ghost else 0, ownerReferences=objects.owned_by(owner)
+        member.name, age=AGE, renewed=DEAD_FOR if ghost else _AHEAD, ownerReferences=objects.owned_by(owner)
     )
     return _managed(built, "kubelet")
 

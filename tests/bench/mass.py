@@ -1,5 +1,6 @@
 """A mass reclaim, healed in one pass."""
 
+import json
 import time
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ from .bench import Bench
 from .checks import expect_ghosts
 from .figures import Figure, at_most, expect
 from .fleet import PODS_PER_GHOST
+from .measure import program
 
 DEADLINE = 600  # the CronJob's
 _EC2_BURST, _EC2_RATE = 100, 20  # DescribeInstances' token bucket
@@ -24,10 +26,16 @@ def share_of_bucket(calls: Sequence[float]) -> float:
 def mass(bench: Bench) -> Iterator[Figure]:
     """many ghosts with their pods, in one `healer run --once`"""
     fleet = bench.fleet
-    with fleet.ghosts(bench.sizes.ghosts) as ghosts:
+    policy = fleet.lab.directory / "mass.json"
+    policy.write_text(json.dumps({"limits": {"cleanupsPerPass": bench.sizes.ghosts}}))
+    with fleet.ghosts(bench.sizes.ghosts, half_forgotten=False) as ghosts:
+        named = (f"{each.name}={each.claim_name}=stuck-{each.number:05x}" for each in ghosts)
+        bare = fleet.pod.run([*program("writes"), str(PODS_PER_GHOST), *named])
+        bare.expect_code(0)
+    with fleet.ghosts(bench.sizes.ghosts, half_forgotten=False) as ghosts:
         fleet.lab.clear_audit()
         began = time.monotonic()
-        ended = fleet.pod.healer("run", "--once", timeout=DEADLINE + 60)
+        ended = fleet.pod.healer("run", "--once", "--policy", str(policy), timeout=DEADLINE + 60)
         calls, audit = fleet.cloud.calls(began), fleet.lab.audit()
         expect_ghosts(ended, [each.name for each in ghosts], "healed", nodes=len(fleet.members), pods=PODS_PER_GHOST)
         ended.expect_code(0)
@@ -37,5 +45,8 @@ def mass(bench: Bench) -> Iterator[Figure]:
         expect(not any(name.startswith("stuck-") for name in fleet.names("Pod", "default")), "a ghost's pod is left")
     yield Figure(f"{len(ghosts)} ghosts of {len(fleet.members):,} nodes, healed", ended.cost)
     yield Figure("calls", f"{len(audit):,} API ({sum(each.write for each in audit):,} writes) and {len(calls)} EC2")
+    yield Figure("the bare writes", bare.cost)
+    yield at_most("time against the bare writes'", ended.cost.wall / bare.cost.wall, 2.5)
+    yield at_most("EC2 calls", len(calls), 99, "")
     yield at_most("time against the deadline", ended.cost.wall, DEADLINE, " s")
     yield at_most("EC2's bucket, in the worst window", 100 * share_of_bucket(calls), 100 * _SHARE, "%")

@@ -19,6 +19,7 @@ class Pod:
         (account / "ca.crt").write_bytes(lab.services.certs.ca.read_bytes())
         (account / "namespace").write_text(identity.NAMESPACE)
         server = urlsplit(lab.plane.url)
+        self.api_port = server.port
         self.env = lab.environment(
             {
                 "KUBECONFIG": None,

@@ -4,18 +4,21 @@ import itertools
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from tests.lab.background import Ticker
+from tests.lab.command import HEALER
 
 from .bench import Bench
 from .figures import Figure, at_most, expect
 from .fleet import Fleet
 from .kubelets import post_ready
 from .loop import running_loop
+from .relay import relaying
 
 _STATUS_EVERY = 300  # how often a kubelet posts a status that has not changed
 _PROBE_TIMEOUT = 5  # the shortest in the chart
+_LISTS_EVERY = 20  # minutes
 _SMALL_FLEET = 20
 _FLAT = 1.05
 
@@ -40,22 +43,40 @@ def _kubelets_posting(fleet: Fleet) -> Iterator[None]:
 
 
 def idle(bench: Bench) -> Iterator[Figure]:
-    """the loop over the healthy fleet, at the default interval"""
-    fleet, intervals, answers = bench.fleet, bench.sizes.intervals, []
-    with fleet.lent([]), running_loop(fleet) as loop, _kubelets_posting(fleet):
-        # From the end of one pass to the end of another, which leaves out starting up.
-        began, cpu = time.monotonic(), loop.process.cpu()
-        while loop.passes() <= intervals:
-            expect(time.monotonic() - began < 180 * intervals, "the passes stopped")
-            answers.append(loop.probe())
-            time.sleep(0.2)
-        cpu, wall = loop.process.cpu() - cpu, time.monotonic() - began
-        resident, cost = loop.process.resident(), loop.stop()
-    expect(not loop.findings, "healer found something in a healthy fleet")
-    yield Figure(f"{len(fleet.members):,} nodes, {intervals} passes", f"{cpu:.1f} s of CPU in {wall:.0f} s")
-    yield Figure("memory", f"{cost.peak:.0f} MiB at the peak, {resident:.0f} MiB after a pass")
-    yield at_most("share of a core", 100 * cpu / wall, 10, "%")
+    """the loop over the healthy fleet, at the default interval, beside the earlier release's dry run"""
+    fleet, minutes, answers = bench.fleet, bench.sizes.intervals, []
+    commands = {"healer": (HEALER, [])} | ({"earlier": (bench.earlier, ["--dry-run"])} if bench.earlier else {})
+    with fleet.lent([]), ExitStack() as stack:
+        relays = {name: stack.enter_context(relaying(fleet.pod.api_port)) for name in commands}
+        loops = {}
+        for name, (program, arguments) in commands.items():
+            port = str(relays[name].server_address[1])
+            loops[name] = stack.enter_context(
+                running_loop(fleet, *arguments, program=program, KUBERNETES_SERVICE_PORT=port)
+            )
+        stack.enter_context(_kubelets_posting(fleet))
+        # From the end of the first pass, which leaves out starting up, to the end of the next list at least.
+        began, before = time.monotonic(), {name: (loops[name].process.cpu(), relays[name].received()) for name in loops}
+        while time.monotonic() - began < 60 * minutes or (minutes >= _LISTS_EVERY and loops["healer"].lists < 2):
+            expect(time.monotonic() - began < 60 * minutes + 180, "the loop never listed again")
+            answers.append(loops["healer"].probe())
+            for loop in loops.values():
+                loop.passes()
+            time.sleep(1)
+        wall = time.monotonic() - began
+        cpu = {name: loop.process.cpu() - before[name][0] for name, loop in loops.items()}
+        read = {name: relay.received() - before[name][1] for name, relay in relays.items()}
+        peak = {name: loop.stop().peak for name, loop in loops.items()}
+    for name, loop in loops.items():
+        expect(not loop.findings, f"{name} found something in a healthy fleet")
+        cost = f"{cpu[name]:.1f} s of CPU, {read[name] / 1e6:.0f} MB, {peak[name]:.0f} MiB, {loop.lists} lists"
+        yield Figure(f"{name}, {len(fleet.members):,} nodes, {wall:.0f} s", cost)
+    yield at_most("share of a core", 100 * cpu["healer"] / wall, 10, "%")
     yield at_most(f"slowest of {len(answers)} probes", max(answers), _PROBE_TIMEOUT, " s")
+    if bench.earlier:
+        yield at_most("CPU against the earlier", cpu["healer"] / cpu["earlier"], 0.25)
+        yield at_most("bytes against the earlier", read["healer"] / read["earlier"], 0.25)
+        yield at_most("memory against the earlier", peak["healer"] / peak["earlier"], _FLAT)
 
 
 def memory(bench: Bench) -> Iterator[Figure]:

@@ -94,7 +94,8 @@ def report(bench: Bench) -> Iterator[Figure]:
     yield Figure("the plain script", script)
     yield at_least("speed against the script's", script.wall / healer.cost.wall, 2.5)
     yield at_most("memory against the script's", healer.cost.peak / script.peak, 0.5)
-    yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.5)
+    yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.2)
+    yield at_most("memory", healer.cost.peak, 150, " MiB")
 
 
 def pods(bench: Bench) -> Iterator[Figure]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .bench import Bench
 from .figures import Figure, at_most, expect
-from .kubelets import post_ready
+from .kubelets import post_heartbeat, post_ready
 from .mass import DEADLINE
 
 _MOST_SICK = 30
@@ -20,6 +20,7 @@ def sick(bench: Bench) -> Iterator[Figure]:
     policy.write_text(json.dumps({"limits": limits}))
     with fleet.lent(fleet.some(number)) as members:
         for member in members:
+            post_heartbeat(fleet, member, 3650)
             post_ready(fleet, member, "Unknown", 3600)
         fleet.lab.clear_audit()
         ended = fleet.pod.healer("run", "--once", "--policy", str(policy), timeout=DEADLINE + 60)
@@ -28,3 +29,4 @@ def sick(bench: Bench) -> Iterator[Figure]:
         expect(deleted == {("nodeclaims", each.claim_name) for each in members}, "the wrong objects were deleted")
     yield Figure(f"{number} of {len(fleet.members):,} nodes, cordoned and deleted", ended.cost)
     yield at_most("time against the deadline", ended.cost.wall, DEADLINE, " s")
+    yield at_most("memory against the chart's request", ended.cost.peak, 256, " MiB")

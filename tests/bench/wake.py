@@ -1,21 +1,23 @@
 """The Node watch: how soon it wakes the loop, and how seldom."""
 
+import json
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 
 from healer.model import names
-from healer.policies import default_policy
 from tests.lab.clock import wait_until
+from tests.lab.command import HEALER
 
 from .bench import Bench
-from .figures import Figure, at_most, expect, note
+from .figures import Figure, at_least, at_most, expect, note
 from .fleet import Fleet
 from .kubelets import post_heartbeat, post_ready
 from .loop import Loop, running_loop
 from .member import Member
 
-_AFTER = default_policy().by_rule["ghost-node"].base.after.total_seconds()
+_AFTER, _FEW = 20, 50
 _SILENCE = 50  # how long a kubelet has been silent when its Node turns Unknown
 _FLAPPING, _CHANGES_A_SECOND = 100, 20
 _BURST, _ONE_PASS_IN = 3, 10
@@ -55,18 +57,40 @@ def _storm(fleet: Fleet, members: Sequence[Member], seconds: int) -> int:
     return changes
 
 
+def _woken_loop(fleet: Fleet, program) -> AbstractContextManager[Loop]:
+    """With this interval, only the watch can start a pass."""
+    policy = fleet.lab.directory / "wake.json"
+    policy.write_text(json.dumps({"rules": {"ghost-node": {"after": f"{_AFTER}s"}}}))
+    return running_loop(fleet, "--policy", str(policy), program=program, HEALER_INTERVAL="1h")
+
+
+def _typical_reaction(fleet: Fleet, program, repeats: int) -> float:
+    with fleet.lent(fleet.some(repeats)) as victims, _woken_loop(fleet, program) as loop:
+        reactions = [_reaction(fleet, loop, victim) for victim in victims]
+        loop.stop()
+    return statistics.median(reactions)
+
+
 def wake(bench: Bench) -> Iterator[Figure]:
-    """from a node's `after` to its taint, and the passes in a storm of changes"""
-    fleet, repeats, seconds = bench.fleet, bench.sizes.repeats, bench.sizes.storm
-    chosen = fleet.some(repeats + min(_FLAPPING, len(fleet.members) // 2))
-    # With this interval, only the watch can start a pass.
-    with fleet.lent(chosen), running_loop(fleet, HEALER_INTERVAL="1h") as loop:
-        reactions = [_reaction(fleet, loop, victim) for victim in chosen[:repeats]]
-        yield Figure(f"to the taint, {len(fleet.members):,} nodes", f"{statistics.median(reactions):.2f} s")
-        yield at_most(f"slowest of {repeats}", max(reactions), 10, " s")
+    """from a node's `after` to its taint, while the pass that it woke reads the fleet"""
+    fleet, repeats = bench.fleet, bench.sizes.repeats
+    with Fleet(_FEW) as few:
+        small = _typical_reaction(few, HEALER, repeats)
+    large = _typical_reaction(fleet, HEALER, repeats)
+    yield Figure(f"to the taint, {_FEW} and {len(fleet.members):,} nodes", f"{small:.2f} s, {large:.2f} s")
+    yield at_most("against the small fleet's", large / small, 1.5)
+    if bench.earlier:
+        earlier = _typical_reaction(fleet, bench.earlier, repeats)
+        yield at_least(f"sooner than the earlier's {earlier:.2f} s", earlier / large, 3)
+
+
+def storm(bench: Bench) -> Iterator[Figure]:
+    """the passes in a storm of node changes"""
+    fleet, seconds = bench.fleet, bench.sizes.storm
+    with fleet.lent(fleet.some(min(_FLAPPING, len(fleet.members) // 2))) as chosen, _woken_loop(fleet, HEALER) as loop:
         fleet.lab.clear_audit()
         before = loop.passes()
-        changes = _storm(fleet, chosen[repeats:], seconds)
+        changes = _storm(fleet, chosen, seconds)
         passes = loop.passes() - before
         loop.await_pass(before + 1)  # a storm that wakes nothing would prove nothing
         loop.stop()

@@ -164,7 +164,8 @@ def test_windows_hold_the_start_of_a_disruption_and_a_person_may_set_them_aside(
 def test_a_pause_from_a_laptop_reaches_the_installation_in_another_namespace(lab):
     admin = {"token": lab.plane.tokens["admin"]}
     lab.namespace("ops")
-    lab.run("--namespace", "ops", policy={"limits": {"disruptionsPerHour": 7}}, **admin)
+    (lab.home / "policy.yaml").write_text("limits: {disruptionsPerHour: 7}")
+    lab.run("--namespace", "ops", env={"HEALER_POLICY": lab.home / "policy.yaml"}, **admin)
     dead = ghost(lab)
 
     paused = lab.healer("pause", "--reason", "network change", "--for", "2h", **admin)

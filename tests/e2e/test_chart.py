@@ -100,12 +100,14 @@ def restricted_namespace(lab):
 
 def needed(values, release):
     policy = parse_policy(json.dumps(values.get("policy", {})).encode(), "values")
-    healing = not values.get("dryRun", True)
+    healing, looping = not values.get("dryRun", True), values.get("kind") != "CronJob"
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
-        *permissions.optional(NAMESPACE, f"{release}-policy", healing=healing, records=values.get("record", True)),
+        *permissions.optional(
+            NAMESPACE, f"{release}-policy", healing=healing, records=values.get("record", True), looping=looping
+        ),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
-        *(permissions.to_loop(NAMESPACE, healing=healing) if values.get("kind") != "CronJob" else ()),
+        *(permissions.to_loop(NAMESPACE, healing=healing) if looping else ()),
     }
 
 

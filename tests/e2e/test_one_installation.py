@@ -70,3 +70,16 @@ def test_status_and_history_work_in_the_dry_run_pod(lab):
     assert pod.exec("status").code == 0
     assert dead.name in pod.exec("history").stdout
     assert changes(lab) == []
+
+
+def test_a_pods_flags_stick_only_where_they_are_all_that_it_has(lab):
+    def stored_policy():
+        return lab.state(NAMESPACE)["installation"]["policy"]
+
+    pod = Pod(lab, {"kind": "CronJob", "dryRun": False})
+    pod.start().wait()
+    before = stored_policy()
+    lab.run(env=pod.env, policy=REPORT_ONLY)
+    assert stored_policy() == before
+    lab.run(env=pod.env | {"HEALER_POLICY": None}, policy=REPORT_ONLY)
+    assert stored_policy() != before

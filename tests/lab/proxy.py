@@ -11,6 +11,7 @@ import json
 import re
 import ssl
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class Proxy(HttpServer):
         self.errors: list[BaseException] = []  # raised by callbacks; the lab raises them when the test ends
         self._upstream, self._dialect, self._trust = upstream, dialect, trust
         self._rules: list[Rule] = []
+        self._dropped: list[bytes] = []
+        self._last_changes: deque[bytes] = deque(maxlen=50)
         self._open_requests: dict[int, web.Request] = {}
         self._workers = ThreadPoolExecutor(32)
         super().__init__(tls)
@@ -108,6 +111,14 @@ class Proxy(HttpServer):
         """Like `before`, but holds the service's answer."""
         return self._add("after", match, self._blocking(callback), times, skip)
 
+    def drop_changes(self, name: str) -> None:
+        """From now on, no watch tells of the object with this name."""
+        self._dropped = [*self._dropped, f'"name":"{name}"'.encode()]
+
+    def relayed(self, text: bytes) -> bool:
+        """Whether a watch has lately passed this on."""
+        return any(text in line for line in list(self._last_changes))
+
     def clear(self) -> None:
         """Drops the rules. The record stays."""
         self._rules = []
@@ -119,7 +130,8 @@ class Proxy(HttpServer):
     def reset(self) -> None:
         self.clear()
         self.disconnect()
-        self.requests, self.errors = [], []
+        self.requests, self.errors, self._dropped = [], [], []
+        self._last_changes.clear()
 
     def close(self) -> None:
         super().close()
@@ -163,8 +175,10 @@ class Proxy(HttpServer):
                 return web.Response(status=upstream.status, body=body, headers=headers)
             stream = web.StreamResponse(headers=headers)
             await stream.prepare(incoming)
-            async for chunk in upstream.content.iter_any():
-                await stream.write(chunk)
+            async for line in upstream.content:
+                if not any(name in line for name in self._dropped):
+                    await stream.write(line)
+                    self._last_changes.append(line)
             return stream
 
     def _add(self, stage: str, match: Match, effect: Callable, times: int | None, skip: int) -> Rule:

@@ -112,6 +112,7 @@ rules:
   - nodeclaims
   verbs:
   - get
+  - watch
 - apiGroups:
   - karpenter.sh
   resources:

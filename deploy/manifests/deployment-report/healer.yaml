@@ -106,6 +106,7 @@ rules:
   - nodeclaims
   verbs:
   - get
+  - watch
 - apiGroups:
   - karpenter.sh
   resources:

@@ -29,21 +29,31 @@ class Account:
     def __init__(self) -> None:
         self.calls: list[float] = []
         self._instances: dict[str, bytes] = {}
+        self._names: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def change(self, records: dict[str, str | None]) -> None:
         with self._lock:
             merged = self._instances | {key: xml and xml.encode() for key, xml in records.items()}
             self._instances = {key: xml for key, xml in merged.items() if xml}
+            named = {key: xml.partition("<privateDnsName>")[2].partition(".")[0] for key, xml in records.items() if xml}
+            self._names = self._names | named
 
     def answer(self, query: dict[str, str]) -> tuple[int, bytes]:
         self.calls.append(time.monotonic())
         instances = self._instances
         ids = [value for key, value in query.items() if key.startswith("InstanceId.")]
         filters = {value for key, value in query.items() if key.startswith("Filter.") and key.endswith(".Name")}
+        if len(filters) == 1 and filters <= {"private-dns-name", "instance-id"}:
+            values = {value.partition(".")[0] for key, value in query.items() if ".Value." in key}
+            return page(
+                [instances[key] for key, name in self._names.items() if key in instances and {key, name} & values]
+            )
         # Every instance has Karpenter's tags, so that filter leaves out none.
         if query.get("Action") != "DescribeInstances" or filters - {"tag-key"}:
-            return refusal("UnsupportedOperation", "The benchmarks' EC2 only describes instances, by tag key or ID")
+            return refusal(
+                "UnsupportedOperation", "The benchmarks' EC2 only describes instances, by tag key, name or ID"
+            )
         if not ids:
             start = int(query.get("NextToken", 0))
             end = start + min(int(query["MaxResults"]), 1000) if "MaxResults" in query else len(instances)

@@ -46,7 +46,7 @@
   verbs: [get]
 - apiGroups: [karpenter.sh]
   resources: [nodeclaims]
-  verbs: [get]
+  verbs: [get{{ if ne .Values.kind "CronJob" }}, watch{{ end }}]
 {{- range $crds }}
 {{- $parts := splitn "." 2 . }}
 - apiGroups: [{{ $parts._1 }}]
