@@ -34,6 +34,7 @@ from healer.state.episodes import with_pass
 from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
+_REPAIRS_AT_ONCE = 100  # with more, each write would queue for seconds behind the others' reads
 _LARGEST_STORED_POLICY = 50_000
 
 
@@ -131,14 +132,15 @@ class PlanExecutor:
         return Clients(self.reader, SharedRead(attachments, 0.5), stop, writer, cloud, store, backups, lease.check)
 
     async def _run_all(self, plan: Plan, gate: Gate, audit_log: AuditLog) -> tuple[Decision, ...]:
-        total, finished = len(plan.planned), 0
+        total, finished, room = len(plan.planned), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
         self.progress(f"Healing: 0 of {total}")
 
         async def run(decision: Decision) -> Decision:
             nonlocal finished
             if decision.outcome is not Outcome.PLANNED:
                 return decision
-            result = await Runner(decision, plan, gate, audit_log).run()
+            async with room:
+                result = await Runner(decision, plan, gate, audit_log).run()
             finished += 1
             self.progress(f"Healing: {finished} of {total}")
             return result

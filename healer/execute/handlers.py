@@ -8,6 +8,11 @@ from healer.execute.repair import Reads, Repair, Take
 from healer.model.findings import Action, Step
 
 Look = Callable[[Reads, Repair, Step], Awaitable[None]]
+HasWork = Callable[[Repair], object]
+
+
+def _always(repair: Repair) -> bool:
+    return True
 
 
 async def _nothing(reads: Reads, repair: Repair, step: Step) -> None:
@@ -19,10 +24,11 @@ class Handler:
     take: Take
     prepare: Look = _nothing  # slow reads and waits come before the gate, so that they do not age what it reads
     verify: Look = _nothing  # after a repair's last step. Raises StopRepair unless the repair is healed
+    has_work: HasWork = _always  # once prepared. If not, the gate's reads are spared
 
 
-def _clearing(take: Take, prepare: Look = _nothing) -> Handler:
-    return Handler(take, prepare, cleanup.check_cleared)
+def _clearing(take: Take, prepare: Look = _nothing, has_work: HasWork = _always) -> Handler:
+    return Handler(take, prepare, cleanup.check_cleared, has_work)
 
 
 def _disrupting(take: Take) -> Handler:
@@ -32,8 +38,12 @@ def _disrupting(take: Take) -> Handler:
 HANDLERS: dict[Action, Handler] = {
     Action.CONFIRM_GONE: _clearing(cleanup.confirm_gone),
     Action.TAINT: _clearing(cleanup.taint),
-    Action.FORCE_DELETE_PODS: _clearing(cleanup.force_delete_pods, cleanup.list_pods),
-    Action.WAIT_FOR_VOLUMES: _clearing(cleanup.count_volumes, cleanup.wait_for_volumes),
+    Action.FORCE_DELETE_PODS: _clearing(
+        cleanup.force_delete_pods, cleanup.list_pods, lambda repair: repair.pods_listed
+    ),
+    Action.WAIT_FOR_VOLUMES: _clearing(
+        cleanup.count_volumes, cleanup.wait_for_volumes, lambda repair: repair.volumes_seen
+    ),
     Action.DELETE_NODE: _clearing(cleanup.delete),
     Action.DELETE_DEAD_CLAIM: _clearing(cleanup.delete),
     Action.REMOVE_NODE_FINALIZER: _clearing(cleanup.remove_finalizer, cleanup.give_karpenter_time),

@@ -78,7 +78,7 @@ class Runner:
     async def _attempt(self, step: Step) -> str | None:
         handler = HANDLERS[step.action]
         await handler.prepare(self._gate.reads, self._repair, step)
-        clients = await self._gate.admit(self._repair, step)
+        clients = await self._gate.admit(self._repair, step) if handler.has_work(self._repair) else None
         return await handler.take(clients, self._repair, step) if clients else None
 
     async def _undo(self, reason: Reason) -> list[Step]:

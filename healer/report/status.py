@@ -103,14 +103,14 @@ def _unfinished(state: State, nodes: Sequence[Node], now: datetime) -> Iterator[
 def print_status(screen: Screen, status: Status) -> None:
     def row(label: str, texts: Sequence[str], style: str = "") -> None:
         for number, text in enumerate(texts):
-            screen.line(text, style, label=("" if number else label).ljust(14), label_style="bold")
+            screen.line(text, style, label=("" if number else label).ljust(16), label_style="bold")
 
     now = status.observed_at
     row("Warning", [*status.warnings, *filter(None, [status.damage])], "bold red")
     version = f", version {status.healer_version}" if status.healer_version else ""
     found = f"namespace {status.namespace}{version}" if status.installed else f"none was found in {status.namespace}"
     row("Installation", [found])
-    row("Last pass", [f"{format_age(now - status.last_pass)} ago" if status.last_pass else "none"])
+    row("Last full pass", [f"{format_age(now - status.last_pass)} ago" if status.last_pass else "none"])
     row("Leader", [status.leader or "none (a CronJob or a dry run has none)"])
     row("Acting now", [status.actor or "nobody"])
     row(
@@ -139,4 +139,4 @@ def print_fleet_status(screen: Screen, fleet: FleetStatus) -> None:
         )
         for each in fleet.clusters
     ]
-    screen.table(("CONTEXT", "NAMESPACE", "LAST PASS", "UNDER WAY", "STOPPED BY"), rows)
+    screen.table(("CONTEXT", "NAMESPACE", "LAST FULL PASS", "UNDER WAY", "STOPPED BY"), rows)

@@ -15,13 +15,13 @@ from .figures import Figure, WrongResultError, note, table
 from .ghost import ghost
 from .mass import mass
 from .quiet import idle, memory
-from .reports import pending, pods, report, scale
+from .reports import azure, pending, pods, report, scale
 from .sick import sick
 from .wake import storm, wake
 
 # In the order in which they run. `pods` is last because its pods stay.
 BENCHMARKS = {
-    each.__name__: each for each in (scale, report, pending, ghost, memory, idle, wake, storm, mass, sick, pods)
+    each.__name__: each for each in (azure, scale, report, pending, ghost, memory, idle, wake, storm, mass, sick, pods)
 }
 _FAILED = "FAILED"
 

@@ -1,16 +1,17 @@
-"""The handle on the benchmarks' EC2, which runs as a process of its own."""
+"""The benchmarks' clouds. EC2 runs as a process of its own, and Azure is the lab's."""
 
 import subprocess
 from collections.abc import Iterable
 
 import urllib3
 
+from tests.lab import karpenter
 from tests.lab.background import Child, free_port
 from tests.lab.clock import wait_until
 
 from .instances import reservation
 from .measure import program
-from .member import Member
+from .member import CLUSTER, Member
 
 
 class Cloud:
@@ -40,3 +41,23 @@ class Cloud:
         except urllib3.exceptions.HTTPError:
             return False
         return True
+
+
+class AzureCloud:
+    def __init__(self, lab):
+        self._arm, self.url = lab.arm, lab.arm.url
+
+    def close(self) -> None:
+        self._arm.reset()
+
+    def set(self, members: Iterable[Member], state: str | None) -> None:
+        for member in members:
+            if state == "running":
+                self._arm.create(
+                    member.name, karpenter.tags("azure", CLUSTER, member.pool, member.claim_name), age="5h"
+                )
+            else:
+                self._arm.vms.pop(member.instance_id.lower(), None)
+
+    def calls(self, since: float = 0) -> list[float]:
+        return [moment for moment in self._arm.calls if moment >= since]

@@ -1,4 +1,4 @@
-"""A healthy fleet in a control plane and an EC2 of its own. What a benchmark breaks is put back for the next one."""
+"""A healthy fleet in a control plane and a cloud of its own. What a benchmark breaks is put back for the next one."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from tests.lab.services import Services
 from tests.lab.world import STATE_NAME, Lab
 
 from . import manifests
-from .cloud import Cloud
+from .cloud import AzureCloud, Cloud
 from .figures import note
 from .member import POOLS, Member
 from .pod import Pod
@@ -23,16 +23,21 @@ _BATCH = 500
 
 
 class Fleet:
-    def __init__(self, size: int):
+    def __init__(self, size: int, cloud: str = "aws"):
         began = time.monotonic()
-        self.members = [Member(number) for number in range(size)]
+        self.members = [Member(number, cloud) for number in range(size)]
         with ExitStack() as stack:
             self.lab = stack.enter_context(Lab(stack.enter_context(Services())))
             self.kube = self.lab.kube
-            self.cloud = stack.enter_context(closing(Cloud()))
-            self.pod = Pod(self.lab, self.cloud.url)
-            self._pools = {name: self.lab.pool(name) for name in POOLS}
-            self.lab.karpenter()
+            self.cloud = stack.enter_context(closing(Cloud() if cloud == "aws" else AzureCloud(self.lab)))
+            self.pod = Pod(
+                self.lab, {"AWS_ENDPOINT_URL" if cloud == "aws" else "HEALER_AZURE_ENDPOINT": self.cloud.url}
+            )
+            release = {"aws": "1.14.1", "azure": "1.7.1"}[cloud]
+            if cloud == "azure":
+                self.lab.install_crds(f"azure-v{release}")
+            self._pools = {name: self.lab.pool(name, cloud) for name in POOLS}
+            self.lab.karpenter(release, cloud)
             self._store(self.members)
             self.cloud.set(self.members, "running")
             self._stack = stack.pop_all()

@@ -57,7 +57,7 @@ def _managed(obj: dict, manager: str, status_manager: str | None = None) -> dict
 
 def _labels(member: Member) -> dict:
     return {
-        **karpenter.labels("aws", member.pool),
+        **karpenter.labels(member.cloud, member.pool),
         **{f"karpenter.k8s.aws/instance-{key}": value for key, value in _HARDWARE.items()},
         "kubernetes.io/arch": "amd64",
         "kubernetes.io/os": "linux",
@@ -74,6 +74,7 @@ def claim(member: Member, pool: dict, *, ghost: bool = False) -> dict:
         member.name,
         age=AGE,
         deleting=DEAD_FOR if ghost else None,
+        cloud=member.cloud,
         owner=pool,
         zone=member.zone,
         labels=_labels(member),

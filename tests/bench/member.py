@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from dataclasses import dataclass
 
+from tests.lab import arm
 from tests.lab.ec2 import REGION
 
 POOLS = ("general", "batch", "memory", "web")
@@ -17,6 +18,7 @@ def digest(*parts: object) -> str:
 @dataclass(frozen=True)
 class Member:
     number: int
+    cloud: str = "aws"
 
     @property
     def address(self) -> str:
@@ -24,6 +26,8 @@ class Member:
 
     @property
     def name(self) -> str:
+        if self.cloud == "azure":
+            return f"aks-{self.claim_name}"
         return f"ip-{self.address.replace('.', '-')}.ec2.internal"
 
     @property
@@ -40,11 +44,14 @@ class Member:
 
     @property
     def instance_id(self) -> str:
+        if self.cloud == "azure":
+            group = f"/subscriptions/{arm.SUBSCRIPTION}/resourceGroups/{arm.GROUP}"
+            return f"{group}/providers/Microsoft.Compute/virtualMachines/{self.name}"
         return self.id_of("i")
 
     @property
     def provider_id(self) -> str:
-        return f"aws:///{self.zone}/{self.instance_id}"
+        return f"azure://{self.instance_id}" if self.cloud == "azure" else f"aws:///{self.zone}/{self.instance_id}"
 
     def id_of(self, kind: str) -> str:
         return f"{kind}-0{digest(kind, self.number)[:16]}"

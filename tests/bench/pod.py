@@ -11,7 +11,7 @@ from .measure import Ended, Metered
 
 
 class Pod:
-    def __init__(self, lab: Lab, ec2_url: str):
+    def __init__(self, lab: Lab, endpoint: dict[str, str]):
         self._directory = lab.directory
         account = lab.directory / "service-account"
         account.mkdir()
@@ -26,7 +26,7 @@ class Pod:
                 "KUBERNETES_SERVICE_HOST": server.hostname,
                 "KUBERNETES_SERVICE_PORT": server.port,
                 "HEALER_SERVICE_ACCOUNT_DIR": account,
-                "AWS_ENDPOINT_URL": ec2_url,
+                **endpoint,
                 "AWS_REGION": ec2.REGION,
             }
         )

@@ -27,7 +27,7 @@ class Run(NamedTuple):
     ec2_calls: int
 
     def __str__(self) -> str:
-        return f"{self.cost}; {self.kube_calls} API and {self.ec2_calls} EC2 calls"
+        return f"{self.cost}; {self.kube_calls} API and {self.ec2_calls} cloud calls"
 
 
 def _haunted(fleet: Fleet) -> AbstractContextManager[Sequence[Member]]:
@@ -94,6 +94,18 @@ def report(bench: Bench) -> Iterator[Figure]:
     yield Figure("the plain script", script)
     yield at_least("speed against the script's", script.wall / healer.cost.wall, 2.5)
     yield at_most("memory against the script's", healer.cost.peak / script.peak, 0.5)
+    yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.2)
+    yield at_most("memory", healer.cost.peak, 150, " MiB")
+
+
+def azure(bench: Bench) -> Iterator[Figure]:
+    """a report with 1% ghosts on Azure, beside the floor"""
+    with Fleet(bench.sizes.nodes, "azure") as fleet, _haunted(fleet) as ghosts:
+        _, size = _floor(fleet, ghosts)
+        turns = [(_floor(fleet, ghosts)[0], _healer(fleet, ghosts)) for _ in range(bench.sizes.repeats)]
+    floor, healer = median([each[0] for each in turns]), _typical([each[1] for each in turns])
+    yield Figure(f"healer, {len(fleet.members):,} nodes, {len(ghosts)} ghosts", healer)
+    yield Figure(f"the floor, {size / 1e6:.0f} MB", floor)
     yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.2)
     yield at_most("memory", healer.cost.peak, 150, " MiB")
 

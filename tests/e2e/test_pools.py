@@ -49,12 +49,11 @@ def test_each_pool_that_cannot_launch_gets_its_own_cause(lab):
     lab.pool("bad-class", node_class="broken", conditions=unready)
     lab.pool("invalid", conditions={"ValidationSucceeded": (False, "1h", "NodePoolValidationFailed")})
     no_types = lab.pool("no-types")
-    for age in ("20m", "1m"):
-        lab.event("NoCompatibleInstanceTypes", no_types, "requirements filtered out all types", age=age)
+    lab.event("NoCompatibleInstanceTypes", no_types, "requirements filtered out all types", age=0)  # after the CRDs
     over_quota = {"Launched": ("Unknown", "1m", "VCPULimitExceeded", "vCPU limit")}
     lab.healthy(3, pool="quota", instance=None, age="1m", claim_conditions=over_quota)
 
-    run = lab.run(policy=healing("launch-loop", "stalled-nodepool"))
+    run = lab.run(policy=healing("launch-loop", "stalled-nodepool", after="0s"))
 
     causes = {
         "no-class": "EC2NodeClass absent does not exist",

@@ -84,6 +84,7 @@ class Arm(HttpServer):
         self.subscriptions = {SUBSCRIPTION}  # remove one, or a group or scale set, to get its own kind of 404
         self.groups = {GROUP}
         self.scale_sets: set[tuple[str, str, str]] = set()  # subscription, group, name
+        self.calls: list[float] = []  # when each came
         self.flexible: set[str] = set()
         self.token_requests: list[dict] = []  # each has "kind" and "scope"
         self.page_size = 50
@@ -154,6 +155,7 @@ class Arm(HttpServer):
 
     async def handle(self, request: web.Request) -> web.Response:
         path = request.path.lower().rstrip("/")
+        self.calls.append(time.monotonic())
         if path.endswith("/token"):
             return await self._token(request)
         if request.headers.get("Authorization") != f"Bearer {ACCESS_TOKEN}":
@@ -223,22 +225,28 @@ class Arm(HttpServer):
         if expand and not scale_set and "$filter" not in request.query:
             return _error(400, "BadRequest", "Expand Instance View is only supported with a scale set filter.")
         found = [
-            vm.render(expand or status_only)
+            vm
             for vm in list(self.vms.values())
             if (vm.subscription.lower(), (vm.scale_set or "").lower()) == (subscription, scale_set or "")
             and group in (None, vm.group.lower())
             and not vm.hidden
         ]
-        for item in found if status_only else []:
-            del item["tags"]
-        return self._page(request, found)
 
-    def _page(self, request: web.Request, items: list[dict]) -> web.Response:
+        def render(vm: Vm) -> dict:
+            return {
+                key: value
+                for key, value in vm.render(expand or status_only).items()
+                if key != "tags" or not status_only
+            }
+
+        return self._page(request, found, render)
+
+    def _page(self, request: web.Request, items: list, render=dict) -> web.Response:
         start = int(request.query.get("$skiptoken", 0))
         end = start + self.page_size
         # request.url holds the host that the client asked for, so the link leads back through the proxy.
         more = {"nextLink": str(request.url.update_query({"$skiptoken": end}))} if end < len(items) else {}
-        return web.json_response({"value": items[start:end], **more})
+        return web.json_response({"value": list(map(render, items[start:end])), **more})
 
     def _delete(self, request: web.Request, vm: Vm | None) -> web.Response:
         if self.lockdown:

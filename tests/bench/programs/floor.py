@@ -34,6 +34,21 @@ def drain(page: Callable[[str], bytes], opening: bytes, closing: bytes) -> int:
     raise SystemExit("the list does not end")
 
 
+def virtual_machines(ghosts: list[str]) -> int:
+    arm = http.client.HTTPSConnection(os.environ["HEALER_AZURE_ENDPOINT"].removeprefix("https://"), timeout=60)
+
+    def get(path: str, token: str = "") -> bytes:
+        query = "?api-version=1" + (token and f"&$skiptoken={token}")
+        arm.request("GET", path + query, headers={"Authorization": "Bearer lab-access-token"})
+        response = arm.getresponse()
+        if response.status != (404 if path in ghosts else 200):
+            raise SystemExit(f"{response.status} {response.read()[:200]}")
+        return response.read()
+
+    listing = drain(lambda token: get(ghosts[0].rpartition("/")[0], token), b"skiptoken=", b'"')
+    return listing + sum(len(get(each)) for each in ghosts)
+
+
 def main(ghosts: dict[str, str]) -> None:
     with open(f"{FOLDER}/token") as file:
         login = {"Authorization": f"Bearer {file.read()}", "Accept-Encoding": "identity"}
@@ -65,8 +80,11 @@ def main(ghosts: dict[str, str]) -> None:
 
         return drain(page, b"<nextToken>", b"<")
 
-    size = instances({"MaxResults": "500"}, 200) + sum(map(objects, LISTS))
-    if ghosts:
+    size = sum(map(objects, LISTS))
+    if any(each.startswith("/subscriptions/") for each in ghosts.values()):
+        size += virtual_machines(list(ghosts.values()))
+    else:
+        size += instances({"MaxResults": "500"}, 200)
         size += instances({f"InstanceId.{place}": each for place, each in enumerate(ghosts.values(), 1)}, 200, 400)
     size += sum(objects("/api/v1/pods", f"&resourceVersion=0&fieldSelector=spec.nodeName%3D{name}") for name in ghosts)
     print(size)
