@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from typing import TypeVar
 
 from healer.errors import ServiceError
 from healer.model import names
 from healer.model.findings import Finding
 from healer.model.hosts import Host
 from healer.model.machines import Machine, MachineState
-from healer.model.objects import NodePool
+from healer.model.objects import Node, NodeClaim, NodePool
 from healer.model.snapshot import Kind, Snapshot
 from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
@@ -23,6 +24,13 @@ from healer.tasks import SharedRead, all_of
 _LISTS_LAST = 2.0  # seconds; the finding's own objects are read after them, each time
 _LISTS_HOLD_FOR = 20.0  # while it waits for those reads, and for its turn
 _PROOFS_AT_ONCE = 8
+Item = TypeVar("Item", Node, NodeClaim)
+
+
+def _reusing(earlier: tuple[Item, ...], fresh: tuple[Item, ...]) -> tuple[Item, ...]:
+    """Equal records are kept once, since each waiting repair holds on to the lists that it was given."""
+    known = {each.uid: each for each in earlier}
+    return tuple(known[each.uid] if known.get(each.uid) == each else each for each in fresh)
 
 
 class Refresher:
@@ -132,6 +140,8 @@ class Refresher:
         await all_of([*objects, cluster.events(), cluster.what_protects(self._view.managed)])
         await cluster.controllers(self._policy.karpenter.selector)
         await cluster.leaders()
+        nodes, claims = builder.snapshot.nodes, builder.snapshot.claims
+        builder.set(nodes=_reusing(self._snapshot.nodes, nodes), claims=_reusing(self._snapshot.claims, claims))
         return self._finish(builder)
 
     async def _read_own_objects(self, builder: SnapshotBuilder, host: Host) -> None:
