@@ -7,21 +7,19 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from healer import __version__
 from healer.errors import AdmissionError, ConflictError, NotFoundError, NotServedError, ServiceError
-from healer.kube.credentials import Credentials
+from healer.kube.credentials import Credentials, Route, Tls
 from healer.kube.kubeconfig import Login
 from healer.model.text import shorten
 from healer.retries import retry_after_seconds
 
 _RELOAD_EVERY = 60.0
+_LARGEST_OBJECT = 2**21  # a watch sends each on one line
 _ADMISSION = re.compile(
     r"ValidatingAdmissionPolicy .* denied request|admission webhook .* denied|failed calling webhook"
 )
@@ -35,22 +33,22 @@ class Connection:
         self._answered_at = 0.0
         self._credentials = Credentials(login)
         self.in_pod = login.in_pod
-        self._configuration: Configuration | None = None
+        self._route: Route | None = None
         self._loaded_at = 0.0
         self._loading = asyncio.Lock()
-        self._clients: dict[tuple[object, ...], RESTClientObject] = {}
+        self._sessions: dict[Tls, aiohttp.ClientSession] = {}
 
     @property
     def host(self) -> str:
-        return str(self._configuration.host) if self._configuration else "(not connected)"
+        return self._route.server if self._route else "(not connected)"
 
     def when(self, moment: datetime) -> float:
         """A moment by the API server's clock, on this process's monotonic one. Never early."""
         return self._answered_at + (moment - (self.server_time or moment)).total_seconds()
 
     async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.pool_manager.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def send(
         self, method: str, path: str, params: Mapping[str, str], body: bytes | None, headers: Mapping[str, str]
@@ -78,29 +76,29 @@ class Connection:
         headers: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        configuration = await self._current()
-        options: dict[str, Any] = {"proxy": configuration.proxy, "server_hostname": configuration.tls_server_name}
+        route = await self._current()
         headers = {"Accept": "application/json", "User-Agent": f"healer/{__version__}", **headers}
         if self.in_pod:  # next to the API server, compressing costs it more than it saves
             headers["Accept-Encoding"] = "identity"
-        if token := configuration.api_key.get("BearerToken"):
-            headers["Authorization"] = token.strip()
+        if route.authorization:
+            headers["Authorization"] = route.authorization
         try:
-            async with self._session(configuration).request(
+            async with self._session(route.tls).request(
                 method,
-                f"{configuration.host}{path}",
+                f"{route.server}{path}",
                 params=params,
                 data=body,
                 headers=[*headers.items(), *self._credentials.impersonation],
                 timeout=timeout,
                 allow_redirects=False,
-                **options,
+                proxy=route.proxy,
+                server_hostname=route.server_name,
             ) as response:
                 with contextlib.suppress(KeyError, ValueError):
                     self.server_time = parsedate_to_datetime(response.headers["Date"])
                     self._answered_at = time.monotonic()
                 if response.status == 401:
-                    await self._current(rejected=configuration)
+                    await self._current(rejected=route)
                 if response.status >= 300:
                     raise _error(response, await response.read())
                 yield response
@@ -115,21 +113,20 @@ class Connection:
                 transient=True,
             ) from None
 
-    async def _current(self, rejected: Configuration | None = None) -> Configuration:
+    async def _current(self, rejected: Route | None = None) -> Route:
         async with self._loading:
-            is_rejected = rejected is not None and rejected is self._configuration
-            if self._configuration is None or is_rejected or time.monotonic() - self._loaded_at > _RELOAD_EVERY:
-                self._configuration = await self._credentials.load(rejected=is_rejected)
+            is_rejected = rejected is not None and rejected is self._route
+            if self._route is None or is_rejected or time.monotonic() - self._loaded_at > _RELOAD_EVERY:
+                self._route = await self._credentials.load(rejected=is_rejected)
                 self._loaded_at = time.monotonic()
-            return self._configuration
+            return self._route
 
-    def _session(self, configuration: Configuration) -> aiohttp.ClientSession:
+    def _session(self, tls: Tls) -> aiohttp.ClientSession:
         """A new client certificate needs new connections."""
-        key = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
-        if key not in self._clients:
-            self._clients[key] = RESTClientObject(configuration)
-        session: aiohttp.ClientSession = self._clients[key].pool_manager
-        return session
+        if tls not in self._sessions:
+            connector = aiohttp.TCPConnector(ssl=tls.context())
+            self._sessions[tls] = aiohttp.ClientSession(connector=connector, read_bufsize=_LARGEST_OBJECT)
+        return self._sessions[tls]
 
 
 class _Details(msgspec.Struct):

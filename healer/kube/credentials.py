@@ -3,14 +3,13 @@
 import base64
 import contextlib
 import ipaddress
+import os
 import re
+import ssl
 import urllib.request
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote, urlsplit
-
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_kube_config_from_dict
-from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 
 from healer.errors import InputError, ServiceError
 from healer.kube.exec_plugin import run_plugin
@@ -19,6 +18,35 @@ from healer.model.durations import parse_time
 from healer.model.text import shorten
 
 _EARLY = timedelta(minutes=2)  # longer than the time between two loads
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca_file: str | None
+    cert_file: str | None = None
+    key_file: str | None = None
+    verify: bool = True
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_file)
+        # As kubectl. Python 3.13's strict mode rejects the certificate authorities of older EKS and AKS clusters.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self.cert_file:
+            context.load_cert_chain(self.cert_file, self.key_file)
+        if not self.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
+@dataclass(frozen=True)
+class Route:
+    """How to reach the API server, and as whom."""
+
+    server: str
+    authorization: str = field(repr=False)
+    tls: Tls
+    proxy: str | None = field(repr=False)
+    server_name: str | None = None
 
 
 class Credentials:
@@ -32,17 +60,9 @@ class Credentials:
         self._from_plugin: Entry | None = None
         proxy_for(str(login.cluster.get("server", "")), login.cluster.get("proxy-url"))
 
-    async def load(self, *, rejected: bool = False) -> Configuration:
-        configuration, login = Configuration(), self._login
-        # As kubectl. Python 3.13's strict mode rejects the certificate authorities of older EKS and AKS clusters.
-        configuration.disable_strict_ssl_verification = True
-        configuration.trust_env = False  # or ~/.netrc would be read, and NO_PROXY in another way than kubectl's
+    async def load(self, *, rejected: bool = False) -> Route:
         try:
-            if login.in_pod:
-                folder = login.service_account
-                InClusterConfigLoader(str(folder / "token"), str(folder / "ca.crt"), False).load_and_set(configuration)
-            else:
-                await load_kube_config_from_dict(await self._config(rejected), "only", configuration)
+            return self._of_pod() if self._login.in_pod else await self._of_kubeconfig(rejected)
         except ServiceError:
             raise
         except Exception as error:
@@ -51,8 +71,28 @@ class Credentials:
             raise ServiceError(
                 f"Cannot log in to the cluster: {cause}. Check that `kubectl get nodes` works."
             ) from None
-        configuration.proxy = proxy_for(str(configuration.host), login.cluster.get("proxy-url"))
-        return configuration
+
+    def _of_pod(self) -> Route:
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
+        server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        folder = self._login.service_account
+        token = (folder / "token").read_text().strip()
+        return Route(server, f"Bearer {token}", Tls(str(folder / "ca.crt")), proxy_for(server, None))
+
+    async def _of_kubeconfig(self, rejected: bool) -> Route:
+        # Importing the library costs 40 MiB, which a pod is spared.
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config import load_kube_config_from_dict
+
+        loaded = Configuration()
+        await load_kube_config_from_dict(await self._config(rejected), "only", loaded)
+        return Route(
+            str(loaded.host),
+            loaded.api_key.get("BearerToken", "").strip(),
+            Tls(loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file, loaded.verify_ssl),
+            proxy_for(str(loaded.host), self._login.cluster.get("proxy-url")),
+            loaded.tls_server_name,
+        )
 
     async def _config(self, rejected: bool) -> Entry:
         login = self._login
