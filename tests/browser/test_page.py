@@ -21,10 +21,15 @@ def test_the_page_renders_and_its_findings_open(tmp_path):
         browser.open(page)
         assert browser.ask(BACKGROUND) == "rgb(245, 246, 248)"  # so the page's policy lets its style sheet in
         assert "it holds 10 pods and 1 volume" in browser.ask(TEXT)
-        assert "taint-out-of-service" not in browser.ask(TEXT)
+        assert browser.ask(TEXT).index("Needs a person") < browser.ask(TEXT).index("healer repairs these")
+        assert "kubectl" not in browser.ask(TEXT)
 
         browser.click("summary")
-        wait_until(lambda: "taint-out-of-service" in browser.ask(TEXT), what="the first finding to open")
+        wait_until(lambda: "kubectl" in browser.ask(TEXT), what="the first finding to open")
+
+        assert "taint-out-of-service" not in browser.ask(TEXT)
+        browser.click("a.cell[title^='ip-192-0-2-7.']")
+        wait_until(lambda: "taint-out-of-service" in browser.ask(TEXT), what="the ghost's finding to open")
 
         assert "DoNotDisrupt" not in browser.ask(TEXT)
         browser.click("a.cell[title^='ip-203-0-113-25.']")
