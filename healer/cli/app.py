@@ -112,7 +112,7 @@ def run(
     verbose: options.Verbose = False,
     fail_on_findings: options.FailOnFindings = False,
 ) -> int:
-    """Repair all that the policy allows: again and again, or with --once one time."""
+    """Repair all that the policy allows. Runs until it is stopped, or with --once one time."""
     from healer.cli import running
     from healer.cli.printing import Printer
 
@@ -177,7 +177,7 @@ def explain(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show everything about one machine, or lead from a pod, volume or pool to what is wrong."""
+    """Say why a pod, volume, node or pool is stuck. Shows everything that healer knows of the machine behind it."""
     from healer.cli import reporting
 
     return reporting.explain(
@@ -212,7 +212,7 @@ def preflight(
 def snapshot(
     flags: Flags, file: Annotated[Path, typer.Argument(help="Where to save it.")], context: options.Context = None
 ) -> int:
-    """Save the cluster and its machines as healer sees them, to study later with --from. Holds no secrets."""
+    """Save what healer sees, to study later with --from. The file holds no secrets."""
     from healer.cli import reporting
 
     return reporting.snapshot(flags, context, file)
@@ -227,7 +227,7 @@ def doctor(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Check access to the cluster and the clouds, and name each missing permission."""
+    """Check healer's access to the cluster and the clouds. Names each missing permission."""
     from healer.cli import doctor as checks
 
     return checks.doctor(flags, context, output, healing=not dry_run, looping=not once)
@@ -242,7 +242,7 @@ def history(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show what healer did, or in a recorded dry run would have done, and to which workloads."""
+    """Show what healer did, or would have done, and to which pods. A dry run keeps a history only with --record."""
     from healer.cli import history as past
 
     return past.history(flags, context, name, since, output)
@@ -256,7 +256,7 @@ def status(
     all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show whether healer is running or paused, how many more nodes it may replace, and what it did lately."""
+    """Show whether healer is running or paused. Also how many more nodes it may replace, and what it did lately."""
     from healer.cli import controls
 
     return controls.status(controls.Clusters(flags, contexts or [], all_contexts), output)
@@ -273,7 +273,7 @@ def pause(
     contexts: options.Contexts = None,
     all_contexts: options.AllContexts = False,
 ) -> int:
-    """Stop every healer in the cluster from changing anything, even in the middle of a repair."""
+    """Stop every healer in the cluster from changing anything. It stops even in the middle of a repair."""
     from healer.cli import controls
 
     return controls.pause(controls.Clusters(flags, contexts or [], all_contexts), reason, duration)
@@ -290,7 +290,7 @@ def resume(
     contexts: options.Contexts = None,
     all_contexts: options.AllContexts = False,
 ) -> int:
-    """Lift a pause, and let healer replace nodes again in pools where the replacements kept failing."""
+    """Lift a pause. Also lets healer replace nodes again in pools where the replacements kept failing."""
     from healer.cli import controls
 
     return controls.resume(controls.Clusters(flags, contexts or [], all_contexts), forget_controller=forget_controller)
