@@ -67,10 +67,11 @@ class PlanExecutor:
 
     async def _tell(self, result: PassResult) -> PassResult:
         plan = result.plan
+        decisions = (*result.decisions, *plan.finished) if result.dry_run else result.decisions
         await update_history(
             self.reader.api,
             self.namespace,
-            lambda history: with_pass(history, plan, result.decisions, dry_run=result.dry_run),
+            lambda history: with_pass(history, plan, decisions, dry_run=result.dry_run),
         )
         if self.webhook and result.state.outbox:
             cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)

@@ -50,6 +50,7 @@ class StateRecorder:
 
         def change(state: State) -> State:
             state = replace(_installed(state, installation), dry_run=observed_part(self._plan.state))
+            state = with_outcomes(state, self._plan.finished, self._plan.view.now)  # of repairs that a person began
             return with_notices(state, self._plan, self._plan.decisions, dry_run=True) if notifies else state
 
         await self._update(change)

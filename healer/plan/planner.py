@@ -37,7 +37,7 @@ class Plan:
     matches: tuple[Finding, ...]  # every rule's, before one is chosen for each machine
     decisions: tuple[Decision, ...]  # the most harmful first
     state: State  # with this pass's observations, and none of its charges
-    finished: tuple[Decision, ...] = ()  # earlier repairs whose effect is now seen; only a healing pass tells of them
+    finished: tuple[Decision, ...] = ()  # earlier repairs whose effect is now seen; a report leaves them out
 
     @property
     def is_full(self) -> bool:

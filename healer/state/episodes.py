@@ -23,21 +23,25 @@ _MOST_PODS = 250
 def with_pass(history: History, plan: Plan, decisions: Sequence[Decision], *, dry_run: bool) -> History:
     now, counted = plan.view.now, list[Day]()
     episodes = list(history.episodes)
-    places = {(each.key, each.rule): n for n, each in enumerate(episodes) if _is_open(each, dry_run)}
+    places = {(each.key, each.rule): n for n, each in enumerate(episodes) if each.ending is Ending.OPEN}
     for decision in decisions:
         place = places.get((key_of(decision.finding), decision.finding.rule))
-        if _would_act(decision) if dry_run else decision.done or decision.outcome is Outcome.HEALED:
-            if place is None:
-                place = len(episodes)
-                episodes.append(_begin(decision.finding, now, dry_run))
-            episodes[place] = _go_on(episodes[place], decision, plan)
-            counted.append(_count(decision, plan))
+        is_real = bool(decision.done) or decision.outcome is Outcome.HEALED
+        if not is_real and not (dry_run and _would_act(decision) and (place is None or episodes[place].dry_run)):
+            continue
+        if place is None:
+            place = len(episodes)
+            episodes.append(_begin(decision.finding, now, not is_real))
+        elif is_real and episodes[place].dry_run:  # what healer did replaces what it would have done
+            episodes[place] = _begin(decision.finding, now, False)
+        episodes[place] = _go_on(episodes[place], decision, plan)
+        counted.append(_count(decision, plan))
     lasting = {(key_of(each), each.rule) for each in plan.matches if not each.must_finish}
-    lasting |= set() if dry_run else {(each.key, each.rule) for each in plan.state.repairs}
+    lasting |= {(each.key, each.rule) for each in plan.state.repairs}
     for subject, place in places.items() if plan.saw_everything else ():
         if subject not in lasting and episodes[place].ending is Ending.OPEN:
             episodes[place] = _end(episodes[place], plan)
-            counted.append(Day(recovered=dry_run and episodes[place].ending is Ending.RECOVERED))
+            counted.append(Day(recovered=episodes[place].dry_run and episodes[place].ending is Ending.RECOVERED))
     kept = _bounded(episodes, now)
     counted.append(
         Day(would_have_acted=sum(each.dry_run for each in set(kept) & set(episodes[len(history.episodes) :])))
@@ -49,10 +53,6 @@ def with_pass(history: History, plan: Plan, decisions: Sequence[Decision], *, dr
 
 def total(days: Sequence[Day]) -> Day:
     return Day(**{name: sum(getattr(day, name) for day in days) for name in Day.__struct_fields__})
-
-
-def _is_open(episode: Episode, dry_run: bool) -> bool:
-    return episode.ending is Ending.OPEN and episode.dry_run == dry_run
 
 
 def _would_act(decision: Decision) -> bool:

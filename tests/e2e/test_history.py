@@ -119,3 +119,34 @@ def test_pause_status_and_resume_go_on_past_a_cluster_that_is_down(lab):
     assert "an outage" in lab.healer("status", "--all-contexts", env=env).stdout
     lab.healer("resume", "--all-contexts", env=env)
     assert "pause" not in lab.state()
+
+
+def test_a_healing_run_takes_over_the_cases_that_a_dry_run_left_open(lab):
+    lab.karpenter()
+    lab.healthy(6)
+    dead, returns = ghost(lab), sick(lab)
+    lab.run("--dry-run", "--record")
+    returns.recover()
+    lab.run()
+    past = history(lab)
+    assert sorted((each["ending"], each["object"]["name"], each["dryRun"]) for each in past["episodes"]) == [
+        ("healed", dead.name, False),
+        ("recovered", returns.name, True),
+    ]
+    assert (past["totals"]["wouldHaveActed"], past["totals"]["recovered"], past["totals"]["repairs"]) == (2, 1, 1)
+
+
+def test_a_recorded_dry_run_sees_a_repair_by_hand_through_and_counts_it_once(lab):
+    lab.karpenter()
+    lab.healthy(6)
+    node = sick(lab, pods=0)
+    lab.run("--dry-run", "--record")
+    lab.healer("heal", node.name, "--yes")
+    lab.run("--dry-run", "--record")
+    assert [each["ending"] for each in history(lab)["episodes"]] == ["open"]
+    let_karpenter_finish(lab, node)
+    for _ in range(2):
+        last = lab.run("--dry-run", "--record")
+    past = history(lab)
+    assert [(each["ending"], each["dryRun"]) for each in past["episodes"]] == [("healed", False)]
+    assert (past["totals"]["repairs"], last.json["findings"]) == (1, [])
