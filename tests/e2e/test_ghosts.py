@@ -18,6 +18,7 @@ from tests.e2e.scenes import (
     steps,
     taints,
 )
+from tests.lab import crds
 from tests.lab.clock import ago
 
 
@@ -109,6 +110,19 @@ def test_claims_are_read_as_v1beta1_where_only_that_is_served(lab):
     dead = ghost(lab)
     assert lab.run().outcomes == {dead.name: ("ghost-node", "healed", None)}
     assert is_cleared(dead)
+
+
+def test_claims_are_read_as_v1beta1_where_v1_is_served_but_nothing_converts(lab):
+    lab.install_crds("aws-v0.36.0")
+    dead = ghost(lab)
+    for manifest in crds.release("aws-v1.0.8", webhook=True).values():
+        for version in manifest["spec"]["versions"]:
+            version["storage"] = version["name"] == "v1beta1"
+        lab.services.crds.upgrade(manifest)
+    lab.wait_until(lambda: lab.kube.send("GET", "/apis/karpenter.sh/v1/nodeclaims?limit=500").status == 500)
+    run = lab.run()
+    assert (run.code, run.outcomes) == (0, {dead.name: ("ghost-node", "healed", None)})
+    assert lab.kube.send("GET", f"/apis/karpenter.sh/v1beta1/nodeclaims/{dead.claim_name}").status == 404
 
 
 def test_what_vetoes_a_clean_up_leaves_everything_in_place(lab):
