@@ -1,6 +1,7 @@
 """Kubernetes objects from kubectl's output, gathered by kind."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -169,7 +170,20 @@ def _known(item: Json) -> tuple[Kind, Callable[[bytes], Any]] | None:
     """Other projects have a NodePool or a Node too, so the group counts where it is stated."""
     version = item.get("apiVersion")
     group = version.rpartition("/")[0] if isinstance(version, str) else GROUPS.get(item["kind"], "")
-    return _KINDS.get((group, item["kind"]))
+    return _KINDS.get((group, item["kind"])) or _misspelt(group, item["kind"])
+
+
+def _misspelt(group: str, kind: str) -> tuple[Kind, Callable[[bytes], Any]] | None:
+    """Ignoring it would make the object look absent."""
+    letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).lower()
+    meant = next((each for each in _KINDS if (each[0], each[1].lower()) == (group, letters)), None)
+    if meant is None:
+        return None
+
+    def refuse(_: bytes) -> None:
+        raise ValueError(f"its kind is spelt {meant[1]}")
+
+    return _KINDS[meant][0], refuse
 
 
 def _state(data: bytes) -> tuple[object, str | None]:

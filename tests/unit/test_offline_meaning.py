@@ -150,8 +150,10 @@ def test_events_are_read_in_both_apis(snapshot):
         (claim("other") | {"status": 3}, "kubernetes/nodeclaims", [node("other"), instance("other")]),
         (node("other") | {"spec": []}, "kubernetes/nodes", [claim("other"), instance("other", "terminated")]),
         (instance("other") | {"State": {}}, "aws", [node("other"), claim("other")]),
+        (claim("other") | {"kind": "Nodeclaim"}, "kubernetes/nodeclaims", [node("other"), instance("other")]),
+        (claim("other") | {"kind": "NodeClaim. "}, "kubernetes/nodeclaims", [node("other"), instance("other")]),
     ],
-    ids=["claim", "node", "instance"],
+    ids=["claim", "node", "instance", "kind-in-lower-case", "kind-with-a-full-stop"],
 )
 def test_a_malformed_object_fails_its_source_and_is_not_taken_for_absent(report, broken, source, rest):
     found = report(*WELL, *GHOST, broken, *rest)
