@@ -28,7 +28,8 @@ class AuditLog:
         is_forced = finding.host is not None and not finding.host.exists
         done, reason = ("force-deleted", "HealerForceDeleted") if is_forced else ("evicted", "HealerEvicted")
         log.info(f"pods {done}", pods=[pod.full_name for pod in pods], rule=finding.rule, object=str(finding.object))
-        message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {finding.summary}"
+        why = ". ".join([finding.summary, *finding.evidence[:1]])
+        message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {why}"
 
         async def tell(pod: Pod) -> None:
             try:
