@@ -64,13 +64,15 @@ def test_a_lasting_fault_ends_the_pass_with_an_honest_report_and_no_change(lab, 
         assert any(each.startswith(service) for each in failed) and 0 < rule.hits <= 12, name
 
 
-@pytest.mark.parametrize("service", ["aws", "azure"])
-def test_a_direct_look_up_that_fails_is_never_taken_for_gone(lab, service):
+@pytest.mark.parametrize(
+    ("service", "instance", "look_ups"), [("aws", "terminated", 1), ("aws", "forgotten", 2), ("azure", "forgotten", 2)]
+)
+def test_a_direct_look_up_that_fails_is_never_taken_for_gone(lab, service, instance, look_ups):
     on_cloud(lab, service)
     lab.machine(cloud=service)
-    dead = ghost(lab, cloud=service)
+    dead = ghost(lab, cloud=service, instance=instance)
     proxy, match = proxy_of(lab, service), "InstanceId.1" if service == "aws" else "virtualMachines/"
-    for skip in (0, 1):  # while observing, and just before acting
+    for skip in range(look_ups):  # while observing, and for a not-found again just before acting
         for inject in (proxy.html, lambda match, skip: proxy.fail(match, 200, body={}, skip=skip), proxy.fail):
             inject(match, skip=skip)
             assert lab.run().code == 1

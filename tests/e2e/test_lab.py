@@ -201,7 +201,7 @@ def test_the_proxy_records_injects_and_streams(lab):
         as_healer(lab, "/api/v1/secrets")
     with pytest.raises(OSError, match="timed out"):
         as_healer(lab, "/api/v1/configmaps", timeout=0.5)
-    with as_healer(lab, "/api/v1/nodes?watch=true") as watch:
+    with as_healer(lab, "/api/v1/nodes?watch=true&resourceVersion=0") as watch:
         assert json.loads(watch.readline())["type"] == "ADDED"
         as_healer(lab, f"/api/v1/nodes/{machine.name}", "DELETE").close()
         lab.wait_until(lambda: json.loads(watch.readline())["type"] == "DELETED")
