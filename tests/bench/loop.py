@@ -31,7 +31,7 @@ class Loop:
         for entry in (json.loads(line) for line in lines if line.startswith(b"{")):
             expect(entry["event"] != "pass crashed", f"a pass crashed: {entry.get('exception')}")
             if entry["event"] == "pass ended":
-                expect(entry["complete"], f"a pass was incomplete: {entry['errors']}")
+                expect(entry["complete"], f"a pass was incomplete: {entry.get('errors')}")
                 self._passes += 1
                 self.lists += entry.get("listed", True)
                 self.findings += entry["findings"]
