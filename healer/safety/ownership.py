@@ -68,7 +68,9 @@ def is_ours(case: Case) -> Blocker | None:
     if machine is None or not machine.clusters or machine.clusters == (name,):
         return None
     if name is None:  # a Node shows that it joined this cluster, so its one tag is this cluster's name
-        return None if host.nodes and len(machine.clusters) == 1 and not case.view.name_dispute else _no_name(case.view)
+        may_be_denied = any(each.id and each.state is MachineState.UNKNOWN for each in live_nodes(case.view.hosts))
+        is_plain = host.nodes and len(machine.clusters) == 1 and not case.view.name_dispute and not may_be_denied
+        return None if is_plain else _no_name(case.view)
     return _not_ours(machine, name)
 
 

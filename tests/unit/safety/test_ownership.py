@@ -1,7 +1,9 @@
 """Disrupt only what is ours, and only while Karpenter can follow through."""
 
 import pytest
+from msgspec.structs import replace
 
+from healer.model.machines import CloudView
 from healer.model.objects import Condition
 from healer.model.snapshot import Cluster
 from healer.model.state import State
@@ -71,6 +73,15 @@ def test_whose_machine_may_be_ended(machine, setting, expected):
 )
 def test_with_nothing_to_name_the_cluster_only_the_claim_of_a_machine_that_joined_it_is_deleted(machine, expected):
     assert list(verdicts(second_plan(snapshot_of(sketches((1, machine))))).values()) == [expected]
+
+
+def test_a_tag_is_not_taken_for_the_clusters_name_while_a_live_machine_that_could_deny_it_is_unread():
+    snapshot = snapshot_of(sketches((1, SICK | {"cloud": "azure", "cluster": "other"}), (9, {})))
+    failed = {scope: CloudView("down") for scope in snapshot.views if scope.startswith("aws")}
+    listing = {key: machine for key, machine in snapshot.listing.items() if machine.id.scope not in failed}
+    lookups = {key: machine for key, machine in snapshot.lookups.items() if key in listing}
+    blind = replace(snapshot, views=snapshot.views | failed, listing=listing, lookups=lookups)
+    assert list(verdicts(second_plan(blind)).values()) == ["ClusterNameUnknown"]
 
 
 def available(age):
