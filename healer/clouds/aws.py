@@ -51,7 +51,7 @@ class Aws:
             scope, Filters=[{"Name": "tag-key", "Values": EC2_KARPENTER_TAGS}], MaxResults=_PAGE_SIZE
         )
 
-    async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
         hosts = sorted({name.split(".")[0] for name in node_names})
         wanted = {
             "instance-id": [host for host in hosts if parse_provider_id(host)],  # nodes named after their instances

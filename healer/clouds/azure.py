@@ -11,7 +11,7 @@ from healer.clouds.base import Cloud, CloudError, CloudSettings
 from healer.clouds.records import azure_machine
 from healer.errors import ServiceError
 from healer.model.joining import JoinFault
-from healer.model.machines import Machine, MachineId, MachineState
+from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id, short_name
 from healer.model.text import shorten
 from healer.retries import read_pages
 from healer.tasks import all_of
@@ -41,14 +41,24 @@ class Azure:
         client = self.connection.client(scope)
         return await self._list(lambda: client.virtual_machines.list(_group(scope)), _as_machine)
 
-    async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
         client, group = self.connection.client(scope), _group(scope)
-        found = await self.machines(scope)
+        found = [] if listed else await self._by_name(scope, node_names)
         for each in await self._list(lambda: client.virtual_machine_scale_sets.list(group), lambda each: each):
             # A flexible scale set's members are ordinary VMs, and were listed above.
             if (each.get("properties") or {}).get("orchestrationMode") != "Flexible":
                 found += await self._members(scope, each["name"])
         return found
+
+    async def _by_name(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
+        """AKS names a VM as its node. Listing a large group again would take longer than an answer stays fresh."""
+        _, subscription, group = scope.split("/")
+        path = f"/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute/virtualMachines"
+        ids = (parse_provider_id(f"{path}/{short_name(name)}") for name in node_names)
+        answers = await self.look_up([each for each in ids if each])
+        if unknown := [each for each in answers if each.state is MachineState.UNKNOWN]:
+            raise ServiceError(unknown[0].describe())
+        return [each for each in answers if each.exists]
 
     async def _members(self, scope: str, scale_set: str) -> list[Machine]:
         members = self.connection.client(scope).virtual_machine_scale_set_vms

@@ -19,7 +19,8 @@ from healer.retries import retry_after_seconds, retrying
 T = TypeVar("T")
 
 # A fifth of Resource Manager's and Compute's limits, which Karpenter shares: (calls, seconds).
-_RATES = {"get": (40, 10), "list": (10, 10), "delete": (40, 25)}
+_RATES = {"reads": (50, 10), "lists": (180, 180), "deletes": (40, 25)}
+_DRAWS_ON = {"get": ("reads",), "list": ("lists", "reads"), "delete": ("deletes",)}
 
 
 class AzureConnection:
@@ -28,7 +29,7 @@ class AzureConnection:
         self._endpoint = endpoint_of(settings)
         self._credential: AsyncTokenCredential | None = None
         self._clients: dict[str, ComputeManagementClient] = {}
-        self._limits = {kind: AsyncLimiter(*rate) for kind, rate in _RATES.items()}
+        self._limits = {bucket: AsyncLimiter(*rate) for bucket, rate in _RATES.items()}
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -45,7 +46,8 @@ class AzureConnection:
 
     async def call(self, kind: str, send: Callable[[], Awaitable[T]], before: Callable[[], None] | None = None) -> T:
         async def attempt() -> T:
-            await self._limits[kind].acquire()
+            for bucket in _DRAWS_ON[kind]:
+                await self._limits[bucket].acquire()
             if before:
                 before()
             try:

@@ -46,8 +46,11 @@ class Cloud(Protocol):
     async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
         """By ID, with no filter and no cache: one answer for each, unknown on any error. All are of one scope."""
 
-    async def named(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
-        """At least the machines that bear these names, whoever launched them."""
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
+        """At least the machines that bear these names, whoever launched them.
+
+        `listed`: the caller has just read `machines`, so those may be left out.
+        """
 
     def join_checks(
         self, machine: Machine, cluster: str | None

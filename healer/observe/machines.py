@@ -91,7 +91,7 @@ class CloudReads:
         await all_of(self._look_up(scope, batch) for (scope, _), batch in batches.items())
 
     async def others_named_like(self, hosts: Iterable[Host]) -> None:
-        """For Nodes whose machines seem gone. The listing holds only the machines that Karpenter launched."""
+        """For Nodes whose machines seem gone. The listing may hold only the machines that Karpenter launched."""
         snapshot, wanted = self._builder.snapshot, dict[str, list[str]]()
         for host in hosts:
             answer = snapshot.lookups.get(host.key)
@@ -99,7 +99,7 @@ class CloudReads:
             if host.id and host.nodes and is_gone and not snapshot.views[host.id.scope].error:
                 wanted.setdefault(host.id.scope, []).extend(node.name for node in host.nodes)
         for scope, node_names in wanted.items():
-            found = await self._builder.attempt(scope, self._clouds[scope].named(scope, node_names)) or ()
+            found = await self._builder.attempt(scope, self._clouds[scope].named(scope, node_names, listed=True)) or ()
             short_names = set(map(short_name, node_names))
             named = {each.id.key: each for each in found if each.exists and each.names & short_names}
             self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
@@ -123,14 +123,15 @@ class CloudReads:
             self._builder.fail(scope, f"{pluralize(len(unknown), 'look-up')} failed. {unknown[0].describe()}")
         self._builder.set(lookups={**self._builder.snapshot.lookups, **{answer.id.key: answer for answer in answers}})
 
-    async def instances_by_node_name(self, node_names: Sequence[str]) -> None:
+    async def instances_by_node_name(self, node_names: Sequence[str], *, listed: bool = False) -> None:
         snapshot = self._builder.snapshot
         known = {name: found for name, found in snapshot.instances_by_node_name.items() if name not in node_names}
         self._builder.set(instances_by_node_name=known)
         if not node_names or not snapshot.views or any(cloud_view.error for cloud_view in snapshot.views.values()):
             return
         found = await all_of(
-            self._builder.attempt(scope, self._clouds[scope].named(scope, node_names)) for scope in snapshot.views
+            self._builder.attempt(scope, self._clouds[scope].named(scope, node_names, listed=listed))
+            for scope in snapshot.views
         )
         if None in found:
             return

@@ -208,4 +208,4 @@ class Observer:
         builder.set(vanished_nodes=left)
         hosts = view_of(builder.snapshot, policy).hosts if left else []
         await cloud.look_up(host for host in hosts if host.vanished and host.key not in looked_up)
-        await cloud.instances_by_node_name(sorted({*attached, *(node.name for node in left)}))
+        await cloud.instances_by_node_name(sorted({*attached, *(node.name for node in left)}), listed=True)

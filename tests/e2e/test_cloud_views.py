@@ -125,3 +125,11 @@ def test_missing_cloud_credentials_are_one_clear_message(lab):
     text = " ".join(result.stdout.split())
     assert result.code == 1
     assert "No AWS credentials were found. Set AWS_PROFILE" in text and "Cannot log in to Azure" in text
+
+
+def test_a_pass_lists_azures_vms_once_though_it_clears_a_ghost(lab):
+    on_cloud(lab, "azure")
+    lab.machine(cloud="azure")
+    dead = ghost(lab, cloud="azure")
+    assert lab.run().code == 0 and is_cleared(dead)
+    assert len(lab.arm_proxy.matching(r"/virtualMachines\?")) == 1

@@ -68,6 +68,21 @@ def test_a_new_machine_with_the_old_name_is_not_touched(lab, successor):
     assert changes(lab) == []
 
 
+@pytest.mark.parametrize("returns", [True, False])
+def test_an_azure_vm_that_takes_the_name_after_the_listing_keeps_the_volume(lab, returns):
+    on_cloud(lab, "azure")
+    lab.healthy(2, cloud="azure")
+    attachment = lab.attachment("gone-node", age="3h")["metadata"]["name"]
+    lab.run()
+    minutes_pass(lab, 11)
+    if returns:
+        lab.arm_proxy.after(r"/virtualMachines\?", lambda: lab.arm.create("gone-node"), times=1)
+
+    finding = lab.run(policy=healing("stuck-volume")).finding(attachment)
+
+    assert (finding["reason"], len(changes(lab))) == (("NameInUse", 0) if returns else (None, 1))
+
+
 def test_pods_alone_are_freed_once_an_earlier_pass_has_seen_their_node(lab):
     lab.healthy(2)
     machine, ignored = sick(lab, since="2m"), sick(lab, since="2m", annotations={"healer/ignore": "true"})

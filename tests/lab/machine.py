@@ -71,7 +71,8 @@ class Machine:
     def lose_node(self, *, and_claim=True) -> None:
         """As when Karpenter or a person removes it. Its Lease goes with it; its pods and volumes stay."""
         self._set_kubelet("never")
-        gone = [self._node, *([self.claim() | {"kind": "NodeClaim"}] if and_claim and self.claim() else [])]
+        claim = self.claim() if and_claim else None  # read once: the imitation of Karpenter may be removing it
+        gone = [self._node, *([claim | {"kind": "NodeClaim"}] if claim else [])]
         self._kube.etcd.delete(map(etcd_key, gone))
         self._node, self._revisions = None, {k: v for k, v in self._revisions.items() if k not in map(etcd_key, gone)}
 

@@ -173,7 +173,7 @@ class Cloud(Adapter):
             raise ServiceError("a zone does not answer")
         return [machine for machine in found if machine.exists]
 
-    async def named(self, scope, node_names):
+    async def named(self, scope, node_names, *, listed):
         return await self.machines(scope)
 
     async def look_up(self, ids):
