@@ -18,7 +18,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Decode = Callable[[bytes | msgspec.Raw], T]
 
-_PAGE_SIZE = 500
+_PAGE_SIZE = 250  # with 500, the buffers of large pages leave 10 MiB of holes in the heap
 _REVIEWS = {
     "access": "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
     "identity": "/apis/authentication.k8s.io/v1/selfsubjectreviews",

@@ -16,7 +16,7 @@ from .measure import Cost, median, program
 from .member import Member
 
 _NOISE = 1.05  # what "no more memory" allows
-_PAGE = 500
+_PAGE = 250
 _LISTS = 4  # Nodes, claims, Leases and instances
 _CALLS_PER_SUSPECT = 2  # its pods and its instance
 

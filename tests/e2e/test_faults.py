@@ -98,12 +98,12 @@ def test_a_list_restarts_after_a_410_and_goes_on_past_an_empty_page(lab):
     lab.kube.put_in_etcd(*(objects.node(f"a-{number}", None) for number in range(501)))
     last = ghost(lab, name="z-last")
     expired = lab.kube_proxy.fail(r"/nodes\?.*continue=", 410, times=1)
-    lab.kube_proxy.rewrite(r"/nodes\?limit=500$", lambda page: page | {"items": []})
+    lab.kube_proxy.rewrite(r"/nodes\?limit=250$", lambda page: page | {"items": []})
 
     report = lab.report()
 
     assert (report.code, expired.hits, report.finding(last.name)["outcome"]) == (0, 1, "planned")
-    assert len(lab.kube_proxy.matching(r"/nodes\?limit=500$")) >= 2
+    assert len(lab.kube_proxy.matching(r"/nodes\?limit=250$")) >= 2
 
 
 def test_a_write_whose_answer_is_lost_does_no_harm(lab):

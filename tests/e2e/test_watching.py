@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.scenes import changes, ghost, is_cleared, is_deleting, on_cloud, sick, taints
 from tests.e2e.test_loop import Replica
 
-LISTING_NODES = r"GET /api/v1/nodes\?limit=500"
+LISTING_NODES = r"GET /api/v1/nodes\?limit=250"
 REPORTING = {"rules": {"not-ready-node": {"mode": "report"}}}
 
 
