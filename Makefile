@@ -12,7 +12,7 @@ test: .venv-dev/installed
 	$(DEV)/pytest -n auto --maxprocesses 4 $(ARGS)
 
 test-unit: .venv-dev/installed
-	$(DEV)/pytest -n auto --maxprocesses 4 tests/unit $(ARGS)
+	$(DEV)/pytest -n auto --maxprocesses 4 --dist worksteal tests/unit $(ARGS)
 
 test-browser: .venv-dev/installed
 	$(DEV)/pytest -m browser
