@@ -13,6 +13,7 @@ from healer.kube.connection import Connection
 from healer.model.state import State
 from healer.model.text import shorten
 from healer.retries import read_pages, retrying
+from healer.tasks import RightOfWay
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -43,11 +44,11 @@ class Listing(Generic[T]):
     malformed: list[str] = field(default_factory=list)
     revision: str = ""
 
-    async def add(self, page: _Page, decode: Decode[T], keep: Callable[[T], bool] | None) -> None:
+    async def add(self, page: _Page, decode: Decode[T], keep: Callable[[T], bool] | None, way: RightOfWay) -> None:
         self.revision = page.metadata.revision
         for number, raw in enumerate(page.items):
             if number % 25 == 0:
-                await asyncio.sleep(0)  # lets requests go out meanwhile
+                await way.give()  # lets requests go out meanwhile
             try:
                 item = decode(raw)
             except msgspec.DecodeError as error:
@@ -82,6 +83,7 @@ class Api:
     connection: Connection
     home: Home = Home()
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
+    way: RightOfWay = field(default_factory=RightOfWay)
 
     @property
     def now(self) -> datetime:
@@ -132,7 +134,7 @@ class Api:
 
     async def sample(self, path: str, decode: Decode[T], size: int) -> Listing[T]:
         listing = Listing[T]()
-        await listing.add(await self._page(path, {"limit": str(size)}), decode, None)
+        await listing.add(await self._page(path, {"limit": str(size)}), decode, None, self.way)
         return listing
 
     async def _list(
@@ -146,11 +148,11 @@ class Api:
             """One page is decoded while the API server prepares the next."""
             nonlocal page
             fetching = self._page(path, {**rest, "continue": token} if token else first)
-            page, _ = await asyncio.gather(fetching, listing.add(page, decode, keep))
+            page, _ = await asyncio.gather(fetching, listing.add(page, decode, keep, self.way))
             return page.metadata.token
 
         await read_pages(turn)
-        await listing.add(page, decode, keep)
+        await listing.add(page, decode, keep, self.way)
         return listing
 
     async def _page(self, path: str, params: Mapping[str, str]) -> _Page:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -30,7 +31,7 @@ class Connection:
     def __init__(self, login: Login, timeout: float) -> None:
         self.timeout = timeout
         self.server_time: datetime | None = None
-        self._answered_at = 0.0
+        self._server_is_ahead_by = -math.inf
         self._credentials = Credentials(login)
         self.in_pod = login.in_pod
         self._route: Route | None = None
@@ -44,7 +45,13 @@ class Connection:
 
     def when(self, moment: datetime) -> float:
         """A moment by the API server's clock, on this process's monotonic one. Never early."""
-        return self._answered_at + (moment - (self.server_time or moment)).total_seconds()
+        return moment.timestamp() - self._server_is_ahead_by if self.server_time else 0.0
+
+    def note_time(self, stated: datetime, at: float) -> None:
+        """A Date header drops the fraction of its second, so the highest of several readings is the truest."""
+        self.server_time, reading = stated, stated.timestamp() - at
+        if not 0 < self._server_is_ahead_by - reading < 1:
+            self._server_is_ahead_by = reading
 
     async def aclose(self) -> None:
         for session in self._sessions.values():
@@ -95,8 +102,7 @@ class Connection:
                 server_hostname=route.server_name,
             ) as response:
                 with contextlib.suppress(KeyError, ValueError):
-                    self.server_time = parsedate_to_datetime(response.headers["Date"])
-                    self._answered_at = time.monotonic()
+                    self.note_time(parsedate_to_datetime(response.headers["Date"]), time.monotonic())
                 if response.status == 401:
                     await self._current(rejected=route)
                 if response.status >= 300:

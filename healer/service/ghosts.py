@@ -28,6 +28,7 @@ Act = Callable[[Plan, asyncio.Event], Awaitable[PassResult]]
 _NEW_FOR = timedelta(minutes=5)
 _MOST_AT_ONCE = 20  # for more, lists are the cheaper way
 _LOOKS_EVERY, _GATHERING = 3.0, 0.1
+_LISTS_WAIT_FOR = 0.5  # seconds; about as long as it takes to reach the taint
 log = structlog.get_logger()
 
 
@@ -68,6 +69,7 @@ class GhostLane:
             nodes, claims = self._nominees(policy)
             if not 0 < len(nodes) <= _MOST_AT_ONCE:
                 return
+            self._live.api.way.take(_LISTS_WAIT_FOR)
             with span("new ghosts"):
                 snapshot = await unless_stopped(self._observer.observe_few(nodes, claims), stop)
                 plan = make_plan(view_of(snapshot, policy), policy, self._request)
