@@ -58,7 +58,8 @@ def _shown(reached: Milestones) -> str:
 def ghost(bench: Bench) -> Iterator[Figure]:
     """one ghost with a held volume, against removing its finalizer by hand"""
     with Services() as services, Lab(services) as lab:
-        pod, bystanders = Pod(lab, lab.ec2.url), [*lab.healthy(2), lab.machine("system-node", karpenter=False)]
+        pod = Pod(lab, {"AWS_ENDPOINT_URL": lab.ec2.url})
+        bystanders = [*lab.healthy(2), lab.machine("system-node", karpenter=False)]
         lab.karpenter()
         lab.controllers("attach-detach", "pod-gc")
         runs = [_healed(lab, pod) for _ in range(bench.sizes.repeats)]
