@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import UTC
 from shlex import quote
 
 from healer import __version__
@@ -92,8 +93,8 @@ def finding_report(decision: Decision) -> document.FindingReport:
             )
             for step in decision.steps
         ),
-        since=finding.since,
-        due=decision.due,
+        since=finding.since.astimezone(UTC),
+        due=decision.due.astimezone(UTC) if decision.due else None,
         pool=(host and host.pool) or finding.labels.get(names.POOL_LABEL),
         zone=host.zone if host else None,
         impact=document.ImpactReport(**asdict(finding.impact)),

@@ -6,6 +6,8 @@ import io
 import json
 import subprocess
 import sys
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -23,11 +25,13 @@ from tests.fixtures.dumps.samples import (
     instance_id,
     listing,
     node,
+    replay,
     reservations,
     save,
     vm,
 )
 from tests.lab import objects
+from tests.lab.clock import moment
 
 A, B, CLAIM = node("a"), node("b", ready="Unknown"), claim("a")
 LIST = listing(A, B, CLAIM)
@@ -127,6 +131,15 @@ def test_az_output_is_read_with_or_without_details(tmp_path):
         "c": (MachineState.RUNNING, "westeurope-2"),
         "system_3": (MachineState.RUNNING, "westeurope-2"),
     }
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
+def test_a_report_gives_utc_whatever_zone_a_dump_was_saved_in(tmp_path, zone):
+    launched = moment("25m")
+    leaked = instance("x") | {"LaunchTime": launched.astimezone(ZoneInfo(zone)).isoformat()}
+    [finding] = replay(save(tmp_path, listing(A, CLAIM), reservations(RUNNING, leaked))).findings
+    assert finding.since.isoformat() == launched.isoformat()
+    assert finding.due.isoformat() == (launched + timedelta(minutes=30)).isoformat()
 
 
 def test_files_folders_and_standard_input_mix(tmp_path, monkeypatch):
