@@ -275,3 +275,17 @@ def test_azure_through_the_real_sdk(lab, kind):
     assert len(lab.arm_proxy.matching("skiptoken")) == len(lab.arm_proxy.writes) == 1
     assert [request["kind"] for request in lab.arm.token_requests] == [kind]
     assert lab.arm.token_requests[0]["scope"].startswith(lab.arm_proxy.url)
+
+
+def test_a_watch_that_resumes_among_the_labs_deletes_sees_the_rest(lab):
+    path = lab.kube.path("Node")
+    nodes = [machine.name for machine in lab.healthy(3, claim=False)]
+    before = lab.kube.request("GET", path)["metadata"]["resourceVersion"]
+    lab.kube.etcd.delete(f"/registry/minions/{name}" for name in nodes)
+
+    def deleted_since(version):
+        lines = lab.kube.send("GET", f"{path}?watch=1&timeoutSeconds=2&resourceVersion={version}").data.splitlines()
+        return [event["object"]["metadata"] for event in map(json.loads, lines) if event["type"] == "DELETED"]
+
+    first = deleted_since(before)[0]
+    assert [each["name"] for each in deleted_since(first["resourceVersion"])] == nodes[1:]

@@ -26,9 +26,9 @@ class Etcd:
         return revisions
 
     def delete(self, keys: Iterable[str]) -> None:
-        deletes = [{"requestDeleteRange": {"key": _encode(key)}} for key in keys]
-        for start in range(0, len(deletes), BATCH):
-            self._post("txn", {"success": deletes[start : start + BATCH]})
+        """A revision each, as the API server gives them: a watch that resumes within a revision loses the rest."""
+        for key in keys:
+            self._post("deleterange", {"key": _encode(key)})
 
     def revision(self, key: str) -> int | None:
         found = self._post("range", {"key": _encode(key), "keys_only": True}).get("kvs")
