@@ -15,7 +15,7 @@ from .instances import reservation
 from .measure import Cost, median, program
 from .member import Member
 
-_NOISE = 1.05  # what "no more memory" allows
+_NOISE = 1.05  # what "no more memory" and "no slower" allow
 _PAGE = 250
 _LISTS = 4  # Nodes, claims, Leases and instances
 _CALLS_PER_SUSPECT = 2  # its pods and its instance
@@ -61,6 +61,13 @@ def _script(fleet: Fleet, ghosts: Sequence[Member]) -> Cost:
     return ended.cost
 
 
+def _earlier(fleet: Fleet, ghosts: Sequence[Member], command: str) -> Cost:
+    ended = fleet.pod.run([command, "report", "-o", "json"])
+    expect_ghosts(ended, [each.name for each in ghosts], "planned", nodes=len(fleet.members), pods=PODS_PER_GHOST)
+    note(f"  earlier: {ended.cost}")
+    return ended.cost
+
+
 def _typical(runs: Sequence[Run]) -> Run:
     costs, kube_calls, ec2_calls = zip(*runs, strict=True)
     return Run(median(costs), max(kube_calls), max(ec2_calls))
@@ -79,15 +86,17 @@ def _weights(fleet: Fleet) -> str:
 
 
 def report(bench: Bench) -> Iterator[Figure]:
-    """a report with 1% ghosts, beside the floor and the plain script"""
-    fleet, runs, floors, scripts = bench.fleet, [], [], []
+    """a report with 1% ghosts, beside the floor, the plain script and the earlier release"""
+    fleet, runs, floors, scripts, earliers = bench.fleet, [], [], [], []
     yield Figure("a Node, a claim, an instance", _weights(fleet))
     with _haunted(fleet) as ghosts:
         _, size = _floor(fleet, ghosts)  # which also warms the servers
-        for _ in range(bench.sizes.repeats):  # in turns, so that a busy spell falls on all three
+        for _ in range(bench.sizes.repeats):  # in turns, so that a busy spell falls on all
             floors.append(_floor(fleet, ghosts)[0])
             runs.append(_healer(fleet, ghosts))
             scripts.append(_script(fleet, ghosts))
+            if bench.earlier:
+                earliers.append(_earlier(fleet, ghosts, bench.earlier))
     healer, floor, script = _typical(runs), median(floors), median(scripts)
     yield Figure(f"healer, {len(fleet.members):,} nodes, {len(ghosts)} ghosts", healer)
     yield Figure(f"the floor, {size / 1e6:.0f} MB", floor)
@@ -96,6 +105,10 @@ def report(bench: Bench) -> Iterator[Figure]:
     yield at_most("memory against the script's", healer.cost.peak / script.peak, 0.5)
     yield at_most("time against the floor's", healer.cost.wall / floor.wall, 1.2)
     yield at_most("memory", healer.cost.peak, 150, " MiB")
+    if earliers:
+        earlier = median(earliers)
+        yield Figure("the earlier release", earlier)
+        yield at_most("time against the earlier", healer.cost.wall / earlier.wall, _NOISE)
 
 
 def azure(bench: Bench) -> Iterator[Figure]:
