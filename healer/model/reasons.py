@@ -56,12 +56,13 @@ class Reason(StrEnum):
 
 
 WAITS_ITS_TURN = (Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT)
-# These lift by themselves, or stand for what a person has decided already.
-_NEED_NOBODY = (
-    *WAITS_ITS_TURN,
-    *(Reason.HOURLY_LIMIT, Reason.OUTSIDE_WINDOW, Reason.OTHER_REPAIR, Reason.PAUSED, Reason.IGNORED),
+# A person has decided already, or another repairer is at work.
+LEFT_TO_OTHERS = (Reason.PAUSED, Reason.IGNORED, Reason.OTHER_REPAIR)
+_LIFT_BY_THEMSELVES = (
+    *(*WAITS_ITS_TURN, Reason.HOURLY_LIMIT, Reason.OUTSIDE_WINDOW),
     *(Reason.CHANGED, Reason.INTERRUPTED, Reason.LEASE_HELD, Reason.LEASE_LOST, Reason.NOT_IN_PLAN),
 )
+_NEED_NOBODY = (*LEFT_TO_OTHERS, *_LIFT_BY_THEMSELVES)
 
 
 def needs_a_person(outcome: str, reason: str | None) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from healer.model.reasons import needs_a_person
+from healer.model.reasons import LEFT_TO_OTHERS, needs_a_person
 from healer.model.text import counted, pluralize
 from healer.report.document import FindingReport, Report
 
@@ -49,7 +49,7 @@ class Block:
 def section_of(finding: FindingReport) -> Section:
     if needs_a_person(finding.outcome, finding.reason):
         return Section.NEEDS_A_PERSON
-    return Section.WATCHING if finding.outcome == "waiting" else Section.HEALERS
+    return Section.WATCHING if finding.outcome == "waiting" or finding.reason in LEFT_TO_OTHERS else Section.HEALERS
 
 
 def sections(report: Report, *, fold: bool = True) -> dict[Section, list[Block]]:

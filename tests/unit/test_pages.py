@@ -206,9 +206,9 @@ def test_a_fleet_starts_with_its_overview():
 def test_a_storm_fits_a_screen_with_what_needs_a_person_first():
     ghost = {"ready": "Unknown", "state": MachineState.GONE}
     ghosts = [(20, ghost | {"pool": pool, "zone": zone}) for pool in ("spot", "batch") for zone in "abc"]
-    storm = snapshot_of(sketches(*ghosts, (1, {"ready": "Unknown", "ignored": "node"}), (30, {})))
+    storm = snapshot_of(sketches(*ghosts, (1, {"ready": "Unknown", "protected": True}), (30, {})))
     print_report(Screen(drawn := io.StringIO()), build_report(result(storm)), map_cluster(result(storm)))
     assert len(drawn.getvalue().splitlines()) <= 50
     for text in (drawn.getvalue(), markdown(storm), Page(html(storm)).text):
-        assert text.index("Ignored") < text.index("120 Nodes")
+        assert text.index("Needs a person") < text.index("DoNotDisrupt") < text.index("120 Nodes")
         assert "spot 60" in text
