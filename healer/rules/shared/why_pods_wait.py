@@ -31,19 +31,19 @@ _SAID = (
     (
         r"unsatisfiable topology|topology constraint",
         "Topology",
-        "no new node would meet their affinity or topology spread",
+        "no new node would meet the pod's affinity or topology spread",
         "Loosen that constraint, or let the pool use the zone that it asks for.",
     ),
     (
         r"incompatible volume requirements",
         "Volume",
-        "their volume is in a zone that the pool does not use",
+        "the pod's volume is in a zone that the pool does not use",
         "Add that zone to the pool's requirements, and a subnet there to its node class.",
     ),
     (
         r"no instance type|incompatible requirements",
         "NoInstanceType",
-        "no instance type meets both their requirements and the pool's",
+        "no instance type meets both the pod's requirements and the pool's",
         "Loosen the pod's nodeSelector or affinity, or let the pool use more instance types and zones.",
     ),
 )
@@ -71,7 +71,7 @@ def why_no_pool(view: ClusterView, pod: PendingPod, selected: list[NodePool]) ->
         fix = (
             f"Add to the pod: `tolerations: [{{key: {taints[0].key}, operator: Exists, effect: {taints[0].effect}}}]`."
         )
-        return Cause(f"they do not tolerate the pool's taint {join_names(map(str, taints))}", fix, code="Taint")
+        return Cause(f"no toleration covers the pool's taint {join_names(map(str, taints))}", fix, code="Taint")
     if not view.pools:
         return Cause("there is no NodePool", "Create a NodePool and its node class.", code="NoMatchingPool")
     terms = pod.placement.choices[0]
@@ -86,7 +86,7 @@ def why_no_pool(view: ClusterView, pod: PendingPod, selected: list[NodePool]) ->
 def why_pod_waits(view: ClusterView, pod: PendingPod, pools: list[NodePool]) -> tuple[NodePool, Cause]:
     if _BAD_VOLUME.search(pod.message):
         fix = f"Look at `kubectl -n {quote(pod.namespace)} describe pvc {' '.join(map(quote, pod.volume_claims))}`."
-        return pools[0], Cause("their PersistentVolumeClaim has no volume", fix, code="Volume", quote=pod.message)
+        return pools[0], Cause("a PersistentVolumeClaim has no volume", fix, code="Volume", quote=pod.message)
     events = view.events_about("Pod", pod.full_name, "FailedScheduling", "Nominated")
     said = next(
         (each for each in events if each.source in ("karpenter", "") and not each.message.startswith("0/")), None
@@ -114,7 +114,7 @@ def _nominated(view: ClusterView, pod: PendingPod, message: str) -> Cause:
     host = view.host_of(node.ref) if node else None
     is_initialized = host is not None and all(claim.is_true("Initialized") for claim in host.claims)
     if node and node.is_ready and is_initialized and view.now - node.created > HOUR / 4:
-        text = f"Karpenter expects them to fit on {node.name}, and the scheduler refuses: {shorten(pod.message, 200)}"
+        text = f"Karpenter expects a fit on {node.name}, and the scheduler refuses: {shorten(pod.message, 200)}"
         fix = "Compare that node's taints, zone and number of volumes with what the pod needs."
         return Cause(text, fix, code="SchedulerDisagrees", quote=message)
     return _unknown(view, pod, message)

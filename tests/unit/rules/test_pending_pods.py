@@ -68,3 +68,17 @@ def test_a_controller_that_is_down_speaks_for_the_pods_that_have_no_cause_of_the
         ("controller-down", ["default/web"]),
         ("pending-pods", ["default/typo"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("pool", "said", "cause"),
+    [
+        ("gpu", NOISE, "Taint"),
+        ("default", "unsatisfiable topology constraint for pod anti-affinity", "Topology"),
+    ],
+)
+def test_the_cause_reads_as_well_for_one_pod_as_for_many(pool, said, cause):
+    (decision,) = decisions(waiting(pool=pool), said=said)
+    assert decision.finding.cause == cause
+    assert decision.finding.summary.startswith("1 pod ")
+    assert not {"they", "their", "them"}.intersection(decision.finding.summary.split())
