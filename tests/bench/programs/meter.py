@@ -14,7 +14,8 @@ import time
 def main(pid_file: str, cost_file: str, *command: str) -> None:
     no_input = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
     began = time.monotonic()
-    pid = os.posix_spawn(command[0], command, os.environ, file_actions=no_input)
+    # A shell's background job ignores SIGINT, which would spare the command work that it does in a pod.
+    pid = os.posix_spawn(command[0], command, os.environ, file_actions=no_input, setsigdef=[signal.SIGINT])
     with open(pid_file, "w") as file:
         file.write(str(pid))
 
