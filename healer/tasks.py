@@ -15,6 +15,17 @@ class StoppedError(HealerError):
     pass
 
 
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, but the result is not the task's: Python 3.11 ends by building that one's whole `repr`."""
+    results: list[T] = []
+
+    async def keep_result() -> None:
+        results.append(await work)
+
+    asyncio.run(keep_result())  # noqa: TID251
+    return results[0]
+
+
 def clock() -> float:
     """Seconds, by the event loop's own clock, which `asyncio.sleep` also follows."""
     return asyncio.get_running_loop().time()

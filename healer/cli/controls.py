@@ -1,6 +1,5 @@
 """`healer status`, `pause` and `resume`, on one cluster or a fleet."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from healer.model.text import shorten
 from healer.policies import parse_policy
 from healer.report.screen import Screen
 from healer.report.status import FleetStatus, Status, build_status, print_fleet_status, print_status
-from healer.tasks import all_of
+from healer.tasks import all_of, run_to_end
 
 T = TypeVar("T")
 
@@ -55,7 +54,7 @@ class Clusters:
                     raise
                 complain(f"{context}: {error}")
 
-        asyncio.run(all_of(map(attempt, contexts)))
+        run_to_end(all_of(map(attempt, contexts)))
         return {context: results[context] for context in contexts if context in results}, len(results) == len(contexts)
 
 

@@ -1,6 +1,5 @@
 """`healer doctor`: can healer see and do what its policy needs?"""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
@@ -24,7 +23,7 @@ from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 from healer.rules import RULES, controller_down
 from healer.safety import proof
-from healer.tasks import all_of
+from healer.tasks import all_of, run_to_end
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red"}
 
@@ -46,7 +45,7 @@ class Diagnosis(Part, frozen=True, kw_only=True):
 
 
 def doctor(flags: Flags, context: str | None, output: Format, *, healing: bool, looping: bool) -> int:
-    checks, user = asyncio.run(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
+    checks, user = run_to_end(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
     missing = [permission for check in checks for permission in check.missing]
     role = permissions.role_for(missing, user) if missing else None
     is_well = all(check.result != "failed" for check in checks)

@@ -1,6 +1,5 @@
 """`healer heal NAME`: one finding, now, by a person."""
 
-import asyncio
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from healer.report.explanation import unknown_name
 from healer.report.screen import Screen
 from healer.report.table import print_finding
 from healer.safety.case import Despite
+from healer.tasks import run_to_end
 
 
 def request_for(name: str, despite: str, *, now: bool) -> Request:
@@ -59,7 +59,7 @@ def heal(
                     session.policy, request, stop, shown.state
                 )
 
-    result = asyncio.run(look())
+    result = run_to_end(look())
     plan = result.plan
     if len(plan.decisions) > 1:
         choices = ", ".join(str(each.finding.object) for each in plan.decisions)
@@ -74,7 +74,7 @@ def heal(
     if not confirmed and not _person_agrees(plan):
         print("Nothing was done.", file=sys.stderr)
         return 3 if printer.fail_on_findings else 0
-    return printer.show([asyncio.run(act(plan))])
+    return printer.show([run_to_end(act(plan))])
 
 
 def _check_name(plan: Plan, name: str) -> None:

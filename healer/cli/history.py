@@ -1,7 +1,5 @@
 """`healer history`."""
 
-import asyncio
-
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import print_as
@@ -10,6 +8,7 @@ from healer.errors import InputError
 from healer.kube.history import load_history
 from healer.model.durations import parse_duration
 from healer.report.history import HistoryReport, build_history, print_history
+from healer.tasks import run_to_end
 
 
 def history(flags: Flags, context: str | None, name: str | None, since: str, output: Format) -> int:
@@ -24,5 +23,5 @@ def history(flags: Flags, context: str | None, name: str | None, since: str, out
             stored, _ = await load_history(api, session.namespace)
             return build_history(stored, name, api.now - period, api.now)
 
-    print_as(asyncio.run(read()), print_history, output)
+    print_as(run_to_end(read()), print_history, output)
     return 0

@@ -1,6 +1,5 @@
 """`healer policy check`, `show` and `schema`."""
 
-import asyncio
 import json
 import sys
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from healer.errors import InputError
 from healer.policies import CurrentPolicy, default_policy, load_policy, policy_warnings
 from healer.policy.schema import Policy
 from healer.rules import RULES
+from healer.tasks import run_to_end
 
 
 def check(files: Sequence[Path], values: Sequence[Path]) -> int:
@@ -40,7 +40,7 @@ def check(files: Sequence[Path], values: Sequence[Path]) -> int:
 
 def show(flags: Flags, context: str | None, *, as_json: bool) -> int:
     invocation = Invocation.of(flags)
-    data = (invocation.policy or asyncio.run(_installed_policy(invocation, context))).as_data()
+    data = (invocation.policy or run_to_end(_installed_policy(invocation, context))).as_data()
     sys.stdout.write(json.dumps(data, indent=2) + "\n" if as_json else yaml.safe_dump(data, sort_keys=False))
     return 0
 

@@ -18,7 +18,7 @@ from healer.policies import default_policy
 from healer.reconciler import Reconciler
 from healer.report.screen import Screen
 from healer.report.table import print_trouble
-from healer.tasks import all_of
+from healer.tasks import all_of, run_to_end
 
 _CLUSTERS_AT_ONCE = 4
 
@@ -35,7 +35,7 @@ def demo(flags: Flags, printer: Printer) -> int:
     from healer.offline.demo import demo_snapshot
 
     policy = Invocation.of(flags).policy or default_policy()
-    return printer.show([asyncio.run(Reconciler.replaying(demo_snapshot()).run_pass(policy))])
+    return printer.show([run_to_end(Reconciler.replaying(demo_snapshot()).run_pass(policy))])
 
 
 def report(
@@ -66,9 +66,9 @@ def look_at_clusters(
         return [_replay(invocation, paths, request)]
     if everywhere or len(contexts) > 1:
         fleet = fleet_contexts(invocation, contexts, everywhere)
-        return asyncio.run(_observe_fleet(invocation, fleet, request, **reads))
+        return run_to_end(_observe_fleet(invocation, fleet, request, **reads))
     with progress() as show:
-        return [asyncio.run(_observe(invocation, next(iter(contexts), None), request, show, None, **reads))]
+        return [run_to_end(_observe(invocation, next(iter(contexts), None), request, show, None, **reads))]
 
 
 def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
@@ -80,7 +80,7 @@ def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], 
         result = (
             _replay(invocation, paths, Request())
             if paths
-            else asyncio.run(_observe(invocation, context, Request(), show, focus=name))
+            else run_to_end(_observe(invocation, context, Request(), show, focus=name))
         )
     explanation = build_explanation(result.plan, name)
     print_as(explanation, print_explanation, output)
@@ -92,7 +92,7 @@ def snapshot(flags: Flags, context: str | None, file: Path) -> int:
 
     invocation = Invocation.of(flags)
     with progress() as show:
-        result = asyncio.run(_observe(invocation, context, Request(), show, any_policy=True))
+        result = run_to_end(_observe(invocation, context, Request(), show, any_policy=True))
     seen, screen = result.plan.view.snapshot, Screen()
     print_trouble(screen, result.sources, ())
     if not result.is_complete and not (seen.nodes or seen.claims or seen.crds):
@@ -109,7 +109,7 @@ def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> P
     saved = load_saved(paths)
     policy, seen = invocation.policy or saved.policy or default_policy(), saved.snapshot
     cluster = replace(seen.cluster, name=invocation.settings.cluster_name or seen.cluster.name)
-    return asyncio.run(Reconciler.replaying(replace(seen, cluster=cluster)).run_pass(policy, request))
+    return run_to_end(Reconciler.replaying(replace(seen, cluster=cluster)).run_pass(policy, request))
 
 
 async def _observe(

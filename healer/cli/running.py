@@ -24,7 +24,7 @@ from healer.observe.observer import ExtraReads
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.report.reviewed import load_review
-from healer.tasks import StoppedError, unless_stopped
+from healer.tasks import StoppedError, run_to_end, unless_stopped
 from healer.telemetry.tracing import span
 
 _ONE_RUNS_OWN = {"policy", "cluster_name", "aws_account_id"}  # as flags, they must not stick for later runs
@@ -80,12 +80,12 @@ def once(
             return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
 
     if not any(name.startswith("OTEL_") for name in os.environ):
-        return printer.show([asyncio.run(one_pass())])
+        return printer.show([run_to_end(one_pass())])
     from healer.telemetry import exporting
 
     with exporting.start(prometheus=False) as telemetry:
         began = time.monotonic()
-        result = asyncio.run(one_pass())
+        result = run_to_end(one_pass())
         telemetry.metrics.record(result, time.monotonic() - began)
         return printer.show([result])
 
@@ -140,5 +140,5 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
         serve(*settings.address, probes.routes(telemetry.scrape)),
         contextlib.suppress(StoppedError),
     ):
-        asyncio.run(run(telemetry))
+        run_to_end(run(telemetry))
     return 0
