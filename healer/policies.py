@@ -58,11 +58,14 @@ def parse_policy(data: bytes, origin: str, key: str | None = None) -> Policy:
     if key and not (isinstance(content, dict) and key in content):
         raise InputError(f"{origin}:1: it has no key `{key}`")
     try:
-        return CurrentPolicy.model_validate((content[key] or {}) if key and isinstance(content, dict) else content)
+        policy = CurrentPolicy.model_validate((content[key] or {}) if key and isinstance(content, dict) else content)
     except ValidationError as error:
         problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
         lines = [f"{origin}:{document.line_of((*within, *place))}: {cause}" for place, cause in problems[:10]]
         raise InputError("\n".join(lines)) from None
+    if not key and not policy.model_fields_set:  # five rules heal by default, so a file that was emptied must not pass
+        raise InputError(f"{origin}:1: the file is empty of settings; write `version: 1` to mean the defaults")
+    return policy
 
 
 def _is_a_consequence(problem: ErrorDetails) -> bool:

@@ -13,7 +13,7 @@ from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
 from healer.safety.view import view_of
-from healer.state.memory import with_unsaved
+from healer.state.memory import as_dry_run_sees, with_unsaved
 from healer.tasks import unless_stopped
 from healer.telemetry.tracing import span
 
@@ -58,5 +58,5 @@ class Reconciler:
 
     async def _observe(self, policy: Policy, unsaved: State | None) -> Snapshot:
         snapshot = await self.observe(policy)
-        state = with_unsaved(snapshot.state, snapshot.state.dry_run) if self.recalls_dry_runs else snapshot.state
+        state = as_dry_run_sees(snapshot.state) if self.recalls_dry_runs else snapshot.state
         return replace(snapshot, state=with_unsaved(state, unsaved))

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from healer.cli.home import DEFAULT_NAMESPACE, home_in
+from healer.cli.home import DEFAULT_NAMESPACE, check_namespace, home_in
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format, complain
 from healer.cli.printing import print_as
@@ -137,12 +137,13 @@ async def _targets(invocation: Invocation, context: str | None) -> AsyncIterator
     api, named = Api(Connection(login, settings.timeout.total_seconds())), settings.namespace or login.pod_namespace()
     async with contextlib.aclosing(api.connection):
         found = await find_installations(api, named)
+        check_namespace(settings.namespace, login, found)
         seen = {*found.charts, *found.states}
         in_use = found.real + [each for each, state in found.states.items() if state.installation] or sorted(seen)
         targets = []
         for namespace in [named] if named else sorted(set(in_use)) or [DEFAULT_NAMESPACE]:
             chart, state = found.charts.get(namespace), found.states.get(namespace)
             policy = chart.policy if chart else state.installation.policy if state and state.installation else None
-            home = await home_in(api, namespace, found, settings)
+            home = home_in(namespace, found, login)
             targets.append(_Target(replace(api, home=home), namespace in seen or login.in_pod, policy))
         yield targets

@@ -1,15 +1,13 @@
 """Which installation a command belongs to, and what it takes over from it."""
 
-import contextlib
 from dataclasses import dataclass
 
 import structlog
 
 from healer.cli.settings import Settings
 from healer.errors import InputError, ServiceError
-from healer.kube import paths
-from healer.kube.api import Api, Home, as_json
-from healer.kube.installations import CHART_KEY, Chart, Installations, chart_of, chart_settings, find_installations
+from healer.kube.api import Api, Home
+from healer.kube.installations import Installations, find_installations
 from healer.kube.kubeconfig import Login
 from healer.kube.state import StateStore
 from healer.model.state import Standing
@@ -44,8 +42,9 @@ def standing_of(login: Login, settings: Settings) -> Standing:
 async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool) -> tuple[Home, Shared | None]:
     named = settings.namespace or login.pod_namespace()
     found = await find_installations(api, named)
+    check_namespace(settings.namespace, login, found)
     namespace = named or _choose(found, writes=writes)
-    home = await home_in(api, namespace, found, settings)
+    home = home_in(namespace, found, login)
     if login.in_pod:
         return home, None
     if chart := found.charts.get(namespace):
@@ -53,12 +52,18 @@ async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool)
     return home, await _stored(api, namespace, standing_of(login, settings), writes=writes)
 
 
-async def home_in(api: Api, namespace: str, found: Installations, settings: Settings) -> Home:
-    chart = found.charts.get(namespace) or await _mounted_chart(api, namespace, settings)
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": chart.name, "uid": chart.uid} if chart else None
-    is_real = chart is not None or namespace in found.real or api.connection.in_pod
+def check_namespace(named: str | None, login: Login, found: Installations) -> None:
+    """`-n` is a habit from kubectl, and in another namespace healer would miss its own policy."""
+    if named and found.likeliest and named not in (*found.likeliest, login.pod_namespace()):
+        raise InputError(
+            f"healer is installed in {join_names(found.likeliest, 5)}, and not in {named}. --namespace and "
+            "HEALER_NAMESPACE name healer's own namespace, so leave them out. Name a pod as NAMESPACE/NAME."
+        )
+
+
+def home_in(namespace: str, found: Installations, login: Login) -> Home:
     rivals = tuple(each for each in found.charts if each != namespace)
-    return Home(namespace, owner, found.left_by_laptops(namespace) if is_real else (), rivals)
+    return Home(namespace, namespace in found.charts or login.in_pod, rivals)
 
 
 def _choose(found: Installations, *, writes: bool) -> str:
@@ -76,18 +81,9 @@ def _choose(found: Installations, *, writes: bool) -> str:
     return namespace
 
 
-async def _mounted_chart(api: Api, namespace: str, settings: Settings) -> Chart | None:
-    """A pod may not list ConfigMaps, but has its own one mounted."""
-    with contextlib.suppress(OSError, ServiceError):
-        if settings.policy and (name := chart_settings((settings.policy.parent / CHART_KEY).read_bytes()).config_map):
-            manifest = await api.find(f"{paths.core(namespace, 'configmaps')}/{name}", as_json)
-            return chart_of(manifest) if manifest else None
-    return None
-
-
 async def _stored(api: Api, namespace: str, standing: Standing, *, writes: bool) -> Shared | None:
     try:
-        stored = (await StateStore(api, namespace).load()).state.installation
+        stored = (await StateStore(api, namespace).load_own()).state.installation
     except ServiceError as error:
         if error.status == 403 or (error.status >= 404 and not writes):  # the pass reports it, and acts on nothing
             return None

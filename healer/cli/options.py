@@ -96,6 +96,8 @@ def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable
             if len(contexts := arguments.get("context") or ()) > 1:  # click would silently keep the last
                 raise typer.BadParameter("this command works on one cluster at a time", param_hint="--context")
             arguments |= {"context": next(iter(contexts), None)} if "context" in arguments else {}
+            if arguments.get("policy") == "":  # an unset shell variable must not mean the built-in policy, which heals
+                raise typer.BadParameter("it is empty", param_hint="--policy")
             given = {name: value for name in settings if (value := arguments.pop(name)) not in (None, [], "")}
             flags = {name: ",".join(value) if name in _REPEATABLE else value for name, value in given.items()}
             try:

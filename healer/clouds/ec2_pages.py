@@ -51,6 +51,7 @@ def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:
         zone=text("placement", "availabilityZone"),
         size=item.findtext(f"{ns}instanceType"),
         hostname=item.findtext(f"{ns}privateDnsName"),
+        vpc=item.findtext(f"{ns}vpcId"),
         managed=text("operator", "managed") == "true",
         transition=item.findtext(f"{ns}reason"),
         reason=(text("stateReason", "code"), text("stateReason", "message")),

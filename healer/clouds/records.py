@@ -66,6 +66,7 @@ class _Instance(_Aws, frozen=True):
     iam_instance_profile: _Profile | None = None
     instance_type: str | None = None
     private_dns_name: str | None = None
+    vpc_id: str | None = None
 
 
 def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
@@ -82,6 +83,7 @@ def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
         zone=raw.placement.availability_zone,
         size=raw.instance_type,
         hostname=raw.private_dns_name,
+        vpc=raw.vpc_id,
         managed=raw.operator.managed,
         transition=raw.state_transition_reason,
         reason=(raw.state_reason.code, raw.state_reason.message) if raw.state_reason else (None, None),
@@ -98,6 +100,7 @@ def ec2_machine(
     zone: str | None,
     size: str | None,
     hostname: str | None,
+    vpc: str | None,
     managed: bool,
     transition: str | None = None,
     reason: tuple[str | None, str | None] = (None, None),
@@ -119,6 +122,7 @@ def ec2_machine(
         zone=zone,
         size=size,
         hostname=hostname or None,
+        vpc=vpc or None,
         karpenter=any(key in tags for key in EC2_KARPENTER_TAGS),
         clusters=tuple(sorted(owners)),
         pool=tags.get(names.POOL_LABEL),

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from healer.execute.history_writer import update_history
+from healer.execute.owners import remove_owners
 from healer.execute.state_writer import StateWriter
 from healer.kube.api import Api
 from healer.kube.writing import WritingApi
@@ -17,7 +18,8 @@ _MOST_PAUSES = 100
 async def set_pause(api: Api, pause: Pause) -> None:
     until = f" until {format_time(pause.until)}" if pause.until else ""
     notice = Notice(at=pause.at, type="paused", text=f"Paused by {pause.by}{until}: {pause.reason}")
-    await _store(api).update(lambda state: with_notice(replace(state, pause=pause), notice))
+    await _store(api).update(lambda state: with_notice(replace(state, pause=pause), notice), by_a_person=True)
+    await remove_owners(api, api.home.namespace)
     record = PauseRecord(at=pause.at, by=pause.by, reason=pause.reason, until=pause.until)
     await update_history(
         api, api.home.namespace, lambda past: replace(past, pauses=(*past.pauses, record)[-_MOST_PAUSES:])
@@ -39,7 +41,7 @@ async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
         )
         return replace(past, pauses=tuple(ended))
 
-    await _store(api).update(lift)
+    await _store(api).update(lift, by_a_person=True)
     await update_history(api, api.home.namespace, note)
 
 

@@ -39,13 +39,16 @@ async def evict_pods(clients: Clients, repair: Repair, step: Step) -> str | None
         repair.note = (
             f"A PodDisruptionBudget holds {join_names(refused, 5)} ({shorten(next(filter(None, refusals)), 200)})"
         )
-    if refused and len(refused) == len(pods):
+    if refused and repair.host.claims and repair.host.kubelet_alive:
+        repair.blocker, repair.note = Blocker(Reason.STILL_SERVING, repair.note or ""), None
+        await _note(clients, repair, set_aside=True)  # its neighbours need not wait for that budget
+    elif refused and len(refused) == len(pods):
         if not repair.host.kubelet_alive:  # waiting is pointless there, and `escalateAfter` ends it
             raise StopRepair(Outcome.STARTED, note=repair.note)
         raise StopRepair.blocked(
             Blocker(Reason.PODS_REMAIN, repair.note or "", "Scale that workload up, or loosen its budget.")
         )
-    return f"evicted {pluralize(len(pods) - len(refused), 'pod')}" if pods else None
+    return f"evicted {pluralize(len(pods) - len(refused), 'pod')}" if len(pods) > len(refused) else None
 
 
 async def delete_claim(clients: Clients, repair: Repair, step: Step) -> str:
@@ -95,4 +98,4 @@ async def _note(clients: Clients, repair: Repair, **changes: object) -> None:
 
 
 async def leave_to_later_passes(reads: Reads, repair: Repair, step: Step) -> None:
-    raise StopRepair(Outcome.STARTED, note=repair.note)
+    raise StopRepair.blocked(repair.blocker) if repair.blocker else StopRepair(Outcome.STARTED, note=repair.note)

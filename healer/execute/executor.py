@@ -15,6 +15,7 @@ from healer.execute.backup_writer import BackupWriter
 from healer.execute.gate import INTERRUPTED, Gate, Refresh
 from healer.execute.history_writer import update_history
 from healer.execute.notify import send_outbox
+from healer.execute.owners import remove_owners
 from healer.execute.recorder import StateRecorder
 from healer.execute.repair import Clients
 from healer.execute.runner import Runner
@@ -38,7 +39,7 @@ _REPAIRS_AT_ONCE = 100  # with more, each write would queue for seconds behind t
 _LARGEST_STORED_POLICY = 50_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class PlanExecutor:
     reader: Reader
     clouds: Clouds
@@ -51,6 +52,7 @@ class PlanExecutor:
     refresh: Callable[[Plan], Refresh]
     progress: Callable[[str], None]
     in_hand: InHand = field(default_factory=InHand)
+    _has_no_owners: bool = False
 
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         with self.in_hand.share_of(plan, lambda: self.reader.api.now) as own:
@@ -73,6 +75,9 @@ class PlanExecutor:
             self.namespace,
             lambda history: with_pass(history, plan, decisions, dry_run=result.dry_run),
         )
+        if not self._has_no_owners:
+            with_backups = plan.policy.crds.uses("backup")
+            self._has_no_owners = await remove_owners(self.reader.api, self.namespace, with_backups=with_backups)
         if self.webhook and result.state.outbox:
             cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
             await send_outbox(self.webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)

@@ -19,7 +19,7 @@ from healer.plan.planner import Plan
 from healer.policy.schema import Limits
 from healer.rules.stale_crd import skew_of
 from healer.safety.controller import uninstall_under_way
-from healer.state.memory import observed_part, remember
+from healer.state.memory import remember, with_dry_run
 from healer.state.notices import with_history, with_notices
 from healer.state.repairs import with_outcomes
 
@@ -46,10 +46,9 @@ class StateRecorder:
             await self._update(change)
 
     async def note_dry_run(self, installation: Installation | None, *, notifies: bool) -> None:
-        """Apart from what healing passes saw, so that it counts as no sighting for them."""
 
         def change(state: State) -> State:
-            state = replace(_installed(state, installation), dry_run=observed_part(self._plan.state))
+            state = with_dry_run(_installed(state, installation), self._plan.state)
             state = with_outcomes(state, self._plan.finished, self._plan.view.now)  # of repairs that a person began
             return with_notices(state, self._plan, self._plan.decisions, dry_run=True) if notifies else state
 

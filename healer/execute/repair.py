@@ -68,6 +68,7 @@ class Repair:
     answer: Machine | None = None  # the cloud's, from just before a clean-up
     charge: Disruption | None = None
     note: str | None = None
+    blocker: Blocker | None = None  # what holds the repair, though its steps were taken
     refusals: dict[str, str] = field(default_factory=dict)  # what admission refused, and what that costs
     follow_on: Step | None = None  # a step that the last one has made necessary
     pods_taken: list[Pod] = field(default_factory=list)  # force-deleted or evicted

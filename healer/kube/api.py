@@ -10,7 +10,6 @@ import msgspec
 
 from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
-from healer.model.state import State
 from healer.model.text import shorten
 from healer.retries import read_pages, retrying
 from healer.tasks import RightOfWay
@@ -73,8 +72,7 @@ class Home:
     """Where healer keeps its own records."""
 
     namespace: str = ""
-    owner: Json | None = None  # the chart's ConfigMap, with which Kubernetes then deletes them
-    inherited: tuple[State, ...] = ()  # what laptops left elsewhere before this installation came
+    has_chart: bool = False
     rivals: tuple[str, ...] = ()  # other namespaces that hold the chart
 
 

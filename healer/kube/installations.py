@@ -1,13 +1,14 @@
 """Where healer is installed: its chart's ConfigMaps, and the states that passes have left."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import msgspec
 
 from healer.errors import ServiceError
 from healer.kube import paths
 from healer.kube.api import Api, Json, as_json
-from healer.kube.state import STATE_NAME, decode_state
+from healer.kube.state import find_states, is_running
 from healer.model.state import Standing, State
 
 CHART_KEY, POLICY_KEY = "installation.json", "policy.yaml"
@@ -16,15 +17,12 @@ CHART_KEY, POLICY_KEY = "installation.json", "policy.yaml"
 class ChartSettings(msgspec.Struct, frozen=True, rename="camel"):
     """What the chart writes beside its policy. An earlier chart wrote none of it."""
 
-    config_map: str = ""
     cluster_name: str | None = None
     aws_account_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Chart:
-    name: str
-    uid: str
     policy: str
     settings: ChartSettings
 
@@ -34,18 +32,17 @@ class Installations:
     charts: dict[str, Chart]  # by namespace, as are the states
     states: dict[str, State]
     is_whole: bool  # whether the caller was allowed to look
+    now: datetime
 
     @property
     def real(self) -> list[str]:
-        """Those that run in the cluster. What a laptop left gives way to them."""
-        return sorted({*self.charts, *self._at(Standing.POD)})
+        """Those that run in the cluster. What a laptop or an uninstalled release left gives way to them."""
+        running = {namespace for namespace, state in self.states.items() if is_running(state, self.now)}
+        return sorted({*self.charts, *running}) or self._at(Standing.POD)
 
     @property
     def likeliest(self) -> list[str]:
         return self.real or self._at(Standing.NAMED) or sorted(self.states)
-
-    def left_by_laptops(self, besides: str) -> tuple[State, ...]:
-        return tuple(state for namespace, state in self.states.items() if namespace not in (besides, *self.real))
 
     def _at(self, standing: Standing) -> list[str]:
         installed = {namespace: state.installation for namespace, state in self.states.items()}
@@ -55,34 +52,33 @@ class Installations:
 async def find_installations(api: Api, namespace: str | None) -> Installations:
     """`namespace` is searched by itself where the whole cluster may not be."""
     if api.connection.in_pod:  # its role shows it no other chart, and each refusal would litter the audit log
-        return Installations({}, await find_states(api), is_whole=False)
+        return Installations({}, await _states(api), is_whole=False, now=api.now)
     label = {"labelSelector": "app.kubernetes.io/name=healer"}
     charts = await _list(api, "/api/v1/configmaps", label)
     is_whole = charts is not None
     if charts is None and namespace:
         charts = await _list(api, paths.core(namespace, "configmaps"), label)
     found = {each["metadata"]["namespace"]: chart for each in charts or () if (chart := chart_of(each))}
-    return Installations(found, await find_states(api), is_whole)
+    return Installations(found, await _states(api), is_whole, api.now)
 
 
-async def find_states(api: Api) -> dict[str, State]:
-    """By name, which a role can allow without showing any other ConfigMap."""
-    found = await _list(api, "/api/v1/configmaps", {"fieldSelector": f"metadata.name={STATE_NAME}"})
-    return {each["metadata"]["namespace"]: decode_state(each).state for each in found or ()}
+async def _states(api: Api) -> dict[str, State]:
+    try:
+        return {namespace: stored.state for namespace, stored in (await find_states(api)).items()}
+    except ServiceError as error:
+        if error.status != 403:  # a pass then reports it, and acts on nothing
+            raise
+        return {}
 
 
 def chart_of(manifest: Json) -> Chart | None:
-    data, metadata = manifest.get("data") or {}, manifest["metadata"]
+    data = manifest.get("data") or {}
     if POLICY_KEY not in data:
         return None
-    return Chart(metadata["name"], metadata["uid"], data[POLICY_KEY], chart_settings(data.get(CHART_KEY, "")))
-
-
-def chart_settings(text: str | bytes) -> ChartSettings:
     try:
-        return msgspec.json.decode(text, type=ChartSettings)
+        return Chart(data[POLICY_KEY], msgspec.json.decode(data.get(CHART_KEY, ""), type=ChartSettings))
     except msgspec.DecodeError:
-        return ChartSettings()
+        return Chart(data[POLICY_KEY], ChartSettings())
 
 
 async def _list(api: Api, path: str, query: dict[str, str]) -> list[Json] | None:

@@ -26,13 +26,13 @@ class Installed:
 
 async def read_installed(reader: Reader, namespace: str) -> Installed:
     return Installed(
-        await StateStore(reader.api, namespace).load(),
+        await StateStore(reader.api, namespace).load_own(),
         (await reader.nodes()).items,
         await reader.crd(names.CLAIM_CRD),
         await _lease(reader, namespace, LEADER),
         await _lease(reader, namespace, ACTOR),
         reader.api.now,
-        reader.api.home.owner is not None,
+        reader.api.home.has_chart,
     )
 
 

@@ -16,13 +16,17 @@ from healer.rules import RULES
 
 _RBAC = "rbac.authorization.k8s.io"
 _LEASES = "leases.coordination.k8s.io"
+_WEBHOOKS = [f"{kind}webhookconfigurations.admissionregistration.k8s.io" for kind in ("validating", "mutating")]
 
 
 def to_report(policy: Policy, namespace: str, helm_namespace: str) -> Iterator[Permission]:
     yield from may("get", "namespaces", only=["kube-system"])
     yield from may("get list", "nodes")
     yield from may("get list", _LEASES, "kube-node-lease")
-    yield from may("list", "events", "default")
+    yield from may("get", _LEASES, only=[names.LEADER_LEASE])
+    for resource in ("events", "persistentvolumes", "endpointslices.discovery.k8s.io", *_WEBHOOKS):
+        yield from may("list", resource)
+    yield from may("list", "configmaps", only=[STATE_NAME])
     yield from may("get", CRDS, only=[*names.CRD_KINDS, names.AUTO_MODE_CRD])
     yield from may("get", names.CLAIM_CRD)
     for resource in ("pods", ATTACHMENTS, "poddisruptionbudgets.policy", "deployments.apps", *names.CRD_KINDS):
@@ -55,14 +59,10 @@ def to_heal(policy: Policy, namespace: str) -> Iterator[Permission]:
 
 
 def optional(
-    namespace: str, policy_map: str = "", *, healing: bool = False, records: bool = False, looping: bool = False
+    namespace: str, *, healing: bool = False, records: bool = False, looping: bool = False
 ) -> dict[Permission, str]:
-    """Each with its purpose. Without these a pass is still complete, and warns of what it could not check."""
+    """Each with its purpose. No guard rests on these, and without them a pass is still complete."""
     purposes = {
-        "protecting local volumes": may("list", "persistentvolumes"),
-        "checking Karpenter's leader": may("get", _LEASES, only=[names.LEADER_LEASE]),
-        "noticing other installations": may("list", "configmaps", only=[STATE_NAME]),
-        "leaving nothing behind": may("get", "configmaps", namespace, [policy_map]) if policy_map else [],
         "`healer status`": may("get", _LEASES, namespace, [ACTOR, LEADER]),
         "`healer history`": may("get", "configmaps", namespace, [HISTORY_NAME]),
         "keeping a history": [
@@ -72,12 +72,6 @@ def optional(
         * (healing or records),
         "telling pods' owners": may("create", "events") if healing else [],
         "not listing a quiet cluster each minute": may("watch", names.CLAIM_CRD) if looping else [],
-        "saying why pods wait": may("list", "events"),
-        "finding dead webhooks": [
-            *may("list", "validatingwebhookconfigurations.admissionregistration.k8s.io"),
-            *may("list", "mutatingwebhookconfigurations.admissionregistration.k8s.io"),
-            *may("list", "endpointslices.discovery.k8s.io"),
-        ],
     }
     return {permission: purpose for purpose, permissions in purposes.items() for permission in permissions}
 

@@ -1,5 +1,6 @@
 """From a pod's JSON to healer's records of it. Each function raises msgspec.DecodeError on a malformed one."""
 
+import posixpath
 from functools import lru_cache
 
 from msgspec import field
@@ -18,7 +19,16 @@ class _ClaimSource(wire.Wire, frozen=True):
 
 
 class _Volume(wire.Wire, frozen=True):
+    name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
+    host_path: wire.HostPath | None = None
+    ephemeral: wire.Wire | None = None
+
+
+class _Mount(wire.Wire, frozen=True):
+    name: str = ""
+    sub_path: str = ""
+    read_only: bool = False
 
 
 class _Toleration(wire.Wire, frozen=True):
@@ -38,6 +48,7 @@ class _Affinity(wire.Wire, frozen=True):
 
 class _Container(wire.Wire, frozen=True):
     resources: wire.Resources = wire.Resources()
+    volume_mounts: tuple[_Mount, ...] | None = None
 
 
 class _Spec(wire.Wire, frozen=True):
@@ -47,6 +58,7 @@ class _Spec(wire.Wire, frozen=True):
     affinity: _Affinity | None = None
     tolerations: tuple[_Toleration, ...] | None = None
     containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
 
 
 class _Why(wire.Wire, frozen=True):
@@ -90,6 +102,10 @@ def pod(data: Data) -> Pod:
         volume_claims=_volume_claims(raw),
         is_forced=raw.metadata.deletion_grace_period_seconds == 0 and raw.metadata.deletion_timestamp is not None,
         problem=_problem(raw),
+        is_ready=any((each.type, each.status) == ("Ready", "True") for each in raw.status.conditions or ()),
+        is_stateful=any(owner.kind == "StatefulSet" for owner in raw.metadata.owner_references or ()),
+        scratch_claims=tuple(f"{raw.metadata.name}-{each.name}" for each in raw.spec.volumes or () if each.ephemeral),
+        host_paths=_host_paths(raw.spec),
     )
 
 
@@ -129,6 +145,20 @@ def _belongs_to_node(raw: _Pod) -> bool:
 
 def _volume_claims(raw: _Pod) -> tuple[str, ...]:
     return tuple(claim.claim_name for each in raw.spec.volumes or () if (claim := each.persistent_volume_claim))
+
+
+def _host_paths(spec: _Spec) -> tuple[str, ...]:
+    paths = {
+        each.name: each.host_path.path
+        for each in spec.volumes or ()
+        if each.host_path and each.host_path.type not in ("Socket", "CharDevice", "BlockDevice")
+    }
+    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+    mounts = (mount for each in containers for mount in each.volume_mounts or ())
+    written = (
+        posixpath.join(paths[each.name], each.sub_path) for each in mounts if each.name in paths and not each.read_only
+    )
+    return tuple(sorted(set(map(posixpath.normpath, written))))
 
 
 def _scheduled(raw: _Pod) -> wire.Condition | None:

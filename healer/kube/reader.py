@@ -9,7 +9,6 @@ from typing import TypeVar
 from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, pods, records, webhooks
 from healer.kube.api import Api, Decode, Json, Listing, as_json
-from healer.kube.installations import find_states
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
 from healer.model.objects import (
@@ -24,7 +23,6 @@ from healer.model.objects import (
     VolumeAttachment,
 )
 from healer.model.scheduling import PendingPod
-from healer.model.state import Standing
 from healer.model.webhooks import Endpoints, Webhook
 from healer.tasks import all_of
 
@@ -144,14 +142,14 @@ class Reader:
     async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
         return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)
 
-    async def local_volumes(self) -> Listing[PersistentVolume]:
-        return await self.api.list(paths.VOLUMES, records.volume, lambda volume: volume.is_bound_locally)
+    async def bound_volumes(self) -> Listing[PersistentVolume]:
+        return await self.api.list(paths.VOLUMES, records.volume, lambda volume: bool(volume.claim))
 
     async def budgets(self) -> Listing[DisruptionBudget]:
         return await self.api.list(paths.BUDGETS, records.budget)
 
     async def warnings(self) -> Listing[Event]:
-        return await self.api.list(paths.EVENTS, records.event, is_about_launching, fieldSelector="type=Warning")
+        return await self.api.list(paths.EVENTS, records.event, is_evidence, fieldSelector="type=Warning")
 
     async def events_for(self, reason: str) -> Listing[Event]:
         return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"reason={reason}")
@@ -171,13 +169,6 @@ class Reader:
     async def leader(self, namespace: str) -> Leader | None:
         return await self.api.find(f"{paths.leases(namespace)}/{names.LEADER_LEASE}", records.leader)
 
-    async def other_installations(self) -> set[str]:
-        states, home = await find_states(self.api), self.api.home
-        in_pods = (
-            ns for ns, each in states.items() if each.installation and each.installation.standing is Standing.POD
-        )
-        return {*in_pods, *home.rivals} - {home.namespace}
-
     async def crd(self, name: str) -> Crd | None:
         return await self.api.find(f"{paths.CRDS}/{name}", records.crd)
 
@@ -188,5 +179,5 @@ class Reader:
         return (await self.api.list(paths.custom(crd, version), as_json)).whole()
 
 
-def is_about_launching(event: Event) -> bool:
-    return event.about.kind in ("NodeClaim", "NodePool") or event.reason == names.SHIFT_BEGAN
+def is_evidence(event: Event) -> bool:
+    return event.about.kind in ("NodeClaim", "NodePool") or event.reason in (names.SHIFT_BEGAN, names.REBOOTED)

@@ -107,6 +107,7 @@ def node(data: Data) -> objects.Node:
         machine=_machine(raw.spec.provider_id, raw.metadata),
         unschedulable=raw.spec.unschedulable,
         taints=_taints(raw.spec.taints),
+        boot_id=raw.status.node_info.boot_id,
     )
 
 
@@ -189,18 +190,17 @@ def attachment(data: Data) -> objects.VolumeAttachment:
 
 
 def volume(data: Data) -> objects.PersistentVolume:
-    """Each driver of local volumes has its own topology key, so they are told by what their affinity names."""
     raw = decode(data, type=wire.PersistentVolume)
     claim = raw.spec.claim_ref if raw.status.phase not in ("Released", "Failed") else None
-    places = [
-        value
-        for term in raw.spec.node_affinity.required.node_selector_terms or ()
-        for each in (*(term.match_expressions or ()), *(term.match_fields or ()))
-        if each.operator == "In" and not each.key.endswith(("zone", "zone-id", "region"))
-        for value in each.values or ()
-    ]
     return objects.PersistentVolume(
-        raw.metadata.name, f"{claim.namespace}/{claim.name}" if claim else "", tuple(places)
+        raw.metadata.name,
+        f"{claim.namespace}/{claim.name}" if claim else "",
+        affinity=tuple(
+            tuple(map(term_of, (*(term.match_expressions or ()), *(term.match_fields or ()))))
+            for term in raw.spec.node_affinity.required.node_selector_terms or ()
+        ),
+        is_local=bool(raw.spec.local or raw.spec.host_path),
+        is_shared=any(mode.endswith("Many") for mode in raw.spec.access_modes or ()),
     )
 
 

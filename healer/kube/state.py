@@ -2,18 +2,28 @@
 
 import contextlib
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import reduce
 
 import msgspec
+from msgspec import structs
 
 from healer.errors import ServiceError
 from healer.kube import paths
 from healer.kube.api import Api, Json, as_json
-from healer.model.state import STATE_VERSION, Pause, State
+from healer.model.durations import LATEST, parse_time
+from healer.model.state import STATE_VERSION, Pause, Standing, State
+from healer.state.migrations import migrate_state
+from healer.tasks import SharedRead
 
 STATE_NAME = "healer-state"
 STATE_KEY = "state.json"
+DAMAGED_KEY = "damaged.json"  # what `healer pause` or `resume` set aside
 STATE_LABEL = "healer/state"
+_RUNS_WITHIN = timedelta(days=1)  # a state outlives its installation
+_HOW_TO_MEND = (
+    "Correct it, or run `healer pause` or `healer resume`: both keep what can be read, and set the text aside."
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,9 @@ class Stored:
     state: State
     damage: str | None = None
     manifest: Json | None = None  # None on a first run
+    is_illegible: bool = False
+    is_newer: bool = False
+    other_installations: tuple[str, ...] = ()
 
 
 def encode_state(state: State) -> str:
@@ -29,36 +42,69 @@ def encode_state(state: State) -> str:
 
 def decode_state(manifest: Json) -> Stored:
     where = f"The ConfigMap {manifest['metadata'].get('namespace')}/{STATE_NAME}"
-    data: Json = {}
     try:
         data = as_json((manifest.get("data") or {}).get(STATE_KEY, "").encode())
-        version = data.get("version")
-        if isinstance(version, int) and version > STATE_VERSION:
-            damage = f"{where} is in format {version}, from a newer healer. Upgrade this one."
-            return Stored(_salvage(data), damage, manifest)
-        if version != STATE_VERSION:
-            raise msgspec.ValidationError("it has no format version")
-        return Stored(msgspec.convert(data, State), None, manifest)
     except msgspec.DecodeError as error:
-        damage = f"{where} is damaged ({error}). Mend it, or delete it to start with a full budget and no pause."
-        return Stored(_salvage(data), damage, manifest)
+        return Stored(State(), f"{where} is damaged ({error}). {_HOW_TO_MEND}", manifest, is_illegible=True)
+    version = data.get("version")
+    if isinstance(version, int) and version > STATE_VERSION:
+        damage = f"{where} is in format {version}, from a newer healer. Upgrade this one."
+        return Stored(_salvage(data, manifest), damage, manifest, is_illegible=True, is_newer=True)
+    try:
+        if version != STATE_VERSION:
+            raise ValueError("it has no format version")
+        return Stored(msgspec.convert(migrate_state(data), State), None, manifest)
+    except (ValueError, TypeError) as error:
+        return Stored(_salvage(data, manifest), f"{where} is damaged ({error}). {_HOW_TO_MEND}", manifest)
 
 
-def _salvage(data: Json) -> State:
-    """Whatever else is wrong, a pause that can still be read is obeyed."""
-    with contextlib.suppress(msgspec.ValidationError):
-        return State(pause=msgspec.convert(data.get("pause"), Pause | None))
-    return State()
+def _salvage(data: Json, manifest: Json) -> State:
+    """Each part that can still be read. A pause that cannot be read is a pause."""
+    readable = {}
+    for key, value in data.items():
+        with contextlib.suppress(msgspec.ValidationError):
+            msgspec.convert({key: value}, State)
+            readable[key] = value
+    state = msgspec.convert(readable, State)
+    if "pause" in data and "pause" not in readable:
+        at = parse_time(manifest["metadata"].get("creationTimestamp")) or LATEST
+        state = structs.replace(state, pause=Pause(reason="the pause cannot be read, so it holds", by="someone", at=at))
+    return state
+
+
+def is_running(state: State, now: datetime) -> bool:
+    """Whether a pod has lately made a pass with it."""
+    passes = (each.observed_at for each in (state, state.dry_run) if each and each.observed_at)
+    is_a_pods = state.installation is not None and state.installation.standing is Standing.POD
+    return is_a_pods and any(now - at < _RUNS_WITHIN for at in passes)
+
+
+async def find_states(api: Api) -> dict[str, Stored]:
+    """By name, which a role can allow without showing any other ConfigMap."""
+    query = {"fieldSelector": f"metadata.name={STATE_NAME}", "resourceVersion": "0"}
+    found = await api.list("/api/v1/configmaps", as_json, None, **query)
+    return {each["metadata"]["namespace"]: decode_state(each) for each in found.whole()}
 
 
 class StateStore:
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api = api
-        self._path = paths.core(namespace, "configmaps")
+        self._api, self._namespace = api, namespace
+        self._everyones = SharedRead(lambda: find_states(api), 1.0)
 
-    async def load(self) -> Stored:
-        manifest = await self._api.find(f"{self._path}/{STATE_NAME}", as_json)
+    async def load_own(self) -> Stored:
+        manifest = await self._api.find(f"{paths.core(self._namespace, 'configmaps')}/{STATE_NAME}", as_json)
         if manifest is not None and "metadata" not in manifest:
             raise ServiceError(f"The answer for the ConfigMap {STATE_NAME} is not a ConfigMap")
-        stored = decode_state(manifest) if manifest else Stored(State())
-        return replace(stored, state=reduce(State.taking_over, self._api.home.inherited, stored.state))
+        return decode_state(manifest) if manifest else Stored(State())
+
+    async def load(self) -> Stored:
+        """With the pause and the spent budget of every other namespace, so that a second healer adds no budget."""
+        others = {
+            place: each.state for place, each in (await self._everyones.get()).items() if place != self._namespace
+        }
+        stored = await self.load_own()
+        return replace(
+            stored,
+            state=reduce(State.taking_over, others.values(), stored.state),
+            other_installations=tuple(place for place, state in others.items() if is_running(state, self._api.now)),
+        )

@@ -64,10 +64,18 @@ class NodeSpec(Wire, frozen=True):
     taints: tuple[Taint, ...] | None = None
 
 
+class NodeInfo(Wire, frozen=True):
+    boot_id: str = field(default="", name="bootID")
+
+
+class NodeStatus(Status, frozen=True):
+    node_info: NodeInfo = NodeInfo()
+
+
 class Node(Wire, frozen=True):
     metadata: Metadata
     spec: NodeSpec = NodeSpec()
-    status: Status = Status()
+    status: NodeStatus = NodeStatus()
 
 
 class ClassRef(Wire, frozen=True):
@@ -230,7 +238,15 @@ class ClaimRef(Wire, frozen=True):
     name: str = ""
 
 
+class HostPath(Wire, frozen=True):
+    path: str = ""
+    type: str = ""
+
+
 class VolumeSpec(Wire, frozen=True):
+    access_modes: tuple[str, ...] | None = None
+    local: HostPath | None = None
+    host_path: HostPath | None = None
     node_affinity: NodeAffinity = NodeAffinity()
     claim_ref: ClaimRef | None = None
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from healer.kube import paths
 from healer.kube.api import CALLS_AT_ONCE, Api, Json
 from healer.retries import Freshness, retrying
 
@@ -49,14 +48,7 @@ class WritingApi:
         return await self.request("PATCH", path, patch, params=_MANAGER, content_type="application/merge-patch+json")
 
     async def create(self, path: str, body: Json) -> bytes:
-        return await self.request("POST", path, self._owned(path, body), params=_MANAGER)
+        return await self.request("POST", path, body, params=_MANAGER)
 
     async def put(self, path: str, body: Json) -> bytes:
-        return await self.request("PUT", path, self._owned(path, body), params=_MANAGER)
-
-    def _owned(self, path: str, body: Json) -> Json:
-        home = self.reads.home
-        is_a_record = path.startswith((paths.core(home.namespace, "configmaps"), paths.leases(home.namespace)))
-        if home.owner is None or not is_a_record:
-            return body
-        return body | {"metadata": body["metadata"] | {"ownerReferences": [home.owner]}}
+        return await self.request("PUT", path, body, params=_MANAGER)

@@ -71,6 +71,20 @@ class Impact:
     machines: int = 0
 
 
+class RiskKind(StrEnum):
+    DATA = "Data"
+    CAPACITY = "Capacity"
+    SERVING = "Serving"
+
+
+@dataclass(frozen=True)
+class Risk:
+    """Something that a machine's end would lose."""
+
+    kind: RiskKind
+    what: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Finding:
     object: Ref
@@ -104,6 +118,9 @@ class Finding:
     seen_as: str | None = None
     is_serving: bool = False  # its pods are running, not held
     fault: str | None = None  # how an unhealthy machine failed: a code from `faults`
+    stops_launches: bool = False  # of its NodePool; on any other object, of every pool
+    held_pods: tuple[str, ...] = ()  # `diagnose` fills in these two
+    at_risk: tuple[Risk, ...] = ()
 
     @property
     def identity(self) -> tuple[str, str]:

@@ -12,10 +12,9 @@ from healer.model.machines import (
     MachineId,
     MachineState,
     parse_provider_id,
-    short_name,
     zone_in,
 )
-from healer.model.objects import Node, NodeClaim, PersistentVolume, Pod, Ref, VolumeAttachment
+from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
 from healer.model.providers import cloud_of_class
 from healer.model.snapshot import Snapshot
 
@@ -164,11 +163,6 @@ class Host:
         of_claims = (claim.node_name for claim in self.claims if claim.node_name)
         return {*(node.name for node in (*self.nodes, *self.vanished)), *of_claims}
 
-    def local_volumes(self, snapshot: Snapshot) -> list[PersistentVolume]:
-        own = {*self.node_names, *(node.labels.get(names.HOSTNAME_LABEL, node.name) for node in self.nodes)}
-        own = {*map(short_name, own), *(self.machine.names if self.machine else ())}
-        return [each for each in snapshot.local_volumes if not own.isdisjoint(map(short_name, each.places))]
-
     @property
     def pool(self) -> str | None:
         return self._label(names.POOL_LABEL) or (self.machine.pool if self.machine else None)
@@ -199,7 +193,7 @@ class Host:
         return [pod for pod in self.pods or () if pod.is_workload]
 
     @property
-    def held_pods(self) -> list[Pod]:
+    def unforced_pods(self) -> list[Pod]:
         """Those that force-deleting would free."""
         return [pod for pod in self.workloads if not pod.is_forced]
 

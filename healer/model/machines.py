@@ -112,6 +112,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     stopped: datetime | None = None  # or began to end, where the cloud says when
     state_reason: str | None = None  # EC2's code and message
     profile: str | None = None  # the ARN of its instance profile
+    vpc: str | None = None
 
     @property
     def started(self) -> datetime | None:

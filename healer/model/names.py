@@ -26,6 +26,8 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 
 SHIFT_BEGAN, SHIFT_ENDED = "ZonalShiftActive", "ZonalShiftCleared"  # reasons of Karpenter's Events
 
+SHIFT_TAINT = "eks-arc-zonal-shift/impaired-zone"  # EKS puts it on every node of the zone
+REBOOTED = "Rebooted"  # the reason of the kubelet's Event
 NODE_REMOVED, DISRUPTION_BLOCKED = "RemovingNode", "DisruptionBlocked"
 
 # Node conditions: of the EKS node monitoring agent; then of node-problem-detector and AKS; then of Kubernetes itself.

@@ -106,6 +106,7 @@ class Node(Object, frozen=True, kw_only=True):
     machine: MachineId | None = None
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
+    boot_id: str = ""
 
     @property
     def is_ready(self) -> bool:
@@ -214,6 +215,10 @@ class Pod(Object, frozen=True, kw_only=True):
     volume_claims: tuple[str, ...] = ()
     is_forced: bool = False  # deleted with no grace, so that only a finalizer holds it
     problem: str = ""  # why it does not run
+    is_ready: bool = False
+    is_stateful: bool = False  # a StatefulSet's
+    scratch_claims: tuple[str, ...] = ()  # of its ephemeral volumes, which end with it
+    host_paths: tuple[str, ...] = ()  # what it may write to on the machine, but for sockets and devices
 
     @property
     def is_workload(self) -> bool:
@@ -239,11 +244,9 @@ class VolumeAttachment(Object, frozen=True, kw_only=True):
 class PersistentVolume(Struct, frozen=True, omit_defaults=True):
     name: str
     claim: str = ""  # namespace/name, while it is bound
-    places: tuple[str, ...] = ()  # what its node affinity names, but for zones and regions
-
-    @property
-    def is_bound_locally(self) -> bool:
-        return bool(self.claim and self.places)
+    affinity: tuple[tuple[Term, ...], ...] = ()  # a node must meet all the terms of any one
+    is_local: bool = False  # its source is `local` or `hostPath`
+    is_shared: bool = False  # several nodes may attach it at once
 
     def __str__(self) -> str:
         return f"{self.name} ({self.claim})"

@@ -20,6 +20,7 @@ class Reason(StrEnum):
     LEASE_HELD = "LeaseHeld"
     LEASE_LOST = "LeaseLost"
     BREAKER_OPEN = "BreakerOpen"
+    ONE_AT_A_TIME = "OneAtATime"
     CONCURRENCY_LIMIT = "ConcurrencyLimit"
     POOL_LIMIT = "PoolLimit"
     HOURLY_LIMIT = "HourlyLimit"
@@ -31,6 +32,8 @@ class Reason(StrEnum):
     ZONAL_SHIFT = "ZonalShift"
     OTHER_REPAIR = "OtherRepair"
     LOCAL_VOLUME = "LocalVolume"
+    CANNOT_BE_REPLACED = "CannotBeReplaced"
+    STILL_SERVING = "StillServing"
     KARPENTER_DOWN = "KarpenterDown"
     STALE_LEASES = "StaleLeases"
     UNSAFE_STEP = "UnsafeStep"
@@ -55,7 +58,7 @@ class Reason(StrEnum):
     STEP_FAILED = "StepFailed"
 
 
-WAITS_ITS_TURN = (Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT)
+WAITS_ITS_TURN = (Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT, Reason.ONE_AT_A_TIME)
 # A person has decided already, or another repairer is at work.
 LEFT_TO_OTHERS = (Reason.PAUSED, Reason.IGNORED, Reason.OTHER_REPAIR)
 _LIFT_BY_THEMSELVES = (
@@ -76,9 +79,11 @@ _USUAL_FIXES = {
     Reason.MACHINE_UNKNOWN: _ASK_THE_DOCTOR,
     Reason.AMBIGUOUS_MACHINE: "Remove the stale object by hand.",
     Reason.SOURCE_UNAVAILABLE: _ASK_THE_DOCTOR,
-    Reason.STATE_DAMAGED: "Run `healer status`.",
+    Reason.STATE_DAMAGED: "Run `healer resume`, which sets the damaged text aside.",
     Reason.BREAKER_OPEN: "Look for one shared cause, such as the network or a rollout. "
-    "The circuit breaker closes by itself after that.",
+    "The circuit breaker closes once the nodes are back, or half opens once their replacements have been healthy "
+    "for an hour. To replace this one now, run `healer heal` with `--despite breaker`.",
+    Reason.ONE_AT_A_TIME: "Wait. If you know that it will not come back, run `healer heal` on it.",
     Reason.CONCURRENCY_LIMIT: "Wait, or raise limits.concurrentDisruptions.",
     Reason.POOL_LIMIT: "Wait, or raise limits.concurrentDisruptionsPerPool.",
     Reason.HOURLY_LIMIT: "Wait, or raise limits.disruptionsPerHour.",
@@ -88,7 +93,10 @@ _USUAL_FIXES = {
     Reason.POOL_BUDGET: "Raise the budget, repair this one with `healer heal`, or set ignorePoolBudgets for this rule.",
     Reason.ZONAL_SHIFT: "Wait for the shift to end. If it has ended unseen, run `healer resume`.",
     Reason.OTHER_REPAIR: "Wait for that repair, or take over with `healer heal`.",
-    Reason.LOCAL_VOLUME: "Save the data, then run `healer heal`. If it is disposable, set ignoreLocalVolumes.",
+    Reason.LOCAL_VOLUME: "Reboot the machine, or save the data and run `healer heal`. "
+    "If the data is disposable, set ignoreLocalVolumes.",
+    Reason.CANNOT_BE_REPLACED: "Fix that first, and healer then replaces the machine. Or reboot it meanwhile.",
+    Reason.STILL_SERVING: "Scale that workload up, or loosen its PodDisruptionBudget.",
     Reason.KARPENTER_DOWN: "Get Karpenter running first: until then nothing would replace the machine.",
     Reason.STALE_LEASES: "Check the clocks of the nodes and the control plane, and that kube-controller-manager runs.",
     Reason.UNSAFE_STEP: "Report this as a bug in healer: a rule proposed a step that it should not have.",

@@ -64,6 +64,11 @@ class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Ref("Pod", self.full_name, self.uid)
 
 
+def is_zonal(term: Term) -> bool:
+    """Each CSI driver has a key of its own for the zone."""
+    return term.key.endswith(("zone", "zone-id", "region"))
+
+
 def can_meet(pool: NodePool, term: Term) -> bool:
     """Where it depends on instance types, which healer does not know, a pool can."""
     own = [Term(names.POOL_LABEL, "In", (pool.name,)), *pool.requirements]

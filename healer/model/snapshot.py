@@ -81,6 +81,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
     # Kinds that were not read whole. What was read is still here, but nothing can be called absent.
     unread: frozenset[Kind] = frozenset()
+    left_out: frozenset[Kind] = frozenset()  # those of them that saved files merely do not include
 
     nodes: tuple[Node, ...] = ()
     vanished_nodes: tuple[Node, ...] = ()  # as they were last seen
@@ -98,7 +99,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks
     buffers: int | None = None  # how many CapacityBuffers there are
     attachments: tuple[VolumeAttachment, ...] = ()
-    local_volumes: tuple[PersistentVolume, ...] = ()
+    volumes: tuple[PersistentVolume, ...] = ()  # the bound ones
     budgets: tuple[DisruptionBudget, ...] = ()
     events: tuple[Event, ...] = ()
     controllers: tuple[Controller, ...] = ()
@@ -120,6 +121,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     state: State = field(default_factory=State, name="ledger")
     state_damage: str | None = None
+    state_is_illegible: bool = False  # so badly damaged that a pause in it would not show
     own_node: str | None = None
     own_pod: str | None = None  # namespace/name
 
@@ -130,3 +132,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def has(self, *kinds: Kind) -> bool:
         return self.unread.isdisjoint(kinds) and (self.edition >= 2 or _SINCE_EDITION_2.isdisjoint(kinds))
+
+    def failed(self, *kinds: Kind) -> set[Kind]:
+        """Those that healer tried to read, and could not."""
+        return {kind for kind in kinds if kind in self.unread and kind not in self.left_out}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from healer.model.durations import Time, format_time
+from healer.model.durations import LATEST, Time, format_time
 from healer.model.faults import code_of
 from healer.model.machines import MachineId
 from healer.model.objects import Condition, Node, Ref
@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # a host is joined from a snapshot, which holds the state
 
 STATE_VERSION = 1
 HOUR = timedelta(hours=1)
+_IN_TURN = "healer replaces them one at a time"
+EVERYTHING = "*"  # in place of a list that would be too long to keep
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -93,6 +95,15 @@ class LastSeen(Record, frozen=True, kw_only=True):
         )
 
 
+class Boot(Record, frozen=True, kw_only=True):
+    id: str = ""
+    rebooted: Time | None = None  # when that was first seen, during this fault
+
+
+def place_of(pool: str | None, zone: str | None) -> str:
+    return f"{pool}/{zone}"
+
+
 def scopes_of(pool: str | None, zone: str | None) -> list[str]:
     """The circuit breakers that a machine is under."""
     return [*([f"pool {pool}"] if pool else []), *([f"zone {zone}"] if zone else []), "cluster"]
@@ -111,6 +122,8 @@ class Breaker(Record, frozen=True, kw_only=True):
     failed: int = 0
     total: int = 0
     spared: tuple[str, ...] = ()  # machines that failed days apart from the outage
+    replaced: tuple[str, ...] = ()  # each pool/zone whose replacements have been healthy for an hour
+    is_half_open: bool = False  # that is so wherever Karpenter's machines failed
 
     def describe(self, scope: str, cooldown: timedelta) -> str:
         causes: dict[str, str] = {
@@ -118,11 +131,28 @@ class Breaker(Record, frozen=True, kw_only=True):
             BreakerCause.ALL_DOWN: f"all {self.failed} of its nodes went NotReady together",
             BreakerCause.MANY_SCOPES: f"{self.failed} pools and zones are unhealthy",
         }
-        subject = f"The circuit breaker is open for {'the cluster' if scope == 'cluster' else scope}"
-        cause = causes.get(self.cause, self.cause)
+        where, cause = "the cluster" if scope == "cluster" else scope, causes.get(self.cause, self.cause)
+        if self.is_half_open:
+            return (
+                f"The circuit breaker is half open for {where}: {cause}, and their replacements are healthy. {_IN_TURN}"
+            )
         if self.cleared:
-            return f"{subject}, cooling down until {format_time(self.cleared + cooldown)}, after {cause}"
-        return f"{subject}: {cause}"
+            until = format_time(self.cleared + cooldown)
+            return f"The circuit breaker is open for {where}, cooling down until {until}, after {cause}"
+        return f"The circuit breaker is open for {where}: {cause}"
+
+
+class FailedTogether(Record, frozen=True, kw_only=True):
+    """Machines that failed within two minutes of each other, and are too few to open a circuit breaker."""
+
+    first: Time
+    last: Time
+    count: int
+    waiting: str  # the names of those that are still there
+
+    def describe(self) -> str:
+        failed = f"{self.count} machines failed together at {format_time(self.first)}"
+        return f"The circuit breaker is half open for {self.waiting}: {failed}. {_IN_TURN}"
 
 
 class FailedReplacements(Record, frozen=True, kw_only=True):
@@ -201,15 +231,19 @@ class State(Record, frozen=True, kw_only=True):
     # The faults that the last pass saw, and when each began.
     first_seen: dict[str, Time] = field(default_factory=dict, name="sightings")
     breakers: dict[str, Breaker] = {}
+    failed_together: tuple[FailedTogether, ...] = ()
     failed_replacements: dict[str, FailedReplacements] = field(default_factory=dict, name="streaks")
     failed_joins: tuple[FailedJoin, ...] = ()
     ignored: tuple[str, ...] = ()  # pools and machines with healer/ignore, for when they cannot be read
     invisible: tuple[str, ...] = ()  # machines that the cloud did not know while their kubelets were alive
     seen_ending: tuple[str, ...] = ()
+    seen_terminated: tuple[str, ...] = ()
+    host_directories: dict[str, tuple[str, ...]] = {}  # by machine: what its pods wrote to, in words
+    boots: dict[str, Boot] = {}  # by the Node's uid
     shifted_zones: dict[str, Time] = {}
     last_seen: tuple[LastSeen, ...] = ()
     repairs: tuple[OpenRepair, ...] = ()
-    dry_run: "State | None" = None  # what a recorded dry run saw. No healing pass reads it
+    dry_run: "State | None" = None  # a recorded dry run's own clocks, which make nothing due for a healing pass
     taken_over: tuple[Time, ...] = ()  # the pauses of other states that this one has adopted
     overlays_woken: Time | None = None
     history: tuple[Entry, ...] = ()
@@ -224,14 +258,16 @@ class State(Record, frozen=True, kw_only=True):
         return replace(self, controller=names[0] if names else None, other_controllers=tuple(names[1:]))
 
     def taking_over(self, other: "State") -> "State":
-        """Its spent budget, and its pause: once, so that resuming here lifts it."""
+        """Its spent budget, what it could not see, and its pause: once, so that resuming here lifts it."""
         own = {(each.key, each.at) for each in self.disruptions}
         spent = (each for each in other.disruptions if self.observed_at is None or each.is_recent(self.observed_at))
         charges = (replace(each, asked_by=None) for each in spent if (each.key, each.at) not in own)
-        state = replace(self, disruptions=(*charges, *self.disruptions))
+        invisible = tuple(sorted({*self.invisible, *other.invisible}))
+        state = replace(self, disruptions=(*charges, *self.disruptions), invisible=invisible)
         if other.pause is None or other.pause.at in self.taken_over:
             return state
-        return replace(state, pause=self.pause or other.pause, taken_over=(*self.taken_over[-9:], other.pause.at))
+        longer_pause = max(filter(None, (self.pause, other.pause)), key=lambda pause: pause.until or LATEST)
+        return replace(state, pause=longer_pause, taken_over=(*self.taken_over[-9:], other.pause.at))
 
     def pause_at(self, now: datetime) -> Pause | None:
         return self.pause if self.pause and (self.pause.until is None or now < self.pause.until) else None

@@ -8,8 +8,8 @@ from healer.model.durations import format_age
 from healer.model.hosts import Host, join
 from healer.model.karpenter import Karpenter
 from healer.model.machines import Machine, MachineState, short_name
-from healer.model.objects import Condition, Event, Node, NodeClaim, NodeClass, NodePool, Ref
-from healer.model.scheduling import PendingPod, Placement
+from healer.model.objects import Condition, Event, Node, NodeClaim, NodeClass, NodePool, PersistentVolume, Ref
+from healer.model.scheduling import PendingPod, Placement, is_zonal
 from healer.model.snapshot import Kind, Snapshot, Source
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
@@ -30,6 +30,10 @@ class ClusterView:
         self.stale_leases: str | None = None  # why the clock or the view must be wrong
         self.cluster_name: str | None = None
         self.name_dispute: str | None = None  # who calls the cluster what, where they disagree
+        self.vpcs: frozenset[str] = frozenset()  # those of the cluster's nodes
+        self.shifted_zones: dict[str, datetime] = {}
+        # Why a pool cannot launch; under None, why none can. None itself until `diagnose` has said.
+        self.launch_stops: dict[str | None, str] | None = None
 
     def ago(self, moment: datetime) -> str:
         return format_age(self.now - moment)
@@ -61,8 +65,23 @@ class ClusterView:
         node = self.nodes.get(claim.node_name)
         return node is not None and node.machine is None
 
+    def is_elsewhere(self, machine: Machine) -> bool:
+        """In another VPC, or tagged only for another cluster."""
+        is_in_another_vpc = machine.vpc and self.vpcs and machine.vpc not in self.vpcs
+        is_anothers = machine.clusters and self.cluster_name and self.cluster_name not in machine.clusters
+        return bool(is_in_another_vpc or is_anothers)
+
     def machines_named(self, node_name: str) -> list[Machine]:
-        return self._by_short_name.get(short_name(node_name), [])
+        """A private DNS name is unique only in its VPC."""
+        return [each for each in self._by_short_name.get(short_name(node_name), ()) if not self.is_elsewhere(each)]
+
+    def namesakes(self, node_name: str) -> list[str] | None:
+        """The machines that bear the name of a Node that has gone. None where the cloud could not be asked."""
+        found = self.snapshot.instances_by_node_name.get(node_name)
+        elsewhere = {
+            each.id.name for each in self._by_short_name.get(short_name(node_name), ()) if self.is_elsewhere(each)
+        }
+        return None if found is None else [name for name in found if name not in elsewhere]
 
     def events_about(self, kind: str, name: str, *reasons: str) -> list[Event]:
         """The newest first. A pod is named as namespace/name."""
@@ -121,6 +140,19 @@ class ClusterView:
     @cached_property
     def pools(self) -> dict[str, NodePool]:
         return {pool.name: pool for pool in sorted(self.snapshot.pools, key=lambda pool: pool.name)}
+
+    @cached_property
+    def volumes(self) -> dict[str, PersistentVolume]:
+        return {volume.name: volume for volume in self.snapshot.volumes}
+
+    @cached_property
+    def volumes_of_machines(self) -> list[PersistentVolume]:
+        """Those that may lie on a machine's own disk. The many zonal disks are looked at once, here."""
+        return [
+            volume
+            for volume in self.snapshot.volumes
+            if volume.is_local or any(not is_zonal(term) for terms in volume.affinity for term in terms)
+        ]
 
     @cached_property
     def by_pool(self) -> dict[str | None, list[Host]]:

@@ -63,17 +63,6 @@ class SnapshotBuilder:
                 failed(error)
         return None
 
-    async def optional(self, read: Awaitable[T], refused: T, warning: str, unread: Kind | None = None) -> T:
-        """For a right that an earlier chart's roles lack. Those must keep working, with a warning."""
-        try:
-            return await read
-        except ServiceError as error:
-            if error.status != 403:
-                raise
-        self.warn(f"healer may not {warning}. Upgrade the chart, or run `healer doctor`.")
-        self.set(unread=self.snapshot.unread | ({unread} if unread else set()))
-        return refused
-
     async def items(
         self, kind: Kind, read: Awaitable[Listing[T]], failed: Callable[[ServiceError], None] | None = None
     ) -> tuple[T, ...]:

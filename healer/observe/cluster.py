@@ -1,7 +1,6 @@
 """Reading the cluster's objects into a snapshot."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TypeVar
 
@@ -13,7 +12,7 @@ from healer.kube.state import StateStore
 from healer.model import names
 from healer.model.findings import BRIEFLY
 from healer.model.hosts import Host
-from healer.model.objects import Event, PersistentVolume
+from healer.model.objects import Event
 from healer.model.providers import CLASS_CRDS, provider_of
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
@@ -29,16 +28,13 @@ class ClusterReads:
 
     async def state(self, store: StateStore) -> None:
         if stored := await self._builder.attempt(Kind.STATE, store.load()):
-            self._builder.set(state=stored.state, state_damage=stored.damage)
+            self._builder.set(state=stored.state, state_damage=stored.damage, state_is_illegible=stored.is_illegible)
             if stored.damage:
                 self._builder.fail(source_of(Kind.STATE), stored.damage)
-
-    async def other_installations(self) -> None:
-        with contextlib.suppress(ServiceError):
-            if others := await self._reader.other_installations():
+            if others := {*stored.other_installations, *self._reader.api.home.rivals}:
                 self._builder.warn(
-                    f"healer is also installed in {join_names(others)}. Each installation has its own budget and "
-                    "pause, so together they can disrupt twice as much: keep one."
+                    f"healer is also installed in {join_names(others)}. The installations share one pause and "
+                    "one budget, and each follows its own policy: keep one."
                 )
 
     async def crds(self) -> None:
@@ -112,10 +108,8 @@ class ClusterReads:
         unbound, bound = ({pod.full_name for pod in pods if bool(pod.node) == has_node} for has_node in (False, True))
         wanted = {"reason=FailedScheduling,source=karpenter": unbound, "reason=Nominated": unbound}
         wanted["reason=FailedCreatePodSandBox"] = bound
-        warning = "list Events outside the namespace default, so it cannot quote why pods wait"
         reads = (self._reader.pod_events(selector, about) for selector, about in wanted.items() if about)
-        optional = (builder.optional(read, Listing[Event](), warning, Kind.POD_EVENTS) for read in reads)
-        await self._add_events(optional, Kind.POD_EVENTS)
+        await self._add_events(reads, Kind.POD_EVENTS)
 
     async def webhooks(self) -> None:
         async def read() -> None:
@@ -123,28 +117,23 @@ class ClusterReads:
             slices = await all_of(map(self._reader.endpoints, {each.service for each in found}))
             self._builder.set(webhooks=tuple(found), endpoints=tuple(each for own in slices for each in own))
 
-        warning = "list webhook configurations or EndpointSlices"
-        await self._builder.attempt(Kind.WEBHOOKS, self._builder.optional(read(), None, warning, Kind.WEBHOOKS))
+        self._builder.reread(Kind.WEBHOOKS)
+        await self._builder.attempt(Kind.WEBHOOKS, read())
 
     async def _add_events(self, reads: Iterable[Awaitable[Listing[Event]]], kind: Kind = Kind.EVENTS) -> None:
         found = await all_of(self._builder.items(kind, read) for read in reads)
         self._builder.set(events=tuple(dict.fromkeys(sum(found, self._builder.snapshot.events))))
 
     async def what_protects(self, hosts: Sequence[Host]) -> None:
-        """What only a disruption of these machines needs: local volumes, and a cloud's own repairs."""
+        """What only a disruption of these machines needs: volumes, budgets, and a cloud's own repairs."""
         if reasons := {reason for host in hosts if host.id for reason in provider_of(host.id.scope).repair_events}:
             await self._add_events([self._reader.node_events(reasons)])
         if hosts:
-            warning = "list PersistentVolumes, so it did not check whether a disruption would lose a local one"
-            read = self._builder.optional(self._reader.local_volumes(), Listing[PersistentVolume](), warning)
-            self._builder.set(local_volumes=await self._builder.items(Kind.VOLUMES, read))
+            self._builder.set(volumes=await self._builder.items(Kind.VOLUMES, self._reader.bound_volumes()))
+            await self.budgets()
 
     async def leaders(self) -> None:
-        warning = "read Karpenter's leader election Lease, so it did not check whether a replica leads"
-        reads = (
-            self._builder.optional(self._reader.leader(namespace), None, warning, Kind.LEADERS)
-            for namespace in {each.namespace for each in self._builder.snapshot.controllers}
-        )
+        reads = map(self._reader.leader, {each.namespace for each in self._builder.snapshot.controllers})
         found = await all_of(self._builder.attempt(Kind.LEADERS, read) for read in reads)
         self._builder.set(leaders={leader.namespace: leader for leader in found if leader})
 

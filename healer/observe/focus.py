@@ -15,8 +15,7 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
     kind, namespace, name = split_name(asked)
     pods = await builder.items(Kind.PODS, reader.pods_named(name, namespace)) if kind in (None, "pod") else ()
     claims = {f"{pod.namespace}/{claim}" for pod in pods for claim in pod.volume_claims}
-    refused = "list PersistentVolumes, so it could not follow a PersistentVolumeClaim to its volume"
-    found = await builder.attempt(Kind.VOLUMES, builder.optional(reader.volumes_of(name, claims), None, refused))
+    found = await builder.attempt(Kind.VOLUMES, reader.volumes_of(name, claims))
     volumes = {each.name: each.claim for each in found.items} if found else {}
     attached = await builder.items(Kind.ATTACHMENTS, reader.attachments(lambda each: each.volume in volumes))
     with contextlib.suppress(HealerError):  # it may be something that healer has removed

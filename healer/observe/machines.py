@@ -138,6 +138,8 @@ class CloudReads:
         machines = [*snapshot.listing.values(), *(machine for each in found for machine in each or ())]
         existing = [machine for machine in machines if machine.state is not MachineState.GONE]
         bearers = {name: {machine.id.name for machine in existing if machine.bears(name)} for name in node_names}
+        named = {each.id.key: each for each in existing if any(map(each.bears, node_names))}
         self._builder.set(
-            instances_by_node_name=known | {name: tuple(sorted(bearing)) for name, bearing in bearers.items()}
+            instances_by_node_name=known | {name: tuple(sorted(bearing)) for name, bearing in bearers.items()},
+            found_by_name=self._builder.snapshot.found_by_name | named,
         )

@@ -26,7 +26,6 @@ from healer.observe.focus import read_subjects
 from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
-from healer.rules import RULES
 from healer.rules.shared.launches import slow_to_join
 from healer.safety.view import view_of
 from healer.tasks import all_of
@@ -150,13 +149,7 @@ class Observer:
                     return None
 
         others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
-        others += [
-            cluster.other_installations(),
-            cluster.leaders(),
-            cluster.pending_pods(any_age=extra.focus is not None),
-        ]
-        needed = {kind for name, rule in RULES.items() if policy.by_rule[name].is_enabled for kind in rule.needs}
-        others += [cluster.webhooks()] if Kind.WEBHOOKS in needed or extra.any_policy else []
+        others += [cluster.leaders(), cluster.webhooks(), cluster.pending_pods(any_age=extra.focus is not None)]
         await all_of([*others, machines_then_objects()])
         self._last_scopes = scopes_in(builder.snapshot)
 
@@ -190,7 +183,7 @@ class Observer:
                 read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
                 volumes(),
                 cluster.events_for(suspects.events),
-                *([cluster.budgets()] if suspects.draining else []),
+                *([cluster.budgets()] if suspects.draining and not suspects.managed else []),
                 *([cluster.events(chronicled)] if chronicled else []),
             ]
         )

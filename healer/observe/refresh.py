@@ -112,7 +112,7 @@ class Refresher:
 
     async def _read_state(self, builder: SnapshotBuilder) -> None:
         stored = await self._state.get()
-        builder.set(state=stored.state, state_damage=stored.damage)
+        builder.set(state=stored.state, state_damage=stored.damage, state_is_illegible=stored.is_illegible)
 
     async def _read_pools(self) -> tuple[NodePool, ...]:
         builder = self._builder(self._snapshot)
@@ -137,7 +137,7 @@ class Refresher:
         if with_clouds:
             await CloudReads(builder, self._observer.clouds).listings(self._snapshot.views)
         objects = [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
-        await all_of([*objects, cluster.events(), cluster.what_protects(self._view.managed)])
+        await all_of([*objects, cluster.events(), cluster.webhooks(), cluster.what_protects(self._view.managed)])
         await cluster.controllers(self._policy.karpenter.selector)
         await cluster.leaders()
         nodes, claims = builder.snapshot.nodes, builder.snapshot.claims

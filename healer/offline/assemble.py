@@ -44,6 +44,7 @@ def assemble(contents: Contents) -> Snapshot:
             state.installation.cluster_name if state.installation else None, min(objects.cluster_uids, default=None)
         ),
         unread=frozenset(_unread(objects)),
+        left_out=frozenset(_unread(objects)).difference(objects.faults),
         nodes=objects.of(Kind.NODES),
         claims=objects.of(Kind.CLAIMS),
         pools=objects.of(Kind.POOLS),
@@ -57,7 +58,7 @@ def assemble(contents: Contents) -> Snapshot:
         endpoints=objects.of(Kind.ENDPOINTS),
         buffers=len(objects.of(Kind.BUFFERS)) if Kind.BUFFERS in objects.given else None,
         attachments=objects.of(Kind.ATTACHMENTS),
-        local_volumes=tuple(each for each in objects.of(Kind.VOLUMES) if each.is_bound_locally),
+        volumes=tuple(each for each in objects.of(Kind.VOLUMES) if each.claim),
         budgets=objects.of(Kind.BUDGETS),
         events=objects.of(Kind.EVENTS),
         controllers=_controllers(objects, has_all_pods),

@@ -21,6 +21,7 @@ from healer.model.text import printable, shorten
 from healer.offline.times import check_times
 from healer.policies import CurrentPolicy
 from healer.policy.schema import Policy
+from healer.state.migrations import migrate_snapshot
 
 FORMAT = "healer-snapshot"
 FORMAT_VERSION = 1
@@ -123,9 +124,9 @@ def decode_snapshot(content: Any, place: str) -> Saved:
         if version != FORMAT_VERSION:
             raise ValueError("it has no format version")
         # Through JSON again, so that text which could never be printed is refused here.
-        snapshot = msgspec.json.decode(msgspec.json.encode(content.get("snapshot")), type=Snapshot)
+        snapshot = msgspec.json.decode(msgspec.json.encode(migrate_snapshot(content.get("snapshot"))), type=Snapshot)
         _check(snapshot)
-    except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{place}: the snapshot is damaged: {printable(shorten(str(error)))}") from None
     try:
         return Saved(snapshot, CurrentPolicy.model_validate(content.get("policy")))

@@ -33,6 +33,7 @@ def consequence(finding: Finding, settings: RuleSettings, start: datetime, skipp
         text = _of_a_cleanup(host)
     else:
         text = f"{_instance(host)} will be terminated, {_when(finding, host, settings, start)}. {_of_its_pods(host)}"
+        text += f" At risk: {'; '.join(risk.what for risk in finding.at_risk)}." if finding.at_risk else ""
     wait = f" This skips the wait until {format_time(skipped)}, in which it could still recover." if skipped else ""
     return text + wait
 

@@ -10,16 +10,30 @@ from healer.model.view import ClusterView
 from healer.plan.request import Request
 from healer.policy.schema import Policy
 from healer.rules import RULES
+from healer.safety import stakes
 
 
 def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Finding]:
-    """Every rule's matches, disabled rules' too: the circuit breaker counts faults that nobody asked to see."""
-    return [
-        replace(finding, rule=name, labels=finding.host.labels if finding.host else finding.labels)
+    """Every rule's matches, disabled rules' too: the guards count faults that nobody asked to see."""
+    found = [
+        (name, finding)
         for name, rule in RULES.items()
         if view.snapshot.has(*rule.needs)
         for finding in rule.find(view, request.policy_of(name, policy))
     ]
+    view.launch_stops = {
+        finding.object.name if finding.object.kind == "NodePool" else None: f"{finding.object}: {finding.summary}"
+        for _, finding in reversed(found)
+        if finding.stops_launches
+    }
+    return [_completed(finding, name, view) for name, finding in found]
+
+
+def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:
+    if (host := finding.host) is None:
+        return replace(finding, rule=rule)
+    held = tuple(pod.full_name for pod in stakes.held_pods(host, view))
+    return replace(finding, rule=rule, labels=host.labels, held_pods=held, at_risk=tuple(stakes.at_risk(host, view)))
 
 
 def unchecked(view: ClusterView, policy: Policy) -> Iterator[tuple[str, str]]:

@@ -1,10 +1,10 @@
 """How a person narrowed or overrode one pass."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from healer.errors import InputError
-from healer.model.findings import Action, Decision, Finding
+from healer.model.findings import Action, Decision, Finding, RiskKind
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
 from healer.policy.rules import RulePolicy
@@ -20,14 +20,17 @@ class Review:
 
     cluster_uid: str | None
     steps: Mapping[Identity, frozenset[tuple[str, str]]]
+    risks: frozenset[RiskKind] = frozenset(RiskKind)  # which a person accepted. Without a person, the guards decide
 
     @classmethod
-    def of(cls, snapshot: Snapshot, planned: Iterable[Decision]) -> "Review":
+    def of(cls, snapshot: Snapshot, planned: Sequence[Decision]) -> "Review":
         steps = {
             each.finding.identity: frozenset((str(step.action), str(step.target)) for step in each.steps)
             for each in planned
         }
-        return cls(snapshot.cluster.uid, steps)
+        return cls(
+            snapshot.cluster.uid, steps, frozenset(risk.kind for each in planned for risk in each.finding.at_risk)
+        )
 
     def check_cluster(self, snapshot: Snapshot) -> None:
         if snapshot.cluster.uid not in (None, self.cluster_uid):
@@ -46,6 +49,8 @@ class Review:
             if (str(step.action), str(step.target)) not in reviewed and step.action is not Action.WAKE_OVERLAYS
         ]:
             why = f"It now needs {', '.join(added)}, which the reviewed plan does not include"
+        elif unseen := [risk.what for risk in finding.at_risk if risk.kind not in self.risks]:
+            why = f"It would now also lose {unseen[0]}"
         else:
             return None
         return Blocker(Reason.NOT_IN_PLAN, why, "Review a new report.")

@@ -45,6 +45,7 @@ class RuleSettings:
     ignore_pool_budgets: bool = False
     ignore_local_volumes: bool = False
     conditions: tuple[BadCondition, ...] = (BadCondition(type="Ready", status=("False", "Unknown")),)
+    overridden_after: timedelta = timedelta(0)  # an override's own `after`, which no condition shortens
     skips_drain: bool = False  # no policy sets it: a person asks for it, with `heal --now`
     entry: str = ""  # where in the policy these come from
 
@@ -82,7 +83,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "after": (Duration, "How long the fault must have lasted"),
     "ignore_pod_protection": (bool, "Override do-not-disrupt and PodDisruptionBudgets"),
     "ignore_pool_budgets": (bool, "Go on though the NodePool's disruption budget is zero"),
-    "ignore_local_volumes": (bool, "Go on though a local PersistentVolume would be lost"),
+    "ignore_local_volumes": (bool, "Go on though data on the machine's own disks would be lost"),
     "stopped_after": (Duration, "How long a stopped machine is left alone"),
     "escalate_after": (Duration, "How long a drain may last before the machine is terminated"),
     "conditions": (Annotated[tuple[BadCondition, ...], Field(min_length=1)], "The node conditions that count as bad"),
@@ -133,5 +134,6 @@ def resolve(section: Any, name: str) -> RulePolicy:
     for index, override in enumerate(section.overrides):
         changes = {option: getattr(override, option) for option in options if getattr(override, option) is not None}
         entry = f"rules.{name}.overrides[{index}] ({override.selector})"
-        overrides.append((parse_selector(override.selector), replace(base, **changes, entry=entry)))
+        settings = replace(base, **changes, entry=entry, overridden_after=override.after or timedelta(0))
+        overrides.append((parse_selector(override.selector), settings))
     return RulePolicy(base, tuple(overrides))

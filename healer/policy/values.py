@@ -40,7 +40,10 @@ class Section(BaseModel):
         for key in data:
             if key not in known:
                 raise UnknownKeyError(key, [name for name in known if name])
-        return {key: value for key, value in data.items() if value is not None}
+        # A blank mode is an unfilled template more often than a wish, and its default may be to heal.
+        return {
+            key: "" if value is None else value for key, value in data.items() if value is not None or key == "mode"
+        }
 
 
 class UnknownKeyError(ValueError):
@@ -60,7 +63,7 @@ def _mode(value: object) -> Mode:
     if word in ("off", "false"):
         return Mode.DISABLED
     if word not in list(Mode):
-        raise ValueError(f"{value!r} is not a mode; use heal, report or disabled")
+        raise ValueError(f"{repr(value) if word else 'a blank'} is not a mode; use heal, report or disabled")
     return Mode(word)
 
 

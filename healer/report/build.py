@@ -69,7 +69,10 @@ def build_report(result: PassResult) -> document.Report:
         paused=pause.message if pause else None,
         breakers=tuple(
             document.BreakerReport(
-                scope=scope, opened_at=opened.opened, message=opened.describe(scope, policy.limits.breaker_cooldown)
+                scope=scope,
+                opened_at=opened.opened,
+                message=opened.describe(scope, policy.limits.breaker_cooldown),
+                half_open=opened.is_half_open,
             )
             for scope, opened in sorted(result.state.breakers.items())
         ),
@@ -104,6 +107,8 @@ def finding_report(decision: Decision) -> document.FindingReport:
         pods=tuple(decision.pods[:_MOST_PODS]),
         consequence=decision.consequence,
         pod_count=len(decision.pods),
+        held_pods=() if decision.outcome is Outcome.HEALED else finding.held_pods,
+        at_risk=finding.at_risk,
         machine=_machine(host) if host else None,
         explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
     )

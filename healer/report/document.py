@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from healer.model.findings import Risk
 from healer.model.objects import Ref
 from healer.model.snapshot import Cluster, Source
 
@@ -62,6 +63,8 @@ class FindingReport(Part, frozen=True, kw_only=True):
     machine: MachineReport | None = None
     consequence: str | None = None
     explained_by: ExplainedBy | None = None
+    held_pods: tuple[str, ...] = ()
+    at_risk: tuple[Risk, ...] = ()
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):
@@ -90,6 +93,7 @@ class BreakerReport(Part, frozen=True, kw_only=True):
     scope: str
     opened_at: datetime
     message: str
+    half_open: bool = False
 
 
 class UncheckedReport(Part, frozen=True, kw_only=True):

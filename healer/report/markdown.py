@@ -107,6 +107,9 @@ def _finding(finding: FindingReport) -> Iterator[str]:
         yield "\n".join(f"- {_text(fact)}" for fact in finding.evidence)
     if finding.pods:
         yield f"**Pods:** {', '.join(map(_code, finding.pods[:_MOST_NAMED]))} ({finding.pod_count} in all)"
+    if finding.held_pods:
+        yield f"**Held:** {', '.join(map(_code, finding.held_pods[:_MOST_NAMED]))}"
+    yield from (f"**At risk:** {_text(risk.what)}" for risk in finding.at_risk)
     if finding.consequence and finding.outcome == "planned":
         yield f"**Effect:** {_text(finding.consequence)}"
     if finding.steps:

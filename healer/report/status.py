@@ -69,6 +69,7 @@ def build_status(installed: Installed, namespace: str, policy: Policy, context: 
         paused=pause.message if pause else None,
         breakers=(
             *(opened.describe(scope, policy.limits.breaker_cooldown) for scope, opened in state.breakers.items()),
+            *(group.describe() for group in state.failed_together),
             *loops,
         ),
         budget=BudgetReport(**asdict(budget_left(state, policy.limits, now))),

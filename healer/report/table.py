@@ -87,6 +87,9 @@ def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hint
             "Pods:",
             ", ".join(shown) + f" and {finding.pod_count - len(shown)} more" * (finding.pod_count > len(shown)),
         )
+    _detail(screen, "Held:", join_names(finding.held_pods, 10) if verbose else None)
+    for risk in finding.at_risk if not shows_effect else ():
+        _detail(screen, "Risk:", None if risk.what in (finding.message or "") else risk.what)
     _print_verdict(screen, finding, verbose=verbose, hinted=set() if hinted is None else hinted)
     _detail(screen, "Effect:", finding.consequence if shows_effect else None)
 

@@ -110,5 +110,5 @@ def concerns(report: Report) -> list[str]:
         *(f"lacks {crd}" for crd in report.karpenter.missing_crds),
         *(f"known fault {fault.name}, fixed in {fault.fixed_in}" for fault in report.karpenter.known_faults),
         *(["paused"] if report.paused else []),
-        *(["circuit breaker open"] if report.breakers else []),
+        *{f"circuit breaker {'half open' if each.half_open else 'open'}": None for each in report.breakers},
     ]

@@ -71,6 +71,7 @@ def _down(
         since=since or view.first_seen(sighting),
         advice=fix,
         cause=cause,
+        stops_launches=True,
         impact=Impact(pools=max(1, len(view.pools))),
         ordinary_for=BRIEFLY * (since is not None),
         depends_on=tuple(Ref(CRD, name) for name in view.missing_crds),

@@ -27,6 +27,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             since=changed or view.first_seen(sighting),
             advice=f"Start the pods behind the Service {webhook.service}. If its product was uninstalled, run "
             f"`kubectl delete {configuration.kind.lower()} {quote(configuration.name)}`.",
+            stops_launches=True,
             impact=Impact(pools=max(1, len(view.pools))),
             ordinary_for=BRIEFLY if changed else timedelta(0),
             first_seen={sighting: view.first_seen(sighting)},

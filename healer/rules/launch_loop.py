@@ -37,6 +37,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             hints=cause.hints,
             cause=cause.code,
             pods=tuple(pod.full_name for pod in waiting),
+            stops_launches=not cause.spares_replacements,
             impact=Impact(pools=1),
             depends_on=view.karpenter_refs * (cause.code == "MissingCrd") + ((node_class.ref,) if node_class else ()),
         )

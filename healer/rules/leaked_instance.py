@@ -33,7 +33,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 host.describe_machine(),
                 f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {machine.pool or '(none)'}",
                 "No NodeClaim and no Node has its providerID",
-                *evidence.local_volumes(view, host),
             ),
             since=since,
             advice="Make sure that no other cluster has the same name, then end the machine in the cloud.",

@@ -34,6 +34,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             ),
             since=since,
             advice="Install the CRDs of the running release again.",
+            stops_launches=True,
             impact=Impact(pools=max(1, len(view.pools))),
             steps=(Step(Action.CREATE_CRD, Ref(CRD, name)), *([WAKE] if wakes else [])),
             blocker=no_source(view, name),
@@ -58,6 +59,7 @@ def _still_to_wake(view: ClusterView) -> Iterator[Finding]:
             advice=f"Restart Karpenter, and run `kubectl delete nodeoverlay {names.WAKE_OVERLAY} --ignore-not-found`.",
             steps=(WAKE,),
             must_finish=True,
+            stops_launches=is_unwoken,
             first_seen={sighting: view.first_seen(sighting)},
         )
 

@@ -59,7 +59,7 @@ def _bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadConditi
 def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> timedelta:
     if host.state is MachineState.STOPPED:
         return settings.stopped_after
-    return settings.after if entry.after is None else entry.after
+    return settings.after if entry.after is None else max(entry.after, settings.overridden_after)
 
 
 def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -> Finding:
@@ -76,7 +76,6 @@ def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -
             evidence.kubelet(view, node),
             host.describe_machine(),
             *evidence.deletions(view, host),
-            *evidence.local_volumes(view, host),
         ),
         since=first.since,
         after=first.after,

@@ -14,6 +14,7 @@ from healer.policy.rules import RulePolicy
 from healer.rules.shared import advice, evidence
 from healer.rules.shared.cause import Cause
 from healer.rules.shared.launch_causes import missing_crd_cause, node_class_cause
+from healer.rules.shared.launches import launch_loops
 from healer.rules.shared.overlays import WAKE, may_be_asleep, no_types_events
 from healer.rules.shared.rule import Rule
 
@@ -41,11 +42,13 @@ def _stalling_class(view: ClusterView, node_class: NodeClass, users: list[Findin
         summary=f"{len(users)} pools cannot provision, because this {node_class.kind} {fault}",
         evidence=(f"It is the class of {join_names((each.object.name for each in users), 10)}",),
         impact=Impact(pools=len(users)),
+        stops_launches=False,  # its pools' own findings say which
         depends_on=view.karpenter_refs * (not node_class.conditions),
     )
 
 
 def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
+    looping = launch_loops(view)
     for name, pool in view.pools.items():
         if pool.is_foreign or pool.deleted:
             continue
@@ -74,6 +77,8 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
             advice=cause.advice,
             cause=cause.code,
             steps=(WAKE,) if cause.code == OVERLAYS_NOT_EVALUATED else (),
+            # Refused launches leave a pool without instance types too, and launch-loop knows their cause.
+            stops_launches=cause.code != "NoInstanceType" or name not in looping,
             impact=Impact(pools=1),
             # A new pool is briefly unready, and a missing CRD has a finding of its own.
             ordinary_for=BRIEFLY * bool(starts or view.missing_crds),

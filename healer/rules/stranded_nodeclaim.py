@@ -68,7 +68,6 @@ def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
             *facts,
             evidence.condition(view, claim, stage),
             *evidence.deletions(view, host),
-            *evidence.local_volumes(view, host),
         ),
         since=claim.created,
         advice=advice.search_log(view, claim.name),

@@ -33,7 +33,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                     "No NodeClaim has its providerID",
                     host.describe_machine(),
                     *evidence.deletions(view, host),
-                    *evidence.local_volumes(view, host),
                 ),
                 since=node.created,
                 advice=f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then end its machine.",

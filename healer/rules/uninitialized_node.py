@@ -47,7 +47,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             evidence=(
                 evidence.condition(view, claim, stage.type),
                 host.describe_machine(),
-                *evidence.local_volumes(view, host),
             ),
             since=stage.since or claim.created,
             advice=fix or "Check the DaemonSet that should advertise the resource or remove the startup taint.",

@@ -10,7 +10,7 @@ from healer.model.names import CLAIM_CRD, CRD_KINDS, DRAINING, OVERLAY_CRD, WAKE
 from healer.model.permissions import Permission, may
 from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.snapshot import Kind
-from healer.safety import controller, crds, force, limits, others, ownership
+from healer.safety import controller, crds, force, half_open, limits, others, ownership, stakes
 from healer.safety.case import Case, Guard
 
 
@@ -45,9 +45,12 @@ def _disruption(target: str, permissions: list[Permission], *own: Guard) -> Spec
     may_go = (others.is_not_stopped, _state_is_sound, ownership.machine_exists, controller.karpenter_is_installed)
     ours = (ownership.is_one_machine, ownership.is_not_healers_node, ownership.is_ours)
     unprotected = (*own, others.is_not_marked, controller.karpenter_is_ready, limits.breaker_is_closed)
-    in_turn = (others.others_come_first, limits.may_ask_now, limits.check_limits)
+    nothing_lost = (others.others_come_first, stakes.keeps_its_data, stakes.can_be_replaced)
+    in_turn = (limits.may_ask_now, half_open.one_at_a_time, limits.check_limits)
     needs = frozenset({Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.LEASES})
-    return Spec(ActionClass.DISRUPTION, target, permissions, (*may_go, *ours, *unprotected, *in_turn), needs)
+    return Spec(
+        ActionClass.DISRUPTION, target, permissions, (*may_go, *ours, *unprotected, *nothing_lost, *in_turn), needs
+    )
 
 
 def _crd(permissions: list[Permission], *own: Guard) -> Spec:
@@ -93,7 +96,7 @@ ACTIONS: dict[Action, Spec] = {
     ),
     Action.CORDON: replace(_disruption("Node", _PATCH_NODES), undo=(Reason.CHANGED, Action.UNCORDON)),
     Action.EVICT_PODS: _disruption("Node", may("create", "pods/eviction")),
-    Action.DELETE_CLAIM: _disruption("NodeClaim", _DELETE_CLAIMS),
+    Action.DELETE_CLAIM: _disruption("NodeClaim", _DELETE_CLAIMS, stakes.nothing_still_serves),
     Action.TERMINATE: _disruption("Instance", [], others.no_live_pods_remain, ownership.may_terminate),
     Action.CREATE_CRD: _crd(
         may("create", rights.CRDS) + _PATCH_CRDS, controller.karpenter_is_installed, crds.may_create

@@ -6,16 +6,17 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from healer.model import marks
 from healer.model.findings import Finding
 from healer.model.hosts import HEARTBEAT_LASTS, Host
 from healer.model.machines import MachineState
 from healer.model.snapshot import Kind
-from healer.model.state import Breaker, BreakerCause, State, scopes_of
+from healer.model.state import HOUR, Breaker, BreakerCause, State, place_of, scopes_of
 from healer.model.view import ClusterView
 from healer.policy.schema import Limits
 
 _APART = timedelta(days=1)  # failures that began this far apart have separate causes
-_MOST_BREAKERS, _MOST_SPARED = 100, 10  # so that the state stays small
+_MOST_BREAKERS, _MOST_SPARED, _MOST_PLACES = 100, 10, 20  # so that the state stays small
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Failure:
     began: datetime
     not_ready: bool = False
     is_serving: bool = False  # such machines count with each other, and not with those that are down
+    is_dated: bool = True  # else `began` is only when healer first saw it
+    host: Host | None = None  # None once healer has replaced it
+
+    @property
+    def is_karpenters(self) -> bool:
+        return self.host is None or self.host.is_karpenters
 
 
 def stale_leases(view: ClusterView) -> str | None:
@@ -40,24 +47,55 @@ def failure_of(host: Host, view: ClusterView, finding: Finding | None) -> Failur
     """A Node's readiness is read here. Any other fault counts from when a rule says that it began."""
     if host.state is MachineState.GONE or host.is_ending or host.is_booting(view.now):
         return None
+    # Node groups keep stopped machines in reserve, and a mark shows that someone meant the stop.
+    if host.state is MachineState.STOPPED and (not host.is_karpenters or _is_ignored(host, view)):
+        return None
     scopes = scopes_of(host.pool, host.zone)
     if host.node and not host.node.is_ready:
-        return Failure(host.key, scopes, view.bad_since(host.node, host.node.readiness), not_ready=True)
-    return (
-        Failure(host.key, scopes, finding.failed_at, False, finding.is_serving)
-        if finding and finding.failed_at
-        else None
-    )
+        return Failure(host.key, scopes, view.bad_since(host.node, host.node.readiness), not_ready=True, host=host)
+    if finding and finding.failed_at:
+        return Failure(
+            host.key, scopes, finding.failed_at, is_serving=finding.is_serving, is_dated=not finding.seen_as, host=host
+        )
+    return None
 
 
-def open_breakers(view: ClusterView, faults: Mapping[str, Finding], state: State, limits: Limits) -> dict[str, Breaker]:
+def _is_ignored(host: Host, view: ClusterView) -> bool:
+    pool = view.pools.get(host.pool or "")
+    return any(marks.is_ignored(item, view.now) for item in (*host.objects, pool) if item)
+
+
+def _witnesses(view: ClusterView) -> list[Host]:
+    """Every cloud machine of the cluster. Fargate, hybrid and virtual nodes fail for reasons of their own."""
+    return [
+        host for host in view.by_key.values() if host.is_karpenters or (host.node and (host.id or not host.is_foreign))
+    ]
+
+
+def failures_in(view: ClusterView, faults: Mapping[str, Finding], state: State) -> list[Failure]:
+    # Replacing machines one by one must not hide that they keep failing.
+    failures = {
+        charge.key: Failure(charge.key, scopes_of(charge.pool, charge.zone), charge.failed_at or charge.at)
+        for charge in state.disruptions
+        if charge.unhealthy and charge.is_recent(view.now)
+    }
+    found = (failure_of(host, view, faults.get(host.key)) for host in _witnesses(view))
+    return list((failures | {failure.key: failure for failure in found if failure}).values())
+
+
+def open_breakers(view: ClusterView, failures: list[Failure], state: State, limits: Limits) -> dict[str, Breaker]:
     breakers = {}
     for scope, stored in state.breakers.items():
         cleared = stored.cleared or (view.now if view.snapshot.has(Kind.NODES, Kind.CLAIMS) else None)
         if cleared is None or view.now - cleared < limits.breaker_cooldown:
             breakers[scope] = replace(stored, cleared=cleared)
-    for scope, (failures, ready) in sorted(_by_scope(view, faults, state).items()):
-        if found := _breaker(failures, ready, view.now, limits):
+    for scope, (failed, ready) in sorted(_by_scope(view, failures).items()):
+        # Healthy node groups must not hide a fault that only Karpenter's machines share, such as their image.
+        own_failed, own_ready = (
+            [each for each in failed if each.is_karpenters],
+            [each for each in ready if each.is_karpenters],
+        )
+        if found := _breaker(failed, ready, view.now, limits) or _breaker(own_failed, own_ready, view.now, limits):
             before = breakers.get(scope, found)
             cleared = found.cleared and max(found.cleared, before.cleared or view.now)
             breakers[scope] = replace(found, opened=before.opened, cleared=cleared)
@@ -66,24 +104,15 @@ def open_breakers(view: ClusterView, faults: Mapping[str, Finding], state: State
     return breakers
 
 
-def _by_scope(
-    view: ClusterView, faults: Mapping[str, Finding], state: State
-) -> dict[str, tuple[list[Failure], list[Host]]]:
+def _by_scope(view: ClusterView, failures: list[Failure]) -> dict[str, tuple[list[Failure], list[Host]]]:
     """The failures, and the Ready nodes, of each pool and zone that has a failure, and of the cluster."""
-    # Replacing machines one by one must not hide that they keep failing.
-    failures = {
-        charge.key: Failure(charge.key, scopes_of(charge.pool, charge.zone), charge.failed_at or charge.at)
-        for charge in state.disruptions
-        if charge.unhealthy and charge.is_recent(view.now)
-    }
-    found = (failure_of(host, view, faults.get(host.key)) for host in view.hosts if host.is_karpenters)
-    failures |= {failure.key: failure for failure in found if failure}
     scopes: dict[str, tuple[list[Failure], list[Host]]] = {}
-    for failure in failures.values():
+    for failure in failures:
         for scope in failure.scopes:
             scopes.setdefault(scope, ([], []))[0].append(failure)
-    for host in view.managed if failures else ():
-        if host.node and host.node.is_ready and (host.key not in failures or failures[host.key].is_serving):
+    down = {failure.key for failure in failures if not failure.is_serving}
+    for host in _witnesses(view) if failures else ():
+        if host.node and host.node.is_ready and host.key not in down:
             for scope in scopes.keys() & scopes_of(host.pool, host.zone):
                 scopes[scope][1].append(host)
     return scopes
@@ -91,7 +120,7 @@ def _by_scope(
 
 def _breaker(failures: list[Failure], ready: list[Host], now: datetime, limits: Limits) -> Breaker | None:
     recovered = _recovering(ready, now, limits.breaker_cooldown)
-    steady, groups = [host for host in ready if host not in recovered], list(_failed_together(failures))
+    steady, groups = [host for host in ready if host not in recovered], list(chains(failures, _APART))
     tripped = [(group, found) for group in groups if (found := _trip(group, len(recovered), steady, now, limits))]
     if not tripped:
         return None
@@ -102,17 +131,40 @@ def _breaker(failures: list[Failure], ready: list[Host], now: datetime, limits: 
         each.key for group in groups for each in group if steady and not any(a < each.began < b for a, b in spans)
     ]
     cleared = max(recovered.values()) if is_over else None
-    return replace(tripped[-1][1], cleared=cleared, spared=tuple(separate[-_MOST_SPARED:]))
+    found = replace(tripped[-1][1], cleared=cleared, spared=tuple(separate[-_MOST_SPARED:]))
+    # While nodes are coming back, the rest may too.
+    return found if recovered else _half_opened(found, [each for group, _ in tripped for each in group], ready, now)
 
 
-def _failed_together(failures: list[Failure]) -> Iterator[list[Failure]]:
+def _half_opened(breaker: Breaker, failures: list[Failure], ready: list[Host], now: datetime) -> Breaker:
+    """Healthy replacements show that the cause is not in that pool or zone, or is over."""
+    if any(each.is_serving or now - each.began < HOUR for each in failures):
+        return breaker
+    last_failed = {
+        place_of(each.host.pool, each.host.zone): each.began
+        for each in sorted(failures, key=lambda each: each.began)
+        if each.host and each.host.is_karpenters
+    }
+    replaced = {
+        place
+        for host in ready
+        if (place := place_of(host.pool, host.zone)) in last_failed and not host.deleted
+        if host.nodes[0].created > last_failed[place] and now - (host.nodes[0].readiness.since or now) >= HOUR
+    }
+    is_half_open = bool(replaced) and len(replaced) == len(last_failed)
+    return replace(breaker, replaced=tuple(sorted(replaced)[:_MOST_PLACES]), is_half_open=is_half_open)
+
+
+def chains(failures: list[Failure], apart: timedelta) -> Iterator[list[Failure]]:
+    """Groups in which each failed less than `apart` after the one before."""
     group: list[Failure] = []
     for failure in sorted(failures, key=lambda failure: (failure.is_serving, failure.began, failure.key)):
-        if group and (failure.began - group[-1].began >= _APART or failure.is_serving != group[-1].is_serving):
+        if group and (failure.began - group[-1].began >= apart or failure.is_serving != group[-1].is_serving):
             yield group
             group = []
         group.append(failure)
-    yield group
+    if group:
+        yield group
 
 
 def _recovering(ready: list[Host], now: datetime, cooldown: timedelta) -> dict[Host, datetime]:

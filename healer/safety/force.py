@@ -51,7 +51,7 @@ def nothing_else_bears_its_name(case: Case) -> Blocker | None:
     """Once the Node has gone, what is left under its name may be a later machine's."""
     host, snapshot = case.host, case.view.snapshot
     for name in (node.name for node in host.vanished):
-        machines = snapshot.instances_by_node_name.get(name)
+        machines = case.view.namesakes(name)
         rivals = [str(claim.ref) for claim in snapshot.claims if claim.node_name == name and claim not in host.claims]
         if users := [*rivals, *(f"the machine {machine}" for machine in machines or ())]:
             return Blocker(Reason.NAME_IN_USE, f"{join_names(users)} now bears the name {name}")
@@ -66,7 +66,7 @@ def nothing_bears_its_nodes_name(case: Case) -> Blocker | None:
     name = next((each.node for each in snapshot.attachments if each.ref == case.step.target), None)
     if name is None or name not in snapshot.pods:
         return unread("The attachment and its Node's pods were not all read")
-    machines = snapshot.instances_by_node_name.get(name)
+    machines = case.view.namesakes(name)
     users = [f"Node/{name}"] if name in view.nodes else []
     users += [f"Pod/{pod.full_name}" for pod in snapshot.pods[name]]
     users += [str(claim.ref) for claim in snapshot.claims if claim.node_name == name]

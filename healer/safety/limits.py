@@ -3,10 +3,12 @@
 from datetime import timedelta
 from shlex import quote
 
+from msgspec.structs import replace
+
 from healer.model.durations import format_time
 from healer.model.faults import describe_fault
 from healer.model.reasons import Blocker, Reason
-from healer.model.state import HOUR, scopes_of
+from healer.model.state import HOUR, place_of, scopes_of
 from healer.model.text import join_names
 from healer.policy import windows
 from healer.safety.case import Case, Despite
@@ -18,8 +20,10 @@ def breaker_is_closed(case: Case) -> Blocker | None:
     if case.view.stale_leases:
         return Blocker(Reason.STALE_LEASES, case.view.stale_leases)
     for scope in () if Despite.BREAKER in case.terms.despite else scopes_of(case.host.pool, case.host.zone):
-        if (breaker := case.state.breakers.get(scope)) and case.host.key not in breaker.spared:
-            return Blocker(Reason.BREAKER_OPEN, breaker.describe(scope, case.terms.policy.limits.breaker_cooldown))
+        breaker, place = case.state.breakers.get(scope), place_of(case.host.pool, case.host.zone)
+        if breaker and case.host.key not in breaker.spared and place not in breaker.replaced:
+            message = replace(breaker, is_half_open=False).describe(scope, case.terms.policy.limits.breaker_cooldown)
+            return Blocker(Reason.BREAKER_OPEN, message)
     return None
 
 

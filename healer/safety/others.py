@@ -1,15 +1,17 @@
 """Other people's word and work come first: the pause, `healer/ignore`, and safety rule 13."""
 
+from datetime import datetime
+
 from healer.model import marks, names
 from healer.model.durations import exact, format_time
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
-from healer.model.objects import Object, Ref
+from healer.model.objects import Node, Object, Ref
 from healer.model.pool_budgets import forbids_repair
 from healer.model.providers import provider_of
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR, State
+from healer.model.state import EVERYTHING, HOUR, Boot, State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.case import Case, Despite, Terms
@@ -20,6 +22,8 @@ def told_to_stop(target: Ref, view: ClusterView, state: State, terms: Terms) -> 
     snapshot, host = view.snapshot, view.host_of(target)
     if not snapshot.has(Kind.STATE):
         return unread("healer's state could not be read, so it may be paused")
+    if snapshot.state_is_illegible:
+        return Blocker(Reason.STATE_DAMAGED, f"healer may be paused. {snapshot.state_damage}")
     if Despite.PAUSE not in terms.despite and (paused := terms.policy.pause_blocker(state, view.now)):
         return paused
     objects: list[Object] = (
@@ -27,12 +31,30 @@ def told_to_stop(target: Ref, view: ClusterView, state: State, terms: Terms) -> 
     )
     objects += [view.pools[host.pool]] if host and host.pool in view.pools else []
     marked = [str(item.ref) for item in objects if (host or item.ref == target) and marks.is_ignored(item, view.now)]
-    # What cannot be read now is as it was last seen.
-    if host and not snapshot.has(Kind.CLAIMS) and host.key in state.ignored:
-        marked.append("Its NodeClaim")
-    if host and not snapshot.has(Kind.POOLS) and f"pool/{host.pool}" in state.ignored:
-        marked.append(f"NodePool/{host.pool}")
-    return Blocker(Reason.IGNORED, f"{marked[0]} is marked {names.IGNORE}") if marked else None
+    if marked:
+        return Blocker(Reason.IGNORED, f"{marked[0]} is marked {names.IGNORE}")
+    return _may_be_ignored(host, view, state) if host else None
+
+
+def _may_be_ignored(host: Host, view: ClusterView, state: State) -> Blocker | None:
+    """While a CRD is broken nobody can change its objects, so their marks are as they were last seen."""
+    snapshot = view.snapshot
+    for kind, crd, key, title in (
+        (Kind.CLAIMS, names.CLAIM_CRD, host.key, "Its NodeClaim"),
+        (Kind.POOLS, names.POOL_CRD, f"pool/{host.pool}", f"NodePool/{host.pool}"),
+    ):
+        is_in_hand = host.claims if kind is Kind.CLAIMS else host.pool in view.pools
+        if snapshot.has(kind) or is_in_hand or not (host.is_karpenters or host.pool):
+            continue
+        if key in state.ignored or EVERYTHING in state.ignored:
+            return Blocker(Reason.IGNORED, f"{title} is marked {names.IGNORE}")
+        installed = snapshot.crds.get(crd)
+        is_broken = crd in snapshot.list_failures or (
+            installed.is_under_repair if installed else snapshot.has(Kind.CRDS)
+        )
+        if snapshot.failed(kind) and (not is_broken or snapshot.state_damage):
+            return unread(f"{title} could not be read, and may be marked {names.IGNORE}")
+    return None
 
 
 def is_not_stopped(case: Case) -> Blocker | None:
@@ -62,7 +84,7 @@ def no_live_pods_remain(case: Case) -> Blocker | None:
 
 def others_come_first(case: Case) -> Blocker | None:
     """Only a person who asks for this one machine may pass these."""
-    guards = () if case.terms.attended else (_pool_is_frozen, _zone_is_shifted, _under_repair, _local_volume, _boots)
+    guards = () if case.terms.attended else (_pool_is_frozen, _zone_is_shifted, _under_repair, _boots)
     return next(filter(None, (guard(case, case.host) for guard in guards)), None)
 
 
@@ -78,8 +100,8 @@ def _pool_is_frozen(case: Case, host: Host) -> Blocker | None:
 def _zone_is_shifted(case: Case, host: Host) -> Blocker | None:
     if not case.view.snapshot.has(Kind.EVENTS):
         return unread("Without the Events, its zone could be shifted away, or another repair under way")
-    since = case.state.shifted_zones.get(host.zone or "")
-    return Blocker(Reason.ZONAL_SHIFT, f"A zonal shift left {host.zone} at {format_time(since)}") if since else None
+    since = case.view.shifted_zones.get(host.zone or "")
+    return Blocker(Reason.ZONAL_SHIFT, f"A zonal shift has moved traffic away from {host.zone}") if since else None
 
 
 def _under_repair(case: Case, host: Host) -> Blocker | None:
@@ -100,23 +122,28 @@ def _under_repair(case: Case, host: Host) -> Blocker | None:
     return None
 
 
-def _local_volume(case: Case, host: Host) -> Blocker | None:
-    if case.terms.settings.ignore_local_volumes:
-        return None
-    if not case.view.snapshot.has(Kind.VOLUMES):
-        return unread("The PersistentVolumes could not be read, and one may be local to this machine")
-    held = join_names(map(str, host.local_volumes(case.view.snapshot)))
-    return Blocker(Reason.LOCAL_VOLUME, f"Its disk holds the local PersistentVolume {held}") if held else None
+def rebooted(node: Node, since: datetime, view: ClusterView, state: State) -> datetime | None:
+    """When it first rebooted during the fault that began then. A node that keeps rebooting gets no more time."""
+    before = state.boots.get(node.uid, Boot())
+    if before.rebooted and before.rebooted >= since:
+        return before.rebooted
+    if before.id and node.boot_id and before.id != node.boot_id:
+        return view.now
+    events = view.events_about("Node", node.name, names.REBOOTED)
+    return min((each.first for each in events if each.first >= since), default=None)
 
 
 def _boots(case: Case, host: Host) -> Blocker | None:
-    """Or was stopped, perhaps on purpose. Where the cloud does not say when, that counts from healer's first sight."""
-    machine, settings, now = host.machine, case.terms.settings, case.view.now
-    if machine and host.state is MachineState.STOPPED:
-        done, at, wait = "stopped", host.stopped_since(case.state.first_seen, now), settings.stopped_after
-    elif machine and machine.started:
-        done, at, wait = "started", machine.started, settings.after
+    """A machine gets time to boot. A stopped one is left alone, since someone may have stopped it on purpose."""
+    settings, view, started = case.terms.settings, case.view, host.machine.started if host.machine else None
+    reboot = rebooted(host.node, case.terms.since, view, case.state) if host.node else None
+    if host.state is MachineState.STOPPED:
+        done, at, wait = "stopped", host.stopped_since(case.state.first_seen, view.now), settings.stopped_after
+    elif reboot and (started is None or reboot > started):
+        done, at, wait = "rebooted", reboot, settings.after
+    elif started:
+        done, at, wait = "started", started, settings.after
     else:
         return None
-    message = f"Its machine was {done} {case.view.ago(at)} ago. healer leaves a {done} machine alone for {exact(wait)}"
-    return Blocker(Reason.TOO_RECENT, message, until=at + wait) if wait and now < at + wait else None
+    message = f"Its machine was {done} {view.ago(at)} ago. healer leaves a {done} machine alone for {exact(wait)}"
+    return Blocker(Reason.TOO_RECENT, message, until=at + wait) if wait and view.now < at + wait else None

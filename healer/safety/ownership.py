@@ -11,6 +11,8 @@ from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.case import Case
 
+_FIND_ITS_OWNER = "Find out whose machine it is, and end it in the cloud."
+
 
 def cluster_name(view: ClusterView) -> tuple[str | None, str | None]:
     """The one name that the setting, Karpenter's Deployments and the live machines' tags allow, or their dispute."""
@@ -31,6 +33,11 @@ def cluster_name(view: ClusterView) -> tuple[str | None, str | None]:
     ours = [record for host, record in records.items() if host.is_karpenters]
     all_read = bool(ours) and all(record and record.state is not MachineState.UNKNOWN for record in ours)
     return (shared.pop() if len(shared) == 1 and (any(stated.values()) or all_read) else None), None
+
+
+def vpcs(view: ClusterView) -> frozenset[str]:
+    records = (host.machine for host in view.by_key.values() if host.objects)
+    return frozenset(record.vpc for record in records if record and record.vpc)
 
 
 def machine_exists(case: Case) -> Blocker | None:
@@ -82,7 +89,12 @@ def may_terminate(case: Case) -> Blocker | None:
         return Blocker(Reason.MACHINE_API, "AKS made this VM through its machine API, so only its claim may end it")
     if name is None:
         return _no_name(case.view)
-    return None if machine.belongs_to(name) and not machine.id.scale_set else _not_ours(machine, name)
+    if not machine.belongs_to(name) or machine.id.scale_set:
+        return _not_ours(machine, name)
+    message = (
+        f"{machine.id.name} is in {machine.vpc}, where this cluster has no node. Another cluster may have its name"
+    )
+    return Blocker(Reason.NOT_OURS, message, _FIND_ITS_OWNER) if case.view.is_elsewhere(machine) else None
 
 
 def _no_name(view: ClusterView) -> Blocker:
@@ -93,8 +105,7 @@ def _no_name(view: ClusterView) -> Blocker:
 def _not_ours(machine: Machine, cluster: str) -> Blocker:
     tags = f"the cluster {join_names(machine.clusters)}" if machine.clusters else "no cluster"
     message = f"The tags of {machine.id.name} must name Karpenter and only the cluster {cluster}; they name {tags}"
-    fix = "Find out whose machine it is, and end it in the cloud."
-    return Blocker(Reason.NOT_OURS, message + ("" if machine.karpenter else ", and not Karpenter"), fix)
+    return Blocker(Reason.NOT_OURS, message + ("" if machine.karpenter else ", and not Karpenter"), _FIND_ITS_OWNER)
 
 
 def listing_is_whole(view: ClusterView, cloud: str | None) -> Blocker | None:

@@ -39,14 +39,20 @@ def state_from_lookup(host: Host, answer: Machine, view: ClusterView) -> tuple[M
 
 
 def _why_not_found_is_no_proof(host: Host, scope: str, view: ClusterView) -> str | None:
-    if host.is_young(view.now):
-        return "that proves nothing in a machine's first 10 minutes"
     if (listed := view.snapshot.listing.get(host.key)) and listed.exists:
         return "the listing shows it"
+    if host.key in view.state.seen_terminated:
+        return None
+    if host.is_young(view.now):
+        return "that proves nothing in a machine's first 10 minutes"
     if provider_of(scope).not_found_names_the_machine:
         return None
     if distrust := view.distrust[scope]:
         return distrust
+    if view.snapshot.state_damage or not view.snapshot.has(Kind.STATE, Kind.EVENTS):
+        return "healer's state or the Events, which could show why it is out of sight, could not be read"
+    if host.zone in view.shifted_zones:
+        return f"traffic is shifted away from {host.zone}, so its answers for that zone may be wrong"
     if host.key in view.state.invisible:
         return "it did not show it while its kubelet was alive either. It may belong to another account"
     if view.now - host.last_sign_of_life < _TERMINATED_SHOWS_FOR and host.key not in view.state.seen_ending:

@@ -4,7 +4,7 @@ from healer.model.karpenter import identify
 from healer.model.snapshot import Snapshot
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
-from healer.safety import breaker, ownership, proof
+from healer.safety import breaker, ownership, proof, zones
 
 
 def view_of(snapshot: Snapshot, policy: Policy, whole: ClusterView | None = None) -> ClusterView:
@@ -13,7 +13,13 @@ def view_of(snapshot: Snapshot, policy: Policy, whole: ClusterView | None = None
     view.stale_leases = whole.stale_leases if whole else breaker.stale_leases(view)
     view.distrust = whole.distrust if whole else {scope: proof.distrust_of(scope, view) for scope in snapshot.views}
     view.doubted_zones = whole.doubted_zones if whole else proof.doubted_zones(view)
+    view.shifted_zones = (
+        zones.announced(view.state, view) | zones.tainted(view) | (whole.shifted_zones if whole else {})
+    )
     for host in view.by_key.values():
         host.state, host.unknown_reason = proof.resolve_state(host, view)
-    view.cluster_name, view.name_dispute = ownership.cluster_name(view)
+    view.cluster_name, view.name_dispute = (
+        (whole.cluster_name, whole.name_dispute) if whole else ownership.cluster_name(view)
+    )
+    view.vpcs = whole.vpcs if whole else ownership.vpcs(view)
     return view

@@ -15,7 +15,6 @@ class PolicyFile:
     def __init__(self, path: Path | None, policy: Policy) -> None:
         self._path = path
         self._data: bytes | None = None
-        self._last_good = b""
         self.policy = policy
         self.rejection: str | None = None
 
@@ -29,7 +28,6 @@ class PolicyFile:
                 return False
             self._data = data
             policy = parse_policy(data, str(self._path))
-            self._refuse_if_cut_off(data, policy)
         except InputError as error:
             if str(error) != self.rejection:
                 log.error("policy rejected; the last good one stays in force", cause=str(error))
@@ -38,16 +36,5 @@ class PolicyFile:
         has_changed = policy.as_stored() != self.policy.as_stored()
         if has_changed or self.rejection:
             log.info("policy loaded", path=str(self._path))
-        self.policy, self.rejection, self._last_good = policy, None, data
+        self.policy, self.rejection = policy, None
         return has_changed
-
-    def _refuse_if_cut_off(self, data: bytes, policy: Policy) -> None:
-        """Whatever a file leaves out takes its default, so one that is caught half written would switch healing on."""
-        if not policy.model_fields_set and policy.as_stored() != self.policy.as_stored():
-            raise InputError(f"{self._path}:1: the file is empty of settings; write `version: 1` to mean the defaults")
-        heals_more = any(rule.heals and not self.policy.by_rule[name].heals for name, rule in policy.by_rule.items())
-        if heals_more and self._last_good.startswith(data):
-            raise InputError(
-                f"{self._path}: the file is the start of the last one, so it looks cut off. "
-                "If its end was removed on purpose, add a comment as its last line"
-            )

@@ -13,7 +13,7 @@ from healer.model.state import HOUR, Disruption, FailedReplacements, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
 from healer.rules.shared.launches import failed_joins
-from healer.safety.breaker import open_breakers
+from healer.safety import breaker, half_open, zones
 from healer.state import sightings
 from healer.state.repairs import still_open
 
@@ -21,25 +21,26 @@ _MOST_FIRST_SEEN = 1000
 _MOST_OLD_CHARGES = 100
 _MOST_POOLS = 100
 _FAILED_REPLACEMENTS_LAST = timedelta(hours=24)
-# What a pass only saw, as against what healer did or was told.
-_OBSERVED: tuple[str, ...] = (
-    "observed_at",
-    "first_seen",
-    "breakers",
-    "failed_joins",
-    "invisible",
-    "seen_ending",
-    "shifted_zones",
+# A dry run keeps these apart, or the first healing pass would find every wait over.
+_CLOCKS = ("observed_at", "first_seen", "breakers", "failed_together")
+# What any pass saw counts for all of them.
+_EVIDENCE = (
+    *("controller", "other_controllers", "ignored", "failed_joins", "shifted_zones", "last_seen"),
+    *("invisible", "seen_ending", "seen_terminated", "host_directories", "boots"),
 )
-_OBSERVED += ("last_seen",)
 
 
 def remember(state: State, view: ClusterView, findings: Sequence[Finding], policy: Policy) -> State:
-    breakers = open_breakers(view, _faults(view, findings, policy), state, policy.limits)
+    failures = breaker.failures_in(view, _faults(view, findings, policy), state)
+    breakers = breaker.open_breakers(view, failures, state, policy.limits)
     if state.observed_at and timedelta(0) < state.observed_at - view.now < HOUR:
         # Another process has seen a later cluster. Only what holds healer back is worth adding to that.
-        zones = sightings.shifted_zones(state, view) | state.shifted_zones
-        return replace(state, breakers=breakers | state.breakers, shifted_zones=zones)
+        return replace(
+            state,
+            breakers=breakers | state.breakers,
+            shifted_zones=zones.announced(state, view) | state.shifted_zones,
+            invisible=tuple(sorted({*state.invisible, *sightings.invisible(state, view)})),
+        )
     seen = {key: since for finding in findings for key, since in finding.first_seen.items()}
     oldest = sorted((since, key) for key, since in (seen | sightings.stopped(state, view)).items())
     failed = sorted(state.failed_replacements.items(), key=lambda item: item[1].at)[-_MOST_POOLS:]
@@ -48,32 +49,46 @@ def remember(state: State, view: ClusterView, findings: Sequence[Finding], polic
         observed_at=view.now,
         first_seen={key: since for since, key in oldest[:_MOST_FIRST_SEEN]},
         breakers=breakers,
+        failed_together=half_open.failed_together(failures, breakers),
         disruptions=_charges(state, view, findings),
         failed_replacements={pool: each for pool, each in failed if not _has_ended(each, pool, view, findings)},
         failed_joins=failed_joins(view),
         ignored=sightings.ignored(state, view),
         invisible=sightings.invisible(state, view),
         seen_ending=sightings.seen_ending(state, view),
-        shifted_zones=sightings.shifted_zones(state, view),
+        seen_terminated=sightings.seen_terminated(state, view),
+        host_directories=sightings.host_directories(state, view),
+        boots=sightings.boots(state, view, findings),
+        shifted_zones=zones.announced(state, view),
         last_seen=sightings.last_seen(state, view, policy),
         repairs=still_open(state, view, findings),
     )
 
 
+def with_dry_run(stored: State, seen: State) -> State:
+    """What a recorded dry run adds to the state."""
+    return replace(_taking(stored, seen, _EVIDENCE), dry_run=_taking(State(), seen, _CLOCKS))
+
+
+def as_dry_run_sees(stored: State) -> State:
+    return _taking(stored, stored.dry_run, _CLOCKS) if stored.dry_run and _is_later(stored.dry_run, stored) else stored
+
+
 def with_unsaved(stored: State, unsaved: State | None) -> State:
-    """A dry run stores nothing, so it carries its own observations from one pass to the next."""
-    if (
-        unsaved is None
-        or unsaved.observed_at is None
-        or (stored.observed_at or unsaved.observed_at) > unsaved.observed_at
-    ):
-        return stored
-    observed = {name: getattr(unsaved, name) for name in _OBSERVED}
-    return replace(stored.with_controllers(stored.controllers or unsaved.controllers), **observed)
+    """A dry run may store nothing, so it carries its own observations from one pass to the next."""
+    return _taking(stored, unsaved, _CLOCKS + _EVIDENCE) if unsaved and _is_later(unsaved, stored) else stored
 
 
 def observed_part(state: State) -> State:
-    return State(**{name: getattr(state, name) for name in _OBSERVED}).with_controllers(state.controllers)
+    return _taking(State(), state, _CLOCKS + _EVIDENCE)
+
+
+def _is_later(one: State, other: State) -> bool:
+    return one.observed_at is not None and one.observed_at >= (other.observed_at or one.observed_at)
+
+
+def _taking(state: State, source: State, fields: tuple[str, ...]) -> State:
+    return replace(state, **{name: getattr(source, name) for name in fields})
 
 
 def _faults(view: ClusterView, findings: Sequence[Finding], policy: Policy) -> dict[str, Finding]:

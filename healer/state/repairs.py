@@ -66,7 +66,7 @@ def what_remains(repair: OpenRepair, view: ClusterView) -> str | None:
         return host.describe_machine()
     if host.objects:
         return f"{host.ref} is still there"
-    return "its pods or volumes are still held" if host.held_pods or host.volumes else None
+    return "its pods or volumes are still held" if host.unforced_pods or host.volumes else None
 
 
 def still_open(state: State, view: ClusterView, findings: Sequence[Finding]) -> tuple[OpenRepair, ...]:

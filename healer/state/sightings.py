@@ -1,21 +1,23 @@
 """What a pass saw that the cluster and the cloud will not show for long."""
 
-import re
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
 
 from healer.model import marks, names
+from healer.model.findings import Finding
 from healer.model.hosts import live_nodes
 from healer.model.machines import MachineState
 from healer.model.providers import provider_of
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR, LastSeen, State
+from healer.model.state import EVERYTHING, HOUR, Boot, LastSeen, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
+from healer.safety import others, stakes
 
 _MOST_IGNORED = 300
 _MOST_LAST_SEEN = 200
 _MOST_MACHINES = 5000  # as many as a cluster can have, and only EC2's short IDs are kept
-_LONGEST_SHIFT = timedelta(days=3)  # after which AWS ends a zonal shift, unless someone extends it
+_MOST_SICK = 300  # with more, the circuit breaker is open
 
 
 def ignored(state: State, view: ClusterView) -> tuple[str, ...]:
@@ -25,7 +27,8 @@ def ignored(state: State, view: ClusterView) -> tuple[str, ...]:
         pools |= {key for key in state.ignored if key.startswith("pool/")}
     if not view.snapshot.has(Kind.CLAIMS):
         machines |= {key for key in state.ignored if not key.startswith("pool/")}
-    return (*sorted(pools), *sorted(machines))[:_MOST_IGNORED]
+    found = (*sorted(pools), *sorted(machines))
+    return found if len(found) <= _MOST_IGNORED and EVERYTHING not in found else (EVERYTHING,)
 
 
 def invisible(state: State, view: ClusterView) -> tuple[str, ...]:
@@ -41,6 +44,36 @@ def invisible(state: State, view: ClusterView) -> tuple[str, ...]:
 def seen_ending(state: State, view: ClusterView) -> tuple[str, ...]:
     ending = {host.key for host in view.hosts if host.machine and host.machine.is_ending_or_ended}
     return _while_they_matter({*state.seen_ending, *ending}, view)
+
+
+def seen_terminated(state: State, view: ClusterView) -> tuple[str, ...]:
+    gone = {host.key for host in view.hosts if host.machine and host.machine.state is MachineState.GONE}
+    return _while_they_matter({*state.seen_terminated, *gone}, view)
+
+
+def host_directories(state: State, view: ClusterView) -> dict[str, tuple[str, ...]]:
+    """Kubernetes takes the pods off a NotReady node, and their data stays. Kept until the node is Ready or gone."""
+    kept = {} if view.snapshot.has(Kind.NODES, Kind.CLAIMS, Kind.INSTANCES) else dict(state.host_directories)
+    for host in view.hosts:
+        if host.state is not MachineState.GONE and not (host.node and host.node.is_ready):
+            kept[host.key] = tuple(stakes.host_directories(host, state)[:3])
+    return dict(sorted(item for item in kept.items() if item[1])[:_MOST_SICK])
+
+
+def boots(state: State, view: ClusterView, findings: Sequence[Finding]) -> dict[str, Boot]:
+    """Of the nodes that have a fault, for as long as it lasts."""
+    if not view.snapshot.has(Kind.NODES):
+        return state.boots
+    sick = {
+        each.host.node.uid: (each.host.node, each.since)
+        for each in reversed(findings)
+        if each.fault and each.host and each.host.node
+    }
+    found = {
+        uid: Boot(id=node.boot_id, rebooted=others.rebooted(node, since, view, state))
+        for uid, (node, since) in sorted(sick.items())[:_MOST_SICK]
+    }
+    return {uid: boot for uid, boot in found.items() if boot.id or boot.rebooted}
 
 
 def _while_they_matter(keys: set[str], view: ClusterView) -> tuple[str, ...]:
@@ -68,7 +101,7 @@ def last_seen(state: State, view: ClusterView, policy: Policy) -> tuple[LastSeen
             labels={key: value for key, value in (host.labels | node.annotations).items() if key in keys},
         )
         for host in sorted(view.hosts, key=lambda host: (not host.volumes, host.key))
-        if host.id and (host.held_pods or host.volumes)
+        if host.id and (host.unforced_pods or host.volumes)
         for node in (*host.nodes, *host.vanished)
         if node.uid and (node.deleted or not node.is_ready or node in host.vanished)
     ]
@@ -84,21 +117,6 @@ def stopped(state: State, view: ClusterView) -> dict[str, datetime]:
         if host.state is MachineState.STOPPED
         or (host.state is MachineState.UNKNOWN and host.stop_key in state.first_seen)
     }
-
-
-def shifted_zones(state: State, view: ClusterView) -> dict[str, datetime]:
-    """Karpenter announces a zonal shift once, and the Event is gone an hour later."""
-    zones = dict(state.shifted_zones)
-    events = [event for event in view.snapshot.events if event.reason in (names.SHIFT_BEGAN, names.SHIFT_ENDED)]
-    for event in sorted(events, key=lambda event: event.last):
-        named = set(re.findall(r"[a-z]+(?:-[a-z0-9]+){2,}", event.message))
-        named |= {host.zone for host in view.hosts if host.zone and host.answers_to(event.about.name)}
-        for zone in named:
-            if event.reason == names.SHIFT_BEGAN:
-                zones[zone] = event.last
-            elif zone in zones and zones[zone] <= event.last:
-                del zones[zone]
-    return {zone: since for zone, since in sorted(zones.items())[:20] if view.now - since < _LONGEST_SHIFT}
 
 
 def controllers(state: State, view: ClusterView) -> list[str]:

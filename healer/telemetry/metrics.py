@@ -62,7 +62,7 @@ class Metrics:
     def record(self, result: PassResult, seconds: float) -> None:
         plan, now = result.plan, result.plan.view.now
         outcomes = Counter((decision.finding.rule, str(decision.outcome)) for decision in result.decisions)
-        scopes = Counter(scope.split()[0] for scope in result.state.breakers)
+        scopes = Counter(scope.split()[0] for scope, each in result.state.breakers.items() if not each.is_half_open)
         budget = budget_left(result.state, plan.policy.limits, now)
         self._readings |= {
             "healer_findings": [

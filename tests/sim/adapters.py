@@ -3,7 +3,7 @@
 import asyncio
 
 from healer.errors import ConflictError, ServiceError
-from healer.kube.api import Listing
+from healer.kube.api import Home, Listing
 from healer.kube.state import Stored
 from healer.model import names
 from healer.model.crds import Crd
@@ -47,6 +47,7 @@ class Adapter:
 class Reader(Adapter):
     now = property(lambda self: now())
     api = property(lambda self: self)
+    home = Home()
 
     async def _list(self, source, read) -> Listing:
         await self.call(source)
@@ -93,10 +94,8 @@ class Reader(Adapter):
         await self.call("pods")
         return list(self.find(name=name).pods)
 
-    async def local_volumes(self):
-        return await self._list(
-            "volumes", lambda box: box.protection == "local volume" and PersistentVolume("pv", "db/data", (box.name,))
-        )
+    async def bound_volumes(self):
+        return await self._list("volumes", lambda box: box.volume)
 
     async def controllers(self, selector):
         await self.call("deployments")
@@ -107,9 +106,6 @@ class Reader(Adapter):
             "settings": {"CLUSTER_NAME": "prod"},
         }
         return Listing([Controller(ready=int("karpenter" not in self.world.faults), **found, **OLD)])
-
-    async def other_installations(self):
-        return set()
 
     async def leader(self, namespace):
         return None

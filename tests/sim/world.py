@@ -3,6 +3,7 @@
 The delays are those measured beside Karpenter's AWS provider 1.12.
 """
 
+from healer.model.objects import PersistentVolume
 import asyncio
 import itertools
 import math
@@ -41,6 +42,7 @@ class Box:
     claim: NodeClaim | None = None
     pods: list[Pod] = field(default_factory=list)
     attachments: list[VolumeAttachment] = field(default_factory=list)
+    volume: PersistentVolume | None = None
 
     def __post_init__(self):
         self.name, self.provider_id = f"node-{self.number}", f"aws:///{self.zone}/i-{self.number:08x}"

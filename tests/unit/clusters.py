@@ -152,7 +152,7 @@ def snapshot_of(machines, **fields):
 
 
 def policy_of(data=None):
-    return parse_policy(json.dumps(data or {}).encode(), "policy")
+    return parse_policy(json.dumps({"version": 1} | (data or {})).encode(), "policy")
 
 
 def plan_of(snapshot, policy=None, request=None):

@@ -10,3 +10,4 @@ class Cause:
     hints: tuple[str, ...] = ()
     code: str | None = None  # stable: the report's `cause`
     quote: str | None = None  # the words of Karpenter or the cloud that it rests on
+    spares_replacements: bool = False  # it concerns only some pods, or the end of a machine makes room for the next

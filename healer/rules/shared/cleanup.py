@@ -21,7 +21,7 @@ def cleared_with_its_node(claim: NodeClaim) -> str:
 
 def is_left_behind(host: Host) -> bool:
     """Its Node has gone, and Kubernetes would take a minute over its pods and six more over its volumes."""
-    return bool(host.vanished and not host.nodes and (host.held_pods or _attached(host)))
+    return bool(host.vanished and not host.nodes and (host.unforced_pods or _attached(host)))
 
 
 def _attached(host: Host) -> list[VolumeAttachment]:
@@ -47,6 +47,6 @@ def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> F
     if host.node:
         steps += [Step(action, host.node.ref) for action in _FREEING]
     elif of_its_node and is_left_behind(host):
-        freeing = {Action.FORCE_DELETE_PODS: host.held_pods, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
+        freeing = {Action.FORCE_DELETE_PODS: host.unforced_pods, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
         steps += [Step(action, host.vanished[0].ref) for action, held in freeing.items() if held]
     return replace(finding, steps=(*steps, *removals))

@@ -158,7 +158,10 @@ def cause_of(code: str, message: str) -> Cause | None:
     if row is None:
         return None
     subnet = _SUBNET.search(message)
-    return Cause(" ".join(row[2].format(subnet=subnet[0] if subnet else "").split()), row[3], code=row[1])
+    text = " ".join(row[2].format(subnet=subnet[0] if subnet else "").split())
+    return Cause(
+        text, row[3], code=row[1], spares_replacements=row[1] == "Quota" or code == "ReservationCapacityExceeded"
+    )
 
 
 def telling_part(code: str | None, message: str) -> str:

@@ -1,6 +1,6 @@
 """Ending a node, gentlest step first: drain it, and only then terminate its machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from shlex import quote
 
@@ -8,11 +8,13 @@ from healer.model import names
 from healer.model.durations import format_time
 from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
-from healer.model.objects import Node
+from healer.model.objects import DisruptionBudget, Node
 from healer.model.snapshot import Kind
+from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
 from healer.rules.shared import evidence
+from healer.safety.stakes import serving_pods
 
 DRAINING = (Action.CORDON, Action.EVICT_PODS, Action.TERMINATE, Action.UNCORDON)
 
@@ -35,6 +37,13 @@ def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node,
         deletion = [Step(Action.DELETE_CLAIM, claim.ref) for claim in host.claims if not claim.deleted]
         return replace(finding, steps=(*cordon, *deletion, terminate))
 
+    if (
+        host.claim
+        and not host.claim.deleted
+        and not settings.ignore_pod_protection
+        and (serving := serving_pods(host, view))
+    ):
+        return _evicting_first(finding, host, node, cordon, serving)
     is_overdue = began is not None and view.now - began >= settings.escalate_after
     must_wait_for_pods = host.kubelet_alive and bool(host.workloads) and not settings.ignore_pod_protection
     if host.claim and not host.claim.deleted and (not is_overdue or must_wait_for_pods):
@@ -47,6 +56,19 @@ def with_escalation(finding: Finding, view: ClusterView, host: Host, node: Node,
         return replace(finding, steps=(terminate,))  # which waits for the pods, and names them
     escalation = format_time((began or view.now) + settings.escalate_after)
     return replace(finding, progress=f"It is draining; from {escalation} healer may terminate its machine")
+
+
+def _evicting_first(
+    finding: Finding, host: Host, node: Node, cordon: tuple[Step, ...], serving: Mapping[str, list[DisruptionBudget]]
+) -> Finding:
+    """Once its NodeClaim is deleted, Karpenter may override the budgets."""
+    staying = [pod.full_name for pod in host.workloads if not pod.deleted]
+    refused = [pod for pod, budgets in serving.items() if len(budgets) > 1 or budgets[0].allowed <= 0]
+    if cordon or set(staying) - set(refused):
+        return replace(finding, steps=(*cordon, Step(Action.EVICT_PODS, node.ref)))
+    if staying:
+        return replace(finding, steps=(Step(Action.DELETE_CLAIM, host.claims[0].ref),))  # which waits, and names them
+    return replace(finding, progress=f"Its NodeClaim is deleted once {join_names(serving)} has left")
 
 
 def undo_drain(view: ClusterView, host: Host, node: Node, rule: str) -> Iterator[Finding]:

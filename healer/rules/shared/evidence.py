@@ -45,10 +45,6 @@ def deletions(view: ClusterView, host: Host) -> list[str]:
     ]
 
 
-def local_volumes(view: ClusterView, host: Host) -> list[str]:
-    return [f"The local PersistentVolume {each} would be lost with it" for each in host.local_volumes(view.snapshot)]
-
-
 def foreign_finalizers(objects: Iterable[Node | NodeClaim]) -> Blocker | None:
     """Safety rule 5: others' finalizers stay, and are named."""
     held = [f"{name} on {item.ref}" for item in objects for name in item.finalizers if name != names.FINALIZER]

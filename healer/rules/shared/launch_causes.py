@@ -73,7 +73,7 @@ def _fault_of(view: ClusterView, node_class: NodeClass, pool: NodePool) -> tuple
 
 def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]) -> Cause:
     """By the code that most failures carry. The newest Event is often one without it."""
-    coded = [(code, each) for each in failures if (code := error_codes.code_in(each.reason, each.message))]
+    coded = [(code, each) for each in failures if (code := _code_of(each))]
     if coded:
         codes = [code for code, _ in coded]
         code, failure = max(reversed(coded), key=lambda pair: codes.count(pair[0]))
@@ -87,6 +87,11 @@ def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]
         cause = _overlay_cause(view, pool, failure.message) or cause
     said = error_codes.telling_part(code, failure.message) if not failure.message.startswith("JoinFault") else ""
     return replace(cause, quote=f"{failure.claim}, {view.ago(failure.at)} ago: {shorten(said, 1000)}" if said else None)
+
+
+def _code_of(failure: Failure) -> str | None:
+    """A message holds its claim's name, and so its pool's, which is no evidence."""
+    return error_codes.code_in(failure.reason, failure.message.replace(failure.claim, ""))
 
 
 def _uncoded(view: ClusterView, pool: NodePool, failure: Failure) -> Cause:
@@ -108,12 +113,14 @@ def _never_used(view: ClusterView, pool: NodePool) -> Cause:
             "so they stay empty and Karpenter launches others",
             f"Add {entry} to the pool's spec.template.spec, and check the agent that should remove that taint.",
             code="NeverUsed",
+            spares_replacements=True,
         )
     return Cause(
         "its nodes are launched for pods that never land on them",
         "Compare a new node's taints, labels and allocatable resources with the pod's. "
         "A taint that an agent removes belongs in the pool's startupTaints.",
         code="NeverUsed",
+        spares_replacements=True,
     )
 
 
@@ -131,5 +138,6 @@ def _overlay_cause(view: ClusterView, pool: NodePool, message: str) -> Cause | N
                 f"Upgrade Karpenter, or take the capacity out of the NodeOverlay {overlay.name}.",
                 (OVERLAY_LAUNCH.hint,) if may_be_affected else (),
                 "Overlay",
+                spares_replacements=True,
             )
     return None

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from healer.model.hosts import Host
-from healer.model.objects import DisruptionBudget, Pod
-from healer.model.selectors import selects
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.rules.shared.cause import Cause
 from healer.safety.others import do_not_disrupt
+from healer.safety.stakes import budgets_over
 
 FIXES = {
     "DoNotDisrupt": "Remove the annotation, or let the pod finish.",
@@ -20,7 +19,7 @@ FIXES = {
 def pod_obstacles(view: ClusterView, host: Host) -> Iterator[Cause]:
     if blocker := do_not_disrupt([*host.workloads], view):
         yield _obstacle("DoNotDisrupt", blocker.message)
-    covering = {pod.full_name: _budgets_over(view, pod) for pod in host.workloads if not pod.deleted}
+    covering = {pod.full_name: budgets_over(pod, view) for pod in host.workloads if not pod.deleted}
     for pod, budgets in covering.items():
         if len(budgets) > 1:
             both = join_names(f"{each.namespace}/{each.name}" for each in budgets)
@@ -36,8 +35,3 @@ def pod_obstacles(view: ClusterView, host: Host) -> Iterator[Cause]:
 
 def _obstacle(code: str, text: str) -> Cause:
     return Cause(text, FIXES[code], code=code)
-
-
-def _budgets_over(view: ClusterView, pod: Pod) -> list[DisruptionBudget]:
-    near = (each for each in view.snapshot.budgets if each.namespace == pod.namespace)
-    return [each for each in near if each.selector is not None and selects(each.selector, pod.labels)]

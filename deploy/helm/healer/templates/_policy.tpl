@@ -25,8 +25,8 @@
     {{- $healing = without $healing $name }}
   {{- end }}
   {{- range $entry := prepend ($rule.overrides | default list) $rule }}
-    {{- if not (kindIs "invalid" $entry.mode) }}
-      {{- $mode := toString $entry.mode | lower }}
+    {{- if hasKey $entry "mode" }}
+      {{- $mode := kindIs "invalid" $entry.mode | ternary "" (toString $entry.mode) | lower }}
       {{- if eq $mode "heal" }}
         {{- $healing = append $healing $name }}
       {{- else if not (has $mode (list "report" "disabled" "off" "false")) }}

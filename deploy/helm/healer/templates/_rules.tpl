@@ -72,10 +72,12 @@
   apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list]
+{{- if not .Values.dryRun }}
 - namespace: default
   apiGroups: [""]
   resources: [events]
-  verbs: [list{{ if not .Values.dryRun }}, get, create, patch{{ end }}]
+  verbs: [get, create, patch]
+{{- end }}
 - namespace: {{ $own }}
   apiGroups: [""]
   resources: [configmaps]
@@ -84,7 +86,7 @@
 - namespace: {{ $own }}
   apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [healer-history, {{ include "healer.name" . }}-policy]
+  resourceNames: [healer-history]
   verbs: [get]
 - namespace: {{ $own }}
   apiGroups: [coordination.k8s.io]

@@ -7,7 +7,7 @@ metadata:
     {{- include "healer.labels" . | nindent 4 }}
 data:
   {{- /* By these labels a laptop finds the installation, and with this it acts as the installation would. */}}
-  {{- $settings := dict "configMap" (printf "%s-policy" (include "healer.name" .)) }}
+  {{- $settings := dict }}
   {{- range $key, $value := dict "clusterName" .Values.clusterName "awsAccountId" .Values.aws.accountId }}
     {{- if $value }}{{ $_ := set $settings $key $value }}{{ end }}
   {{- end }}

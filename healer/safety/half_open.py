@@ -1,0 +1,78 @@
+"""Machines that may share a cause go one at a time, so that a wrong guess costs one of them: safety rule 9."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from healer.model import faults
+from healer.model.durations import format_time
+from healer.model.reasons import Blocker, Reason
+from healer.model.state import HOUR, Breaker, Disruption, FailedTogether, scopes_of
+from healer.model.text import join_names
+from healer.safety.breaker import Failure, chains
+from healer.safety.case import Case
+
+_TOGETHER = timedelta(minutes=2, seconds=1)  # Kubernetes keeps whole seconds, and two minutes still count
+_MOST_GROUPS = 20
+
+
+def failed_together(failures: list[Failure], breakers: Mapping[str, Breaker]) -> tuple[FailedTogether, ...]:
+    groups = []
+    for group in chains([each for each in failures if each.is_dated and not each.is_serving], _TOGETHER):
+        waiting = [
+            each.host.ref.name
+            for each in group
+            if each.host and each.host.is_karpenters
+            if all(each.key in breakers[scope].spared for scope in each.scopes if scope in breakers)
+        ]
+        if len(group) > 1 and waiting:
+            first, last = group[0].began, group[-1].began
+            groups.append(FailedTogether(first=first, last=last, count=len(group), waiting=join_names(waiting)))
+    return tuple(groups[-_MOST_GROUPS:])
+
+
+def one_at_a_time(case: Case) -> Blocker | None:
+    host, state, now = case.host, case.state, case.view.now
+    own = state.standing_charge(host, case.terms.since, now)
+    if case.terms.attended or (own and not own.set_aside):
+        return None
+    # One whose repair was refused has lost nothing, so it keeps nobody waiting.
+    others = [each for each in state.disruptions if each.key != host.key and each.is_recent(now) and not each.set_aside]
+    last = max((each for each in others if _shares_a_cause(each, case)), key=lambda each: each.at, default=None)
+    if last is None or (_is_healed(last, case) and _new_machines_work(case)):
+        return None
+    message = (
+        f"It failed together with {last.name}, which went first. Its own turn comes at {format_time(last.at + HOUR)}, "
+        f"or as soon as that repair is over and a new node in {host.zone or 'its zone'} is Ready"
+    )
+    return Blocker(Reason.ONE_AT_A_TIME, message, until=last.at + HOUR)
+
+
+def _failed_at(case: Case) -> datetime | None:
+    """None for a fault that the cluster does not date."""
+    node = case.host.node
+    if node and not node.is_ready:
+        return case.view.bad_since(node, node.readiness)
+    return case.terms.since if (case.terms.fault or "").startswith(faults.CONDITION) else None
+
+
+def _shares_a_cause(other: Disruption, case: Case) -> bool:
+    host, breakers, failed = case.host, case.state.breakers, _failed_at(case)
+    scopes = breakers.keys() & scopes_of(host.pool, host.zone) & set(scopes_of(other.pool, other.zone))
+    if any({host.key, other.key}.isdisjoint(breakers[scope].spared) for scope in scopes):
+        return True
+    if failed is None or other.failed_at is None or not other.unhealthy:
+        return False
+    first, last = sorted((failed, other.failed_at))
+    return last - first < _TOGETHER or any(
+        each.first <= first and last <= each.last for each in case.state.failed_together
+    )
+
+
+def _is_healed(disruption: Disruption, case: Case) -> bool:
+    return disruption.finished and all(each.key != disruption.key for each in case.state.repairs)
+
+
+def _new_machines_work(case: Case) -> bool:
+    failed = _failed_at(case) or case.terms.since
+    nodes = (host.node for host in case.view.hosts if host.zone == case.host.zone)
+    return any(node and node.is_ready and node.created > failed for node in nodes)

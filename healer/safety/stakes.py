@@ -1,0 +1,170 @@
+"""What a machine holds, and what its end would lose."""
+
+import re
+from collections import Counter
+
+from healer.model import names
+from healer.model.findings import Risk, RiskKind
+from healer.model.hosts import Host
+from healer.model.machines import short_name
+from healer.model.objects import DisruptionBudget, PersistentVolume, Pod, Term
+from healer.model.reasons import Blocker, Reason, unread
+from healer.model.scheduling import is_zonal
+from healer.model.selectors import selects
+from healer.model.snapshot import Kind
+from healer.model.state import State
+from healer.model.text import join_names
+from healer.model.view import ClusterView
+from healer.safety.case import Case
+
+# Every new machine has these too. A folder under /tmp or /usr/local is someone's own.
+_SYSTEM_PATH = re.compile(
+    r"/(dev|proc|sys|run|etc|boot|s?bin|lib(32|64)?|opt/cni|usr/(local/)?(s?bin|lib(32|64|exec)?|include|src)"
+    r"|var/(run|log|lock|lib/(docker|containerd|containers|kubelet|cni)))(/.*)?"
+    r"|/(tmp|var/tmp|usr)|/usr/share/(zoneinfo|ca-certificates)(/.*)?|.*\.sock(et)?"
+)
+_SET_AT_LAUNCH = re.compile(
+    r"(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)|karpenter\.sh/(nodepool|capacity-type)"
+    r"|karpenter\.(k8s\.aws|azure\.com)/.*"
+)
+_NAME_KEYS = (names.HOSTNAME_LABEL, "metadata.name")
+# What the findings on launches rest on, beyond what every disruption needs.
+_SHOW_LAUNCHES = (Kind.CLASSES, Kind.OVERLAYS, Kind.EVENTS, Kind.LEADERS, Kind.WEBHOOKS)
+
+
+def held_pods(host: Host, view: ClusterView) -> list[Pod]:
+    """Marked for deletion, and unable to start elsewhere until the machine is gone or back."""
+    volumes = filter(None, (view.volumes.get(attachment.volume) for attachment in host.volumes))
+    attached = {volume.claim for volume in volumes if not volume.is_shared}
+    return [
+        pod
+        for pod in host.workloads
+        if pod.deleted and (pod.is_stateful or not attached.isdisjoint(_claims(pod, pod.volume_claims)))
+    ]
+
+
+def at_risk(host: Host, view: ClusterView) -> list[Risk]:
+    if not host.exists:
+        return []
+    found = {RiskKind.DATA: _data, RiskKind.CAPACITY: _capacity, RiskKind.SERVING: _serving}
+    return [Risk(kind, what) for kind, find in found.items() for what in find(host, view)]
+
+
+def keeps_its_data(case: Case) -> Blocker | None:
+    if case.terms.attended or case.terms.settings.ignore_local_volumes or not case.host.exists:
+        return None
+    if not case.view.snapshot.has(Kind.VOLUMES):
+        return unread("The PersistentVolumes could not be read, and one may be local to this machine")
+    data = join_names(_data(case.host, case.view))
+    return Blocker(Reason.LOCAL_VOLUME, f"Its own disks hold {data}") if data else None
+
+
+def can_be_replaced(case: Case) -> Blocker | None:
+    if case.terms.attended or not case.host.exists:
+        return None
+    failed = case.view.snapshot.failed(*_SHOW_LAUNCHES)
+    if failed or case.view.launch_stops is None:
+        return unread(f"Without the {join_names(failed) or 'findings'}, its pool may be unable to launch another")
+    why = _capacity(case.host, case.view)
+    return Blocker(Reason.CANNOT_BE_REPLACED, f"It would lose {why[0]}") if why else None
+
+
+def nothing_still_serves(case: Case) -> Blocker | None:
+    """A deleted NodeClaim's terminationGracePeriod overrides every budget, and the deletion cannot be undone."""
+    host = case.host
+    if case.terms.settings.ignore_pod_protection or not (host.kubelet_alive and host.workloads):
+        return None
+    if not case.view.snapshot.has(Kind.BUDGETS):
+        return unread("The PodDisruptionBudgets could not be read, and its pods may still serve")
+    serving = _serving(host, case.view)
+    return Blocker(Reason.STILL_SERVING, f"It still runs {join_names(serving)}") if serving else None
+
+
+def host_directories(host: Host, state: State) -> list[str]:
+    """With those of pods that have left since the machine fell sick."""
+    mounted = (
+        f"the host directory {path} ({pod.full_name})"
+        for pod in host.workloads
+        for path in pod.host_paths
+        if not _SYSTEM_PATH.fullmatch(path)
+    )
+    return sorted({*mounted, *state.host_directories.get(host.key, ())})
+
+
+def local_volumes(host: Host, view: ClusterView) -> list[PersistentVolume]:
+    pods = [pod for pod in host.pods or () if not pod.finished]
+    claimed = {claim for pod in pods for claim in _claims(pod, pod.volume_claims)}
+    scratch = {claim for pod in pods for claim in _claims(pod, pod.scratch_claims)}
+    return [
+        volume
+        for volume in view.volumes_of_machines
+        if (volume.is_local and volume.claim in claimed)
+        or (volume.claim not in scratch and _is_pinned(volume, host, view))
+    ]
+
+
+def budgets_over(pod: Pod, view: ClusterView) -> list[DisruptionBudget]:
+    near = (each for each in view.snapshot.budgets if each.namespace == pod.namespace)
+    return [each for each in near if each.selector is not None and selects(each.selector, pod.labels)]
+
+
+def serving_pods(host: Host, view: ClusterView) -> dict[str, list[DisruptionBudget]]:
+    """The Ready pods that have budgets, also while they use their grace period."""
+    ready = (pod for pod in host.workloads if pod.is_ready and (pod.deleted is None or view.now < pod.deleted))
+    return {pod.full_name: budgets for pod in ready if host.kubelet_alive and (budgets := budgets_over(pod, view))}
+
+
+def _data(host: Host, view: ClusterView) -> list[str]:
+    volumes = (f"the local PersistentVolume {volume}" for volume in local_volumes(host, view))
+    return [*volumes, *host_directories(host, view.state)]
+
+
+def _capacity(host: Host, view: ClusterView) -> list[str]:
+    stops = view.launch_stops or {}
+    why = stops.get(None) or stops.get(host.pool)
+    return [f"capacity that cannot be launched again ({why})"] if why else []
+
+
+def _serving(host: Host, view: ClusterView) -> list[str]:
+    leaving = {pod.full_name for pod in host.workloads if pod.deleted}
+    staying = {pod: budgets for pod, budgets in serving_pods(host, view).items() if pod not in leaving}
+    needed = Counter(budget.uid for budgets in staying.values() for budget in budgets)
+    return [
+        f"the Ready pod {pod}, whose PodDisruptionBudget {budgets[0].name} refuses its eviction"
+        for pod, budgets in staying.items()
+        if len(budgets) > 1 or budgets[0].allowed < needed[budgets[0].uid]  # Kubernetes never evicts under several
+    ]
+
+
+def _claims(pod: Pod, claims: tuple[str, ...]) -> list[str]:
+    return [f"{pod.namespace}/{claim}" for claim in claims]
+
+
+def _is_pinned(volume: PersistentVolume, host: Host, view: ClusterView) -> bool:
+    """Its node affinity fits this machine, and no other that could be launched."""
+    labels = host.labels
+    own_names = {*map(short_name, (*host.node_names, labels.get(names.HOSTNAME_LABEL, host.ref.name)))}
+    own_names |= host.machine.names if host.machine else set()
+
+    def is_met(term: Term) -> bool:
+        if term.key in labels and term.key not in _NAME_KEYS:
+            return term.allows(labels[term.key])
+        return not own_names.isdisjoint(map(short_name, term.values))  # a Node that has gone took its labels along
+
+    def pins(term: Term) -> bool:
+        if term.operator not in ("In", "Exists") or is_zonal(term) or _SET_AT_LAUNCH.fullmatch(term.key):
+            return False
+        pool = view.pools.get(host.pool or "")
+        if pool and any(each.key == term.key for each in pool.requirements):
+            return False
+        return volume.is_local or not (is_met(term) and _every_neighbour_has(term.key, host, view))
+
+    choices = [list(filter(pins, terms)) for terms in volume.affinity]
+    return all(choices) and any(all(map(is_met, terms)) for terms in choices)
+
+
+def _every_neighbour_has(key: str, host: Host, view: ClusterView) -> bool:
+    """A network disk's driver gives the same label to every node that it runs on."""
+    others = [each.node for each in view.by_pool.get(host.pool, ()) if each is not host and each.node]
+    values = {node.labels.get(key) for node in others if node.is_ready}
+    return key not in _NAME_KEYS and key in host.labels and values == {host.labels[key]}
