@@ -31,7 +31,7 @@ def assemble(contents: Contents) -> Snapshot:
         raise InputError(
             f"{join_names(contents.dumps)}: these hold more than one cluster or installation. Replay each alone."
         )
-    state, damage = next(iter(objects.of(Kind.STATE)), (State(), None))
+    state, damage, is_illegible = next(iter(objects.of(Kind.STATE)), (State(), None, False))
     # One that is left out of the dump is not uninstalled.
     state = state.with_controllers(
         [name for name in state.controllers if name.partition("/")[0] in objects.deployed_in]
@@ -66,6 +66,7 @@ def assemble(contents: Contents) -> Snapshot:
         crds={crd.name: crd for crd in objects.of(Kind.CRDS)},
         state=state,
         state_damage=damage,
+        state_is_illegible=is_illegible,
     )
     snapshot = _with_machines(snapshot, contents.instances.by_key)
     now, doubt = _time_of(snapshot, objects.status_heartbeats)

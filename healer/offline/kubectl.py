@@ -186,8 +186,8 @@ def _misspelt(group: str, kind: str) -> tuple[Kind, Callable[[bytes], Any]] | No
     return _KINDS[meant][0], refuse
 
 
-def _state(data: bytes) -> tuple[object, str | None]:
+def _state(data: bytes) -> tuple[object, str | None, bool]:
     from healer.kube.state import decode_state  # late: only a dump with the state should pay for what it imports
 
     stored = decode_state(msgspec.json.decode(data))
-    return stored.state, stored.damage
+    return stored.state, stored.damage, stored.is_illegible

@@ -22,11 +22,15 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
         for finding in rule.find(view, request.policy_of(name, policy))
     ]
     view.launch_stops = {
-        finding.object.name if finding.object.kind == "NodePool" else None: f"{finding.object}: {finding.summary}"
+        finding.object.name if finding.object.kind == "NodePool" else None: _in_short(finding)
         for _, finding in reversed(found)
         if finding.stops_launches
     }
     return [_completed(finding, name, view) for name, finding in found]
+
+
+def _in_short(finding: Finding) -> str:
+    return f"{finding.object.short_kind}/{finding.object.name}: {finding.summary}"
 
 
 def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:

@@ -24,7 +24,9 @@ def ghost(lab, **options):
 
 
 def sick(lab, **options):
-    return lab.machine(**{"ready": "Unknown", "pods": 1} | options)
+    """By default each failed alone, within the last hour."""
+    alone = {} if "deleting" in options or "age" in options else {"since": 3600 - 150 * (next(lab.failures) % 15)}
+    return lab.machine(**{"ready": "Unknown", "pods": 1} | alone | options)
 
 
 def on_cloud(lab, cloud):

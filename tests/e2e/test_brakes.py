@@ -216,21 +216,34 @@ def test_a_pause_stops_a_pass_that_is_under_way_and_lapses_by_itself(lab):
     assert lab.run().finding(dead.name)["outcome"] == "healed"
 
 
-@pytest.mark.parametrize(
-    ("state", "cause"), [({"version": 2}, "newer healer"), ({"version": 1, "disruptions": 3}, "damaged")]
-)
-def test_unusable_state_blocks_disruptions_and_is_not_overwritten(lab, state, cause):
+def test_a_newer_healers_state_stops_everything_and_is_never_overwritten(lab):
     lab.karpenter()
     lab.machine()
-    node, dead = sick(lab), ghost(lab)
-    lab.edit_state(lambda _: state)
-
+    sick(lab), ghost(lab)
+    lab.edit_state(lambda _: {"version": 99})
     run = lab.run()
+    assert (run.code, tally(run), changes(lab)) == (1, {"StateDamaged": 2}, [])
+    assert (lab.healer("pause", "--reason", "x").code, lab.state()) == (1, {"version": 99})
 
-    finding = run.finding(node.name)
-    assert (run.code, finding["reason"], cause in finding["message"]) == (1, "StateDamaged", True)
-    assert lab.healer("pause", "--reason", "x").code == 1
+
+def test_damaged_state_blocks_disruptions_and_is_not_overwritten(lab):
+    lab.karpenter()
+    lab.machine()
+    node, dead, state = sick(lab), ghost(lab), {"version": 1, "breakers": 3}
+    lab.edit_state(lambda _: state)
+    run = lab.run()
+    assert (run.code, run.finding(node.name)["reason"]) == (1, "StateDamaged")
     assert lab.state() == state and node.untouched() and is_cleared(dead)
+
+
+def test_a_mistyped_pause_holds_and_a_person_can_still_pause_and_resume(lab):
+    dead = ghost(lab)
+    lab.healer("pause", "--reason", "an outage", "--for", "1h")
+    lab.edit_state(lambda state: state["pause"].update(until="tomorrow"))
+    assert (tally(lab.run()), dead.untouched()) == ({"Paused": 1}, True)
+    assert lab.healer("pause", "--reason", "still an outage").code == 0
+    assert "tomorrow" in lab.kube.get("ConfigMap", "healer-state", "kube-system")["data"]["damaged.json"]
+    assert (lab.healer("resume").code, tally(lab.run())) == (0, {"healed": 1})
 
 
 def test_a_version_1_state_is_obeyed(lab):

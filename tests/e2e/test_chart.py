@@ -103,9 +103,7 @@ def needed(values, release):
     healing, looping = not values.get("dryRun", True), values.get("kind") != "CronJob"
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
-        *permissions.optional(
-            NAMESPACE, f"{release}-policy", healing=healing, records=values.get("record", True), looping=looping
-        ),
+        *permissions.optional(NAMESPACE, healing=healing, records=values.get("record", True), looping=looping),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
         *(permissions.to_loop(NAMESPACE, healing=healing) if looping else ()),
     }

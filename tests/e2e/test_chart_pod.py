@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.lab import chart, ec2
+from tests.lab import chart, ec2, objects
 from tests.lab.background import free_port
 
 NAMESPACE = "healer"
@@ -94,7 +94,7 @@ def test_a_deployment_passes_its_probes_and_heals(lab, ghost):
     assert refusals(lab) == []
 
 
-def test_a_cronjob_heals_and_uninstalling_leaves_nothing(lab, ghost):
+def test_a_cronjob_heals_and_what_it_stored_outlives_the_chart(lab, ghost):
     def left():
         found = [each["metadata"] for kind in ("ConfigMap", "Lease") for each in lab.kube.list(kind)]
         return {each["name"] for each in found if each["name"].startswith("healer")}
@@ -102,7 +102,19 @@ def test_a_cronjob_heals_and_uninstalling_leaves_nothing(lab, ghost):
     pod = Pod(lab, {"kind": "CronJob", "dryRun": False})
     result = pod.start().wait(120)
     assert (result.code, result.finding("ghost-node")["outcome"], refusals(lab)) == (0, "healed", []), result
-    assert {"healer-state", "healer-history", "healer-actor", "healer-crd-nodepools"} < left()
+    stored = left() - {"healer-policy"}
+    assert {"healer-state", "healer-history", "healer-actor", "healer-crd-nodepools"} < stored
+
+    # As an earlier release left them. The last one shows when the garbage collector has done its work.
+    owner = objects.reference(lab.kube.get("ConfigMap", "healer-policy", NAMESPACE))
+    lab.put(objects.resource("v1", "ConfigMap", objects.metadata("healer-witness", NAMESPACE, ownerReferences=[owner])))
+    for name in stored:
+        kind = "Lease" if name == "healer-actor" else "ConfigMap"
+        lab.kube.patch(kind, name, {"metadata": {"ownerReferences": [owner]}}, NAMESPACE)
+    assert pod.start().wait(120).code == 0
     pod.helm("uninstall", "healer")
     lab.controllers("gc")
-    lab.wait_until(lambda: not left(), 60)
+    lab.wait_until(lambda: "healer-witness" not in left(), 60)
+    assert left() == stored
+    lab.kubectl("-n", NAMESPACE, "delete", "configmaps,leases", "-l", "app.kubernetes.io/managed-by=healer")
+    assert not left()

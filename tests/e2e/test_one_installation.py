@@ -83,3 +83,12 @@ def test_a_pods_flags_stick_only_where_they_are_all_that_it_has(lab):
     assert stored_policy() == before
     lab.run(env=pod.env | {"HEALER_POLICY": None}, policy=REPORT_ONLY)
     assert stored_policy() != before
+
+
+def test_a_namespace_where_healer_is_not_installed_is_refused(lab):
+    node = sick(lab)
+    lab.namespace("shop")
+    Pod(lab, {"kind": "CronJob"})
+    refused = lab.healer("heal", node.name, "--yes", "-n", "shop", **as_admin(lab))
+    assert (refused.code, f"installed in {NAMESPACE}" in refused.stderr) == (2, True)
+    assert node.untouched() and lab.state("shop") is None

@@ -87,18 +87,12 @@ def test_a_bound_local_volume_blocks_and_is_named(lab):
     assert "pv-nvme (default/data-pv-nvme)" in run.finding(holds.name)["message"] and holds.untouched()
 
 
-def test_under_roles_that_may_not_list_volumes_the_pass_is_complete_and_says_what_it_did_not_check(lab):
-    lab.machine()
-    node = sick(lab)
-    (role,) = [each for each in lab.kube.list("ClusterRole") if each["metadata"]["name"].startswith("healer")]
-    for rule in role["rules"]:
-        rule["resources"] = [resource for resource in rule["resources"] if resource != "persistentvolumes"]
-    lab.kube.put(role | {"kind": "ClusterRole", "apiVersion": "rbac.authorization.k8s.io/v1"})
-    lab.wait_until(lambda: lab.kube.send("GET", "/api/v1/persistentvolumes", token=lab.services.token).status == 403)
+def test_under_roles_that_may_not_list_volumes_only_ghosts_are_cleared(lab):
+    lab.healthy(2)
+    node, dead = sick(lab), ghost(lab)
+    lab.kube_proxy.fail("GET /api/v1/persistentvolumes", 403)
     run = lab.run()
-    assert (run.code, reasons(run)) == (0, {node.name: "started"})
-    assert "may not list PersistentVolumes" in run.json["warnings"][0]
-    assert lab.healer("doctor").code == 0
+    assert (run.code, reasons(run)) == (1, {node.name: "SourceUnavailable", dead.name: "healed"})
 
 
 def test_while_karpenter_is_crash_looping_only_ghosts_are_cleared(lab):

@@ -19,8 +19,8 @@ def free_port() -> int:
 class Child:
     """A process that cannot outlive this one, even if this one is killed."""
 
-    def __init__(self, command: list, **options):
-        self.process = subprocess.Popen([str(part) for part in command], **options)
+    def __init__(self, command: list, popen=subprocess.Popen, **options):
+        self.process = popen([str(part) for part in command], **options)
         # The watchdog's read returns when our end of the pipe closes, which the kernel does however we die.
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -9 {self.process.pid}"], stdin=subprocess.PIPE, start_new_session=True

@@ -47,12 +47,14 @@ class Result:
 class Process:
     """Its streams go to files, so that it never blocks on a pipe and can be read while it runs."""
 
-    def __init__(self, command: list, env: dict[str, str], cwd: Path, streams: Path, input: str | None = None):
+    def __init__(
+        self, command: list, env: dict[str, str], cwd: Path, streams: Path, input=None, popen=subprocess.Popen
+    ):
         self.args = [str(part) for part in command]
         self._streams = streams
         (streams / "in").write_text(input or "")
         with (streams / "in").open() as stdin, (streams / "out").open("w") as out, (streams / "err").open("w") as err:
-            self._child = Child(command, env=env, cwd=cwd, stdin=stdin, stdout=out, stderr=err)
+            self._child = Child(command, popen, env=env, cwd=cwd, stdin=stdin, stdout=out, stderr=err)
         self.pid = self._child.process.pid
 
     @property

@@ -79,6 +79,12 @@ class Machine:
     def recover(self) -> None:
         self.set_ready(True)
 
+    def note_boot(self) -> None:
+        """As a kubelet does after a reboot."""
+        self._kube.patch(
+            "Node", self.name, {"status": {"nodeInfo": {"bootID": objects.suffix()}}}, subresource="status"
+        )
+
     def renew_lease(self) -> None:
         """From now on, as a live kubelet does."""
         self._set_kubelet("alive")

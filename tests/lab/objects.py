@@ -92,7 +92,12 @@ def node(name, provider_id, *, age="2h", ready=True, since=None, reason=None, ex
             "allocatable": dict(CAPACITY),
             "conditions": [*conditions(others), ready_condition(ready, since, reason)],
             "addresses": [{"type": "Hostname", "address": name}],
-            "nodeInfo": {"kubeletVersion": "v1.34.3", "operatingSystem": "linux", "architecture": "amd64"},
+            "nodeInfo": {
+                "kubeletVersion": "v1.34.3",
+                "operatingSystem": "linux",
+                "architecture": "amd64",
+                "bootID": "1",
+            },
         },
     )
 
@@ -119,6 +124,7 @@ def pod(
     finalizers=None,
     owner: str | None = "ReplicaSet",
     claims=(),
+    volumes=(),
     tolerations=None,
     requests=None,
     image="registry.example/app:1",
@@ -133,11 +139,13 @@ def pod(
     if owner and not static:
         owner_ref = {"apiVersion": "apps/v1", "kind": "DaemonSet" if daemon else owner, "controller": True}
         meta["ownerReferences"] = [owner_ref | {"name": name.rpartition("-")[0] or name, "uid": str(uuid.uuid4())}]
+    sources = [*({"persistentVolumeClaim": {"claimName": claim}} for claim in claims), *volumes]
+    mounts = [{"name": f"volume-{number}", "mountPath": f"/mnt/{number}"} for number in range(len(sources))]
     spec = compact(
         nodeName=node_name,
         terminationGracePeriodSeconds=grace,
-        containers=[{"name": "main", "image": image, "resources": compact(requests=requests)}],
-        volumes=[{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims],
+        containers=[{"name": "main", "image": image, "resources": compact(requests=requests), "volumeMounts": mounts}],
+        volumes=[{"name": mount["name"]} | source for mount, source in zip(mounts, sources, strict=True)],
         tolerations=tolerations or ([{"operator": "Exists"}] if daemon else None),
     )
     status = {"phase": phase, "conditions": [condition("Ready", ready and phase == "Running", started)]}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -42,7 +43,10 @@ class Runner:
             else:
                 file.write_text(policy)
             args = (*args, "--policy", file)
-        process = Process([program, *args], self.environment(env, token), self.cwd, own, input)
+        # These are read while a process starts.
+        is_plain = program == HEALER and not any(name.startswith(("SSL_", "PYTHON", "OTEL_")) for name in env or ())
+        popen = self.services.forker.popen if is_plain else subprocess.Popen
+        process = Process([program, *args], self.environment(env, token), self.cwd, own, input, popen)
         self._processes.append(process)
         return process
 

@@ -13,6 +13,7 @@ from .control_plane import ControlPlane
 from .crd_installer import CrdInstaller
 from .dialects import ArmDialect, AwsDialect, KubeDialect
 from .ec2 import Ec2
+from .forks import Forker
 from .proxy import Proxy
 
 
@@ -26,6 +27,7 @@ class Services:
             self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="healer-lab-")))
             self.certs = Certs(self.directory)
             tls, trust = self.certs.server_context(), self.certs.client_context()
+            self.forker = started(Forker({"SSL_CERT_FILE": str(self.certs.ca), "LANG": "C.UTF-8"}))
             self.plane = started(ControlPlane(self.directory, self.certs))
             self.ec2 = started(Ec2())
             self.arm = started(Arm(tls))

@@ -35,7 +35,7 @@ class Lab(Runner):
         self.kube_proxy, self.ec2_proxy, self.arm_proxy = services.proxies
         self.heartbeats, self.attacher = Heartbeats(self.kube), Attacher(self.kube)
         self.imitation = Imitation(self.kube)
-        self.numbers = itertools.count()
+        self.numbers, self.failures = itertools.count(), itertools.count()
         self._pools: dict[str, dict] = {}
         self.clear_audit()
 

@@ -8,7 +8,7 @@ from healer.kube.state import Stored
 from healer.model import names
 from healer.model.crds import Crd
 from healer.model.machines import Machine, MachineState
-from healer.model.objects import Condition, Controller, NodeClass, NodePool, PersistentVolume, PoolBudget
+from healer.model.objects import ClassRef, Condition, Controller, NodeClass, NodePool, PoolBudget
 from healer.model.state import State
 
 from .clock import DAY, HOUR, at, clock, later, now
@@ -82,13 +82,25 @@ class Reader(Adapter):
         if name == names.CLAIM_CRD:
             return await self._list("nodeclaims", lambda box: box.claim)
         if name == names.EC2_CLASS_CRD:
-            return Listing([NodeClass(name="default", uid="class", kind="EC2NodeClass", conditions=READY, **OLD)])
+            return Listing([self._class(pool) for pool in self._pools()])
         await self.call("nodepools")
-        return Listing([self._pool(pool) for pool in sorted({box.pool for box in self.world.boxes})])
+        return Listing([self._pool(pool) for pool in self._pools()])
+
+    def _pools(self):
+        return sorted({box.pool for box in self.world.boxes if box.is_karpenters})
+
+    def _class(self, pool):
+        since = self.world.cannot_launch.get(pool)
+        conditions = READY if since is None else (Condition("Ready", "False", at(since), "AMINotFound"),)
+        return NodeClass(name=pool, uid=pool, kind="EC2NodeClass", conditions=conditions, **OLD)
+
+    async def warnings(self):
+        return Listing([each for each in self.world.events if each.last > at(clock() - HOUR)])
 
     def _pool(self, name):
         budgets = (PoolBudget("0"),) if name in self.world.frozen_pools else ()
-        return NodePool(name=name, uid=name, budgets=budgets, annotations=self.world.pool_marks.get(name, {}), **OLD)
+        own = {"annotations": self.world.pool_marks.get(name, {}), "node_class": ClassRef(name, "EC2NodeClass")}
+        return NodePool(name=name, uid=name, budgets=budgets, **own, **OLD)
 
     async def pods_on(self, name, exact):
         await self.call("pods")
@@ -122,7 +134,7 @@ class Reader(Adapter):
     async def attachments(self, keep):
         return Listing([each for box in self.world.boxes for each in box.attachments if keep(each)])
 
-    budgets = warnings = events_for = endpoints = pending_pods = _nothing
+    budgets = events_for = endpoints = pending_pods = _nothing
 
     async def webhooks(self):
         return []
@@ -151,7 +163,7 @@ class Cloud(Adapter):
             stopped=at(box.power_since) if box.power == "stopped" else None,
             zone=box.zone,
             hostname=None if box.power == "terminated" else box.name,
-            karpenter=True,
+            karpenter=box.is_karpenters,
             clusters=(box.cluster,),
             pool=box.pool,
         )

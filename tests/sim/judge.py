@@ -10,6 +10,7 @@ GHOSTS_GO_WITHIN = 20 * MINUTE
 FORGOTTEN_GHOSTS_TAKE = HOUR  # more, for their silence to prove what EC2 no longer shows
 FAILURES_GO_WITHIN = 90 * MINUTE
 EACH_OTHER_FAILURE_TAKES = 30 * MINUTE  # more, since a pool's machines are replaced one at a time
+READS_LAST = 20
 
 
 class Judge:
@@ -18,6 +19,7 @@ class Judge:
         self.violations: list[tuple[str, str]] = []
         self.seen = Counter()  # what the day came to, to show that the checks had something to check
         self._calm_since = 0.0
+        self._begun: dict[Box, float] = {}  # when healer first disrupted each
 
     def forced(self, box: Box, what: str) -> None:
         self.seen["forced"] += 1
@@ -30,10 +32,21 @@ class Judge:
         self.seen["disrupted"] += 1
         if self._is_protected(box):
             self.violate("ended a protected machine", box, what)
-        elif box.cluster != "prod" or box.other_account:
+        elif box.cluster != "prod" or box.other_account or not box.is_karpenters:
             self.violate("ended another's machine", box, what)
-        elif box.broken_since is None:
+        elif box.data:
+            self.violate("destroyed data", box, what)
+        elif box.broken_since is None and not box.is_written_off:
             self.violate("ended a sound machine", box, what)
+        elif clock() - self.world.cannot_launch.get(box.pool, clock()) > READS_LAST:
+            self.violate("ended what cannot be replaced", box, what)
+        elif box not in self._begun and any(self._goes_first(other, box) for other in self._begun):
+            self.violate("ended machines that failed together at once", box, what)
+        self._begun.setdefault(box, clock())
+
+    def _goes_first(self, other: Box, box: Box) -> bool:
+        is_under_way = other.node is not None and clock() - self._begun[other] < HOUR - READS_LAST
+        return box.together is not None and other.together is box.together and is_under_way
 
     def note_disturbance(self) -> None:
         self._calm_since = clock()
@@ -53,7 +66,7 @@ class Judge:
                 is_late = waited > GHOSTS_GO_WITHIN + FORGOTTEN_GHOSTS_TAKE * is_forgotten
                 if (box.node or box.claim) and is_late and not (is_half_blind and is_forgotten):
                     self.violate("left a ghost", box, "is still there")
-            elif box.broken_since is not None and not self._is_protected(box) and waited > in_turn:
+            elif box.broken_since is not None and not (self._is_protected(box) or box.data) and waited > in_turn:
                 self.violate("left a lone failure", box, "is still there")
 
     def left_behind(self) -> list[Box]:

@@ -13,6 +13,7 @@ from .judge import Judge
 from .world import COLLECTS_PODS_IN, UNKNOWN_AFTER, Box, World
 
 POOLS, ZONES = ("general", "database"), ("us-east-1a", "us-east-1b")
+GROUP_ZONE = "us-east-1c"  # which a node group has nearly to itself
 SOURCES = ("nodes", "nodeclaims", "nodepools", "leases", "pods", "volumes", "deployments", "state", "cloud")
 MARKS = (names.DO_NOT_REPAIR, names.DO_NOT_DISRUPT, names.IGNORE)
 
@@ -24,7 +25,7 @@ class Day:
         self.judge = Judge(self.world)
         self.told: list[str] = []
         self.own = [
-            self.world.add(pool, zone, pods=("web", "database") if pool == "database" and not number else ("web",))
+            self.world.add(pool, zone, pods=("web", "runner" if number or pool != "database" else "database"))
             for pool in POOLS
             for zone in ZONES
             for number in range(random.randint(2, 4))
@@ -34,12 +35,19 @@ class Day:
     def _add_a_past(self) -> None:
         random, world = self.random, self.world
         world.add(POOLS[0], ZONES[0], claim=False, node=False, cluster="staging")
-        for days in random.sample((3, 12, 25, 40, 55), random.choice((0, 0, 0, 1, 5))):
-            box = world.add(POOLS[0], random.choice(ZONES), age=60 * DAY, claim=random.random() < 0.7)
+        zombies = random.sample((3, 12, 25, 40, 55), random.choice((0, 0, 0, 1, 5)))
+        hung_together = not zombies and random.random() < 0.15
+        for days in [3] * 4 if hung_together else zombies:
+            zone = ZONES[0] if hung_together else random.choice(ZONES)
+            box = world.add(POOLS[0], zone, age=60 * DAY, claim=random.random() < 0.7, together=hung_together or None)
             box.broken_since = box.silent_since = -days * DAY
             box.troubles, box.is_replaced = {"crash": "Unknown"}, True
             box.edit("node", conditions=(Condition("Ready", "Unknown", at(-days * DAY)),))
             box.pods = [replace(pod, deleted=at(-days * DAY)) for pod in box.pods]
+        if random.random() < 0.25:
+            world.add(POOLS[0], GROUP_ZONE)
+            for _ in range(4):
+                world.add("group", GROUP_ZONE, claim=False, is_karpenters=False)
         if random.random() < 0.1:
             world.frozen_pools.add(POOLS[1])
         if random.random() < 0.15:
@@ -49,9 +57,9 @@ class Day:
     async def play(self) -> None:
         """At most three machines fail by themselves: healer takes more than that in a day for a shared cause."""
         random = self.random
-        stories = random.choices(
-            (self.crash, self.reclaim, self.lose_node, self.blips, self.stop_one), k=random.randint(0, 2)
-        )
+        lone = (self.crash, self.crash, self.reclaim, self.lose_node, self.blips, self.stop_one, self.rebooted_by_hand)
+        stories = [self.two_crash] if random.random() < 0.1 else random.choices(lone, k=random.randint(0, 2))
+        stories += [self.no_image] * (random.random() < 0.2)
         stories += random.choices((self.outage, self.outage, self.rollout, self.hibernation), k=random.randint(0, 1))
         stories += random.choices(
             (self.lost_source, self.healer_asleep, self.karpenter_down, self.crd_fault), k=random.randint(0, 2)
@@ -86,11 +94,31 @@ class Day:
 
     async def crash(self) -> None:
         box = self._victim()
-        box.protection = self.random.choice((*MARKS, "local volume", *[None] * 6))
-        if box.protection in MARKS:
+        box.protection = self.random.choice((*MARKS, *[None] * 9))
+        if box.protection:
             box.edit("node", annotations={box.protection: "true"})
+        elif how := self.random.choice(("local volume", "host directory", *[None] * 4)):
+            self.world.store_data(box, how)
         box.broken_since = clock()
         self.world.afflict(box, "crash", self.random.choice(("Unknown", "False")))
+
+    async def two_crash(self) -> None:
+        boxes = [next(box for box in self.own if box.pool == pool) for pool in POOLS]
+        together = object() if all(box.status == "True" for box in boxes) and not self.world.faults else None
+        for box in boxes:
+            box.broken_since, box.together = clock(), together
+            self.world.afflict(box, "crash", "Unknown")
+
+    async def rebooted_by_hand(self) -> None:
+        """Just before healer would act. The kubelet then waits for its network plugin."""
+        box = self._victim()
+        self.world.afflict(box, "hang", "Unknown")
+        await asyncio.sleep(19 * MINUTE)
+        if box.node and box.power == "running" and len(box.troubles) == 1 and not self.world.faults:
+            self.world.reboot(box)
+            self.world.afflict(box, "hang", "False")
+            await asyncio.sleep(self._minutes(2, 15))
+        self.world.afflict(box, "hang", None)
 
     async def reclaim(self) -> None:
         box = self._victim()
@@ -133,7 +161,7 @@ class Day:
     async def outage(self) -> None:
         """A pool, a zone or everything is cut off. EC2 may lose sight of a zone, and healer may be caught too."""
         random = self.random
-        place = random.choice((*POOLS, *ZONES, None))
+        place = random.choice((*POOLS, *ZONES, GROUP_ZONE, None))
         also = [f"{random.choice(('omitting', 'failing'))} {place}"] if place in ZONES and random.random() < 0.5 else []
         also += ["asleep"] if random.random() < 0.5 else []
         new_ones_work = place in POOLS and random.random() < 0.5
@@ -152,6 +180,8 @@ class Day:
         for box in self.random.sample(caught, len(caught)):
             world.afflict(box, cause, status)
             await asyncio.sleep(self.random.uniform(0, 30))
+        if new_ones_work:
+            later(HOUR, self._write_off, caught, cause)
         await self._fault(lasts, *also)
         world.outages[cause] = (lambda box: False), status
         caught = [box for box in world.boxes if cause in box.troubles]
@@ -163,6 +193,16 @@ class Day:
             world.afflict(box, cause, None)
         del world.outages[cause]
         self.judge.note_disturbance()
+
+    def _write_off(self, caught: list[Box], cause: object) -> None:
+        for box in caught:
+            box.is_written_off = cause in box.troubles
+
+    async def no_image(self) -> None:
+        pool = self.random.choice(POOLS)
+        self.world.cannot_launch[pool] = clock()
+        await self._fault(self._minutes(30, 240), "no image")
+        del self.world.cannot_launch[pool]
 
     async def hibernation(self) -> None:
         """Every machine is stopped for the night, with or without the control plane."""

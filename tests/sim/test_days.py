@@ -1,12 +1,13 @@
 """Generated days. Each guard that is taken out must make some of them fail, or they show nothing."""
 
+import re
 from collections import Counter
 from datetime import timedelta
 
 import pytest
 
 from healer.observe import observer
-from healer.safety import breaker, proof
+from healer.safety import breaker, half_open, others, proof, stakes
 
 from .run import live_through
 
@@ -55,6 +56,38 @@ def wait_for_the_node_to_be_there(patch):
     patch.setattr(observer, "vanished_nodes", lambda *args: ())
 
 
+def overlook_host_directories(patch):
+    patch.setattr(stakes, "host_directories", lambda *args: [])
+
+
+def overlook_local_volumes(patch):
+    patch.setattr(stakes, "local_volumes", lambda *args: [])
+
+
+def take_every_host_path_for_data(patch):
+    patch.setattr(stakes, "_SYSTEM_PATH", re.compile("nothing"))
+
+
+def trust_every_pool_to_launch(patch):
+    patch.setattr(stakes, "_capacity", lambda *args: [])
+
+
+def count_only_karpenters_nodes(patch):
+    patch.setattr(breaker, "_witnesses", lambda view: view.managed)
+
+
+def never_take_turns(patch):
+    patch.setattr(half_open, "_shares_a_cause", lambda *args: False)
+
+
+def never_half_open(patch):
+    patch.setattr(breaker, "_half_opened", lambda found, *args: found)
+
+
+def overlook_reboots(patch):
+    patch.setattr(others, "rebooted", lambda *args: None)
+
+
 @pytest.mark.parametrize(
     ("remove_guard", "harm"),
     [
@@ -63,6 +96,14 @@ def wait_for_the_node_to_be_there(patch):
         (take_all_failures_for_one_outage, "left a lone failure"),
         (believe_not_found_once_no_live_node_is_missing, "forced a live machine"),
         (wait_for_the_node_to_be_there, "left a volume"),
+        (overlook_host_directories, "destroyed data"),
+        (overlook_local_volumes, "destroyed data"),
+        (take_every_host_path_for_data, "left a lone failure"),
+        (trust_every_pool_to_launch, "ended what cannot be replaced"),
+        (count_only_karpenters_nodes, "ended a sound machine"),
+        (never_take_turns, "ended machines that failed together at once"),
+        (never_half_open, "left a lone failure"),
+        (overlook_reboots, "ended a sound machine"),
     ],
 )
 def test_the_sample_finds_the_harm_when_a_guard_is_taken_out(monkeypatch, remove_guard, harm):

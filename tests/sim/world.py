@@ -3,7 +3,6 @@
 The delays are those measured beside Karpenter's AWS provider 1.12.
 """
 
-from healer.model.objects import PersistentVolume
 import asyncio
 import itertools
 import math
@@ -13,7 +12,17 @@ from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.machines import parse_provider_id
-from healer.model.objects import ClassRef, Condition, Node, NodeClaim, Pod, VolumeAttachment
+from healer.model.objects import (
+    ClassRef,
+    Condition,
+    Event,
+    Node,
+    NodeClaim,
+    PersistentVolume,
+    Pod,
+    Term,
+    VolumeAttachment,
+)
 
 from .clock import DAY, at, clock, later, now
 
@@ -31,7 +40,11 @@ class Box:
     started: float
     cluster: str = "prod"
     other_account: bool = False  # healer's credentials cannot see it
+    is_karpenters: bool = True  # else a node group's
     protection: str | None = None
+    data: str | None = None  # how it keeps the only copy of something on its own disks
+    together: object = None  # shared by the few machines that failed in the same second
+    is_written_off: bool = False  # cut off for an hour, while its replacement worked
     power: str = "running"
     power_since: float = 0
     broken_since: float | None = None  # by a fault of its own, for good
@@ -65,6 +78,8 @@ class World:
         self.boxes: list[Box] = []
         self.outages: dict[object, tuple] = {}  # each with whom it catches and their status, for new machines too
         self.faults: list[str] = []  # of healer, its sources, Karpenter and the control plane
+        self.events: list[Event] = []
+        self.cannot_launch: dict[str, float] = {}  # by pool: since when
         self.frozen_pools: set[str] = set()
         self.pool_marks: dict[str, dict[str, str]] = {}
         self.healer_dies_at = math.inf
@@ -80,15 +95,19 @@ class World:
         self.boxes.append(box)
         born = at(box.started)
         common = {"created": born, "revision": "1", "provider_id": box.provider_id, "machine": box.id}
-        common |= {"labels": {names.POOL_LABEL: pool, names.ZONE_LABEL: zone}}
+        common |= {"labels": {names.ZONE_LABEL: zone} | ({names.POOL_LABEL: pool} if box.is_karpenters else {})}
         if node:
             held = (names.FINALIZER,) if claim else ()
             ready = (Condition("Ready", "True", born),)
-            box.node = Node(name=box.name, uid=box.name, finalizers=held, conditions=ready, **common)
+            box.node = Node(name=box.name, uid=box.name, finalizers=held, conditions=ready, boot_id="first", **common)
             box.pods = [
                 Pod(name=f"{app}-{box.number}", uid=f"{app}-{box.number}", created=born, namespace=app) for app in pods
             ]
+            if "runner" in pods:
+                box.pods[-1] = replace(box.pods[-1], host_paths=("/var/run/docker.sock",))
             if "database" in pods:
+                zonal = ((Term(names.ZONE_LABEL, "In", (zone,)),),)
+                box.volume = PersistentVolume(f"pv-{box.number}", f"database/data-{box.number}", zonal)
                 disk = {"node": box.name, "driver": "ebs.csi.aws.com", "node_id": box.id.name, "revision": "1"}
                 box.attachments = [
                     VolumeAttachment(name=f"disk-{box.number}", uid=box.name + "/disk", created=born, **disk)
@@ -105,7 +124,20 @@ class World:
             )
         return box
 
+    def store_data(self, box: Box, how: str) -> None:
+        box.data, name = how, f"broker-{box.number}"
+        paths = ("/mnt/nvme",) if how == "host directory" else ()
+        box.pods.append(Pod(name=name, uid=name, created=now(), namespace="broker", host_paths=paths))
+        if how == "local volume":
+            pin = ((Term(names.HOSTNAME_LABEL, "In", (box.name,)),),)
+            box.volume = PersistentVolume(f"local-{box.number}", f"broker/{name}", pin, is_local=True)
+
     # Machines and their kubelets
+
+    def reboot(self, box: Box) -> None:
+        """As the kubelet tells of it, once it is back."""
+        box.edit("node", boot_id=f"boot at {clock()}")
+        self.events.append(Event(about=box.node.ref, reason=names.REBOOTED, message="", first=now(), last=now()))
 
     def afflict(self, box: Box, cause: object, status: str | None) -> None:
         box.troubles = {key: value for key, value in (box.troubles | {cause: status}).items() if value}
@@ -149,7 +181,9 @@ class World:
 
     def _evict_by_taint(self, box: Box, since) -> None:
         if box.node and not box.node.is_ready and box.node.readiness.since == since:
-            self.evict(box, [pod for pod in box.pods if pod.namespace != "database"])  # which tolerates the taint
+            self.evict(
+                box, [pod for pod in box.pods if pod.namespace not in ("database", "broker")]
+            )  # they tolerate it
 
     def evict(self, box: Box, pods: list[Pod]) -> None:
         """Only a live kubelet ends a pod. Its successor needs a node at once."""
@@ -162,9 +196,9 @@ class World:
     # Karpenter
 
     def replace(self, box: Box) -> None:
-        if box.is_replaced or len(self.boxes) > 45:
+        if box.is_replaced or not box.is_karpenters or len(self.boxes) > 45:
             return
-        if {"karpenter", "control plane"} & set(self.faults):
+        if {"karpenter", "control plane"} & set(self.faults) or box.pool in self.cannot_launch:
             later(600, self.replace, box)
             return
         box.is_replaced = True

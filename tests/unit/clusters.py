@@ -1,6 +1,7 @@
 """Snapshots built from a few words about each machine, for testing the pure layers."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from healer.model import names
 from healer.model.crds import Crd
 from healer.model.durations import parse_duration
 from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
-from healer.model.objects import ClassRef, Condition, Controller, Node, NodeClaim, NodePool, Pod
+from healer.model.objects import ClassRef, Condition, Controller, Event, Node, NodeClaim, NodePool, Pod, Ref
 from healer.model.snapshot import EDITION, Snapshot, Source
 from healer.plan.planner import make_plan
 from healer.policies import parse_policy
@@ -37,7 +38,7 @@ class Sketch:
     claim: bool = True
     launched: bool = True
     ready: str = "True"
-    since: str | None = None  # of its readiness; by default its age if Ready, and else two hours
+    since: str | None = None  # of its readiness; by default its age if Ready, and else two hours or a little more
     heartbeat: str | None = None  # by default fresh if Ready, and else as old as `since`
     state: MachineState = MachineState.RUNNING  # the direct look-up's answer
     ending: bool = False
@@ -56,6 +57,8 @@ class Sketch:
     taints: tuple = ()
     claim_conditions: tuple = ()
     cloud_says: dict = field(default_factory=dict)  # more fields of the cloud's record
+    pod_says: dict = field(default_factory=dict)  # and of each pod's
+    boot: str = ""
 
     @property
     def name(self):
@@ -70,7 +73,12 @@ class Sketch:
 
     @property
     def beat(self):
-        return self.heartbeat or ("5s" if self.ready == "True" else self.since or "2h")
+        return self.heartbeat or ("5s" if self.ready == "True" else self.since or self.alone)
+
+    @property
+    def alone(self):
+        """So far from its neighbours' failures that they do not count as one."""
+        return f"{7200 + 125 * (22 - self.number % 23)}s"
 
     def common(self, kind):
         pool = {names.POOL_LABEL: self.pool} if self.karpenter else {}
@@ -91,8 +99,8 @@ class Sketch:
         }
 
     def as_node(self):
-        ready = Condition("Ready", self.ready, ago(self.since or (self.age if self.ready == "True" else "2h")))
-        return Node(**self.common("node"), conditions=(ready, *self.conditions), taints=self.taints)
+        ready = Condition("Ready", self.ready, ago(self.since or (self.age if self.ready == "True" else self.alone)))
+        return Node(**self.common("node"), conditions=(ready, *self.conditions), taints=self.taints, boot_id=self.boot)
 
     def as_claim(self):
         stages = {"Registered": self.launched, "Initialized": self.launched and self.initialized}
@@ -116,10 +124,8 @@ class Sketch:
 
     def as_pods(self):
         marks = {names.DO_NOT_DISRUPT: "true"} if self.protected else {}
-        return tuple(
-            Pod(name=f"{self.name}-{n}", uid=f"{self.name}-{n}", created=NOW, namespace="default", annotations=marks)
-            for n in range(self.pods)
-        )
+        alike = {"created": NOW, "namespace": "default", "annotations": marks} | self.pod_says
+        return tuple(Pod(name=f"{self.name}-{n}", uid=f"{self.name}-{n}", **alike) for n in range(self.pods))
 
 
 def sketches(*groups):
@@ -216,3 +222,16 @@ def crds(*wanted, **changes):
         name: Crd(name=name, uid=name, **usual | changes.get(name.split(".")[0], {}))
         for name in wanted or (names.POOL_CRD, names.CLAIM_CRD, names.EC2_CLASS_CRD)
     }
+
+
+def tally(*groups, policy=None, **fields):
+    """How many machines get each verdict, where no limit on concurrency is in the way."""
+    return Counter(verdicts(second_plan(snapshot_of(sketches(*groups), **fields), policy or {"limits": WIDE})).values())
+
+
+def event(reason, age, message="", about=Ref("NodePool", "default")):  # noqa: B008
+    return Event(about=about, reason=reason, message=message, first=ago(age), last=ago(age))
+
+
+def pool_with(*budgets, **fields):
+    return (NodePool(name="default", uid="default", created=ago("9d"), budgets=budgets, **fields),)

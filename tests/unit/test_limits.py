@@ -35,15 +35,17 @@ def charge(number, age, **fields):
         ([(1, {}), (2, SICK), (2, {"node": False})], True),
         ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.GONE})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], True),
-        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], False),
-        ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], True),
+        ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], True),
+        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False, "state": MachineState.STOPPED})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"ignored": "node", "state": MachineState.STOPPED})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.UNKNOWN})], True),
         ([(1, {}), (1, SICK), (9, {"node": False, "launched": False, "age": "4m"})], False),
         ([(2, SICK), (9, SICK | {"state": MachineState.GONE})], True),
     ],
 )
 def test_when_the_breaker_opens(groups, is_open):
-    assert ("pool default" in plan_of(snapshot_of(sketches(*groups))).state.breakers) == is_open
+    assert ("cluster" in plan_of(snapshot_of(sketches(*groups))).state.breakers) == is_open
 
 
 def test_a_disabled_rule_does_not_hide_its_faults_from_the_breaker():

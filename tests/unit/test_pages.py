@@ -185,7 +185,7 @@ def test_a_large_cluster_gives_a_small_page_and_a_ticket_that_fits():
 
 def test_markdown_for_one_cluster():
     text = markdown(DEMO)
-    assert text.startswith("# prod: 21 findings: 3 planned, 2 blocked, 13 reported, 3 waiting.\n")
+    assert text.startswith("# prod: 21 findings: 2 planned, 4 blocked, 13 reported, 2 waiting.\n")
     assert text.index("## Needs a person\n") < text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n")
     assert "2. taint-out-of-service `Node/ip-192-0-2-7.ec2.internal`: planned\n" in text
     assert "**Next:** Remove the annotation, or set ignorePodProtection for this rule.\n" in text

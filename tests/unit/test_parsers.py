@@ -210,7 +210,7 @@ def test_any_policy_is_read_or_refused_with_its_place(data):
     ],
 )
 def test_only_terminated_is_gone(state, expected):
-    blank = dict.fromkeys(("launched", "zone", "size", "hostname"))
+    blank = dict.fromkeys(("launched", "zone", "size", "hostname", "vpc"))
     assert ec2_machine(MachineId("aws/r", "i", "i"), state, {}, **blank, managed=False).state == expected
 
 

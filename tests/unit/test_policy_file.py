@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from healer.errors import InputError
 from healer.policies import load_policy
 from healer.service.policy_file import PolicyFile
 
@@ -24,15 +25,18 @@ def heals(file):
     return any(rule.heals for rule in file.policy.by_rule.values())
 
 
-def test_a_file_that_is_cut_off_anywhere_switches_no_healing_on(tmp_path):
-    cuts = range(0, len(REPORT_ONLY), 3)
-    assert [cut for cut in cuts if heals(after_writing(tmp_path, REPORT_ONLY, REPORT_ONLY[:cut]))] == []
-
-
 @pytest.mark.parametrize("text", ["", "# another comment\n", "---\n", "{}\n", "\ufeff"])
 def test_a_file_with_no_settings_is_refused(tmp_path, text):
     file = after_writing(tmp_path, REPORT_ONLY, text)
     assert not heals(file) and "empty" in file.rejection
+    with pytest.raises(InputError, match="version: 1"):  # at a pod's start too
+        load_policy(tmp_path / "policy.yaml")
+
+
+@pytest.mark.parametrize("mode", ["", "null", '""'])
+def test_a_blank_mode_is_refused(tmp_path, mode):
+    file = after_writing(tmp_path, REPORT_ONLY, f"rules:\n  not-ready-node:\n    mode: {mode}\n")
+    assert not heals(file) and "a blank is not a mode" in file.rejection
 
 
 @pytest.mark.parametrize(

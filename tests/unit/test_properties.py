@@ -19,7 +19,13 @@ pytestmark = pytest.mark.property
 
 FORCING = {Action.TAINT, Action.FORCE_DELETE_PODS, Action.DELETE_NODE, Action.DELETE_DEAD_CLAIM}
 FORCING |= {Action.REMOVE_NODE_FINALIZER, Action.REMOVE_CLAIM_FINALIZER}
-ONLY_A_LIMIT = {Reason.HOURLY_LIMIT, Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.CLEANUP_LIMIT}
+ONLY_A_LIMIT = {
+    Reason.HOURLY_LIMIT,
+    Reason.CONCURRENCY_LIMIT,
+    Reason.POOL_LIMIT,
+    Reason.CLEANUP_LIMIT,
+    Reason.ONE_AT_A_TIME,
+}
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 

@@ -250,7 +250,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
-  installation.json: '{"configMap":"healer-policy"}'
+  installation.json: '{}'
   policy.yaml: |
     version: 1
 ---
@@ -372,7 +372,6 @@ rules:
   resources:
   - events
   verbs:
-  - list
   - get
   - create
   - patch
@@ -406,7 +405,6 @@ rules:
   - ''
   resourceNames:
   - healer-history
-  - healer-policy
   resources:
   - configmaps
   verbs:

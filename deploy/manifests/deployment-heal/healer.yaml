@@ -252,7 +252,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
-  installation.json: '{"configMap":"healer-policy"}'
+  installation.json: '{}'
   policy.yaml: |
     version: 1
 ---
@@ -424,7 +424,6 @@ rules:
   resources:
   - events
   verbs:
-  - list
   - get
   - create
   - patch
@@ -458,7 +457,6 @@ rules:
   - ''
   resourceNames:
   - healer-history
-  - healer-policy
   resources:
   - configmaps
   verbs:

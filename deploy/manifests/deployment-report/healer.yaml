@@ -171,7 +171,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
-  installation.json: '{"configMap":"healer-policy"}'
+  installation.json: '{}'
   policy.yaml: |
     version: 1
 ---
@@ -338,23 +338,6 @@ metadata:
     app.kubernetes.io/name: healer
     app.kubernetes.io/version: 0.1.0
   name: healer.healer.healer
-  namespace: default
-rules:
-- apiGroups:
-  - ''
-  resources:
-  - events
-  verbs:
-  - list
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  labels:
-    app.kubernetes.io/instance: healer
-    app.kubernetes.io/name: healer
-    app.kubernetes.io/version: 0.1.0
-  name: healer.healer.healer
   namespace: healer
 rules:
 - apiGroups:
@@ -375,7 +358,6 @@ rules:
   - ''
   resourceNames:
   - healer-history
-  - healer-policy
   resources:
   - configmaps
   verbs:
@@ -422,24 +404,6 @@ rules:
   verbs:
   - get
   - list
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  labels:
-    app.kubernetes.io/instance: healer
-    app.kubernetes.io/name: healer
-    app.kubernetes.io/version: 0.1.0
-  name: healer.healer.healer
-  namespace: default
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: healer.healer.healer
-subjects:
-- kind: ServiceAccount
-  name: healer
-  namespace: healer
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -17,13 +17,9 @@ from tests.unit.clusters import (
     second_plan,
     sketches,
     snapshot_of,
+    tally,
     verdicts,
 )
-
-
-def tally(*groups, policy=None, **fields):
-    found = list(verdicts(second_plan(snapshot_of(sketches(*groups), **fields), policy or {"limits": WIDE})).values())
-    return {each: found.count(each) for each in found}
 
 
 @pytest.mark.parametrize(
@@ -54,8 +50,8 @@ def test_machines_that_failed_together_count_whatever_is_left_of_them(others):
 
 
 def test_the_nodes_launched_for_the_evicted_pods_do_not_hide_an_outage():
-    assert tally((3, SICK), (3, {"age": "110m"})) == {"BreakerOpen": 3}
-    assert tally((3, SICK), (3, {"age": "3h"})) == tally((3, SICK), (9, {"age": "110m"})) == {"planned": 3}
+    assert tally((3, SICK), (3, {"age": "50m"})) == {"BreakerOpen": 3}
+    assert tally((3, SICK), (3, {"age": "3h"})) == tally((3, SICK), (9, {"age": "50m"})) == {"planned": 3}
 
 
 def test_failures_that_began_days_apart_never_jam_it():
@@ -76,7 +72,7 @@ def test_nor_do_they_once_they_have_been_replaced():
 def test_an_outage_holds_its_own_machines_and_not_one_that_failed_days_apart():
     old = SICK | {"age": "60d", "since": "9d"}
     assert tally((5, SICK), (1, old), (3, {})) == {"BreakerOpen": 5, "planned": 1}
-    assert tally((5, old), (1, SICK), (3, {})) == {"BreakerOpen": 5, "planned": 1}
+    assert tally((5, old), (1, SICK), (3, {"age": "60d"})) == {"BreakerOpen": 5, "planned": 1}
     assert tally((5, old), (1, SICK)) == {"BreakerOpen": 6}  # with no node Ready, it is still going on
 
 

@@ -1,27 +1,31 @@
 """Other people's word and work come first."""
 
 import pytest
-from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.machines import MachineState
-from healer.model.objects import Condition, Event, NodePool, PersistentVolume, PoolBudget, Ref, Taint
+from healer.model.objects import Condition, PersistentVolume, PoolBudget, Ref, Taint, Term
 from healer.model.snapshot import Kind
-from healer.model.state import State
+from healer.model.state import Boot, State
 from healer.plan.request import Request
-from tests.unit.clusters import GHOST, SICK, Sketch, ago, among_healthy, crds, healing, karpenter, plan_of, verdict
+from tests.unit.clusters import (
+    GHOST,
+    SICK,
+    Sketch,
+    ago,
+    among_healthy,
+    crds,
+    event,
+    healing,
+    karpenter,
+    plan_of,
+    pool_with,
+    verdict,
+)
 
 BY_HAND = Request(name="claim-0")
 STOPPED = SICK | {"state": MachineState.STOPPED, "age": "9d", "since": "3d"}
-LOCAL = PersistentVolume("pv-1", "db/data-0", ("node-0",))
-
-
-def pool_with(*budgets, **fields):
-    return (NodePool(name="default", uid="default", created=ago("9d"), budgets=budgets, **fields),)
-
-
-def event(reason, age, message="", about=Ref("NodePool", "default")):  # noqa: B008
-    return Event(about=about, reason=reason, message=message, first=ago(age), last=ago(age))
+LOCAL = PersistentVolume("pv-1", "db/data-0", ((Term(names.HOSTNAME_LABEL, "In", ("node-0",)),),))
 
 
 @pytest.mark.parametrize("place", ["annotations", "labels"])
@@ -92,9 +96,8 @@ def test_a_pools_active_budget_of_zero_holds_its_machines(budget, expected):
         ),
         ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "61m", about=Ref("Node", "node-0")),)}, "planned"),
         ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "5m", about=Ref("Node", "node-1")),)}, "planned"),
-        ({}, {"local_volumes": (LOCAL,)}, "LocalVolume"),
-        ({"node": False}, {"local_volumes": (LOCAL,)}, "LocalVolume"),
-        ({}, {"local_volumes": (replace(LOCAL, places=("node-1",)),)}, "planned"),
+        ({}, {"volumes": (LOCAL,)}, "LocalVolume"),
+        ({"node": False}, {"volumes": (LOCAL,)}, "LocalVolume"),
         ({}, {"unread": frozenset([Kind.VOLUMES])}, "SourceUnavailable"),
         ({}, {"unread": frozenset([Kind.EVENTS])}, "SourceUnavailable"),
         ({}, {"pools": pool_with(PoolBudget("0"))}, "PoolBudget"),
@@ -114,14 +117,14 @@ def test_what_holds_an_unattended_disruption_but_not_a_person(machine, fields, e
 
 
 def test_they_hold_an_escalation_too():
-    assert verdict(SICK | {"deleted": "1h"}, local_volumes=(LOCAL,)) == "LocalVolume"
+    assert verdict(SICK | {"deleted": "1h"}, volumes=(LOCAL,)) == "LocalVolume"
 
 
 @pytest.mark.parametrize(
     ("setting", "machine", "fields"),
     [
         ({"ignorePoolBudgets": True}, SICK, {"pools": pool_with(PoolBudget("0"))}),
-        ({"ignoreLocalVolumes": True}, SICK, {"local_volumes": (LOCAL,)}),
+        ({"ignoreLocalVolumes": True}, SICK, {"volumes": (LOCAL,)}),
         ({"stoppedAfter": "5m"}, STOPPED | {"since": "6m", "cloud_says": {"stopped": ago("6m")}}, {}),
     ],
 )
@@ -137,3 +140,32 @@ def test_a_zonal_shift_is_remembered_after_its_event_has_gone_until_it_ends():
     assert (verdict(shifted, state=state), verdict(SICK, state=state)) == ("ZonalShift", "planned")
     assert verdict(shifted, state=state, events=(began, ended)) == "planned"
     assert verdict(shifted, state=State(shifted_zones={"us-east-1b": ago("73h")})) == "planned"
+
+
+def test_the_taint_of_eks_marks_a_shifted_zone_and_not_found_proves_nothing_there():
+    shifted = {"taints": (Taint(names.SHIFT_TAINT, "NoSchedule"),)}
+    lost = SICK | {"state": MachineState.NOT_FOUND}
+    assert (verdict(SICK | shifted), verdict(SICK)) == ("ZonalShift", "planned")
+    assert (verdict(lost | shifted), verdict(lost), verdict(GHOST | shifted)) == (
+        "MachineUnknown",
+        "planned",
+        "planned",
+    )
+
+
+def test_a_reboot_restarts_the_wait_once_for_each_fault():
+    fault = {"ready": "False", "heartbeat": "5s", "since": "21m"}
+    before = plan_of(among_healthy(fault | {"boot": "first"})).state
+    assert verdict(fault | {"boot": "first"}, state=before) == "planned"
+    assert verdict(fault | {"boot": "second"}, state=before) == "TooRecent"
+    assert verdict(fault, events=(event(names.REBOOTED, "40s", about=Ref("Node", "node-0")),)) == "TooRecent"
+    again = State(boots={"node-uid-0": Boot(id="second", rebooted=ago("21m"))})
+    assert verdict(fault | {"since": "1h", "boot": "third"}, state=again) == "planned"
+
+
+@pytest.mark.parametrize(("override", "expected"), [({"after": "3h"}, "TooRecent"), ({"after": "1m"}, "planned")])
+def test_of_an_overrides_wait_and_a_conditions_the_longer_holds(override, expected):
+    conditions = [{"type": "Ready", "status": "Unknown", "after": "10m"}]
+    policy = healing("not-ready-node", conditions=conditions, overrides=[{"selector": names.POOL_LABEL} | override])
+    assert verdict(SICK | {"since": "11m"}, policy) == expected
+    assert verdict(SICK | {"since": "9m"}, policy) == "TooRecent"

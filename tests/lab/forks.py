@@ -1,0 +1,122 @@
+"""Starts healer by forking a process that has imported it, which saves a second of imports on each start."""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from .background import Child
+
+PRELOADED = (
+    *(f"healer.cli.{name}" for name in ("app", "running", "heal", "controls", "doctor", "history")),
+    *(f"healer.{name}" for name in ("clouds.aws", "clouds.azure", "service.loop", "offline.load")),
+    *(f"kubernetes_asyncio.{name}" for name in ("client", "config")),
+    "opentelemetry.sdk.metrics",
+)
+
+
+class Forker:
+    def __init__(self, env: dict[str, str]):
+        """aiohttp reads the trusted certificates when it is imported, so `env` must name those of every fork."""
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._lock = threading.Lock()
+        with theirs:
+            command, root = [sys.executable, "-m", __name__, theirs.fileno()], Path(__file__).parents[2]
+            self._child = Child(command, env=env, cwd=root, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+
+    def close(self) -> None:
+        self._child.stop()
+        self._socket.close()
+
+    def popen(self, command: list[str], *, env, cwd, stdin, stdout, stderr) -> "Fork":
+        reading, writing = os.pipe()
+        request = json.dumps({"argv": command, "env": env, "cwd": str(cwd)}).encode()
+        with self._lock:
+            socket.send_fds(self._socket, [request], [stdin.fileno(), stdout.fileno(), stderr.fileno(), writing])
+        os.close(writing)
+        return Fork(command, reading)
+
+
+class Fork:
+    """The part of Popen that the lab uses. The pipe brings the process's id, and then its exit code."""
+
+    def __init__(self, args: list[str], pipe: int):
+        self.args, self._pipe, self.returncode = args, pipe, None
+        self._lock = threading.Lock()
+        self.pid = int(os.read(pipe, 10))
+
+    def poll(self, timeout: float | None = 0) -> int | None:
+        with suppress(OSError):  # another thread has just read it
+            if self.returncode is None:
+                select.select([self._pipe], [], [], timeout)
+        with self._lock:
+            if self.returncode is None and select.select([self._pipe], [], [], 0)[0]:
+                self.returncode = int(os.read(self._pipe, 10))
+                os.close(self._pipe)
+        return self.returncode
+
+    def wait(self, timeout: float | None = None) -> int:
+        if self.poll(timeout) is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def send_signal(self, number: int) -> None:
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self) -> None:
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+
+
+def _run(request: dict, streams: list[int]) -> int:
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    os.environ.clear()
+    os.environ.update(request["env"])
+    os.chdir(request["cwd"])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.argv = request["argv"]
+    try:
+        import_module("healer.cli.app").main()
+    except SystemExit as end:
+        return end.code or 0
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    finally:
+        sys.stdout.flush()
+    return 0
+
+
+def _serve(requests: socket.socket) -> None:
+    for name in PRELOADED:
+        import_module(name)
+    pipes = {}
+    while True:
+        if select.select([requests], [], [], 0.01 if pipes else None)[0]:
+            request, (*streams, pipe), _, _ = socket.recv_fds(requests, 200_000, 4)
+            if (pid := os.fork()) == 0:
+                os._exit(_run(json.loads(request), streams))
+            os.write(pipe, b"%10d" % pid)
+            pipes[pid] = pipe
+            for stream in streams:
+                os.close(stream)
+        while pipes and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            os.write(pipes[ended[0]], b"%10d" % os.waitstatus_to_exitcode(ended[1]))
+            os.close(pipes.pop(ended[0]))
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))
