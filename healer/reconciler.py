@@ -13,15 +13,17 @@ from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
 from healer.safety.view import view_of
-from healer.state.memory import as_dry_run_sees, with_unsaved
+from healer.state.update import as_dry_run_sees, with_unsaved
 from healer.tasks import unless_stopped
 from healer.telemetry.tracing import span
+
+Act = Callable[[Plan, asyncio.Event], Awaitable[PassResult]]
 
 
 @dataclass(frozen=True)
 class Reconciler:
     observe: Callable[[Policy], Awaitable[Snapshot]]
-    act: Callable[[Plan, asyncio.Event], Awaitable[PassResult]] | None = None
+    act: Act | None = None
     time_limit: float = 480.0
     recalls_dry_runs: bool = False
 
@@ -38,6 +40,7 @@ class Reconciler:
         request: Request | None = None,
         stop: asyncio.Event | None = None,
         unsaved: State | None = None,
+        planned: Callable[[], None] = lambda: None,
     ) -> PassResult:
         """`stop` ends the pass after the step in hand; the time limit sets it too."""
         stop = stop or asyncio.Event()
@@ -45,8 +48,9 @@ class Reconciler:
         try:
             with span("observe"):
                 snapshot = await unless_stopped(self._observe(policy, unsaved), stop)
-            with span("plan"):
-                plan = make_plan(view_of(snapshot, policy), policy, request)
+            with span("plan"):  # in a thread, so that it starves neither the Leases nor a ghost
+                plan = await asyncio.to_thread(lambda: make_plan(view_of(snapshot, policy), policy, request))
+            planned()
             if plan.request.review:
                 plan.request.review.check_cluster(snapshot)
             if self.act is None:

@@ -44,26 +44,14 @@ def _wait(state: RetryCallState) -> float:
 
 async def retrying(attempt: Callable[[], Awaitable[T]], freshness: Freshness | None = None) -> T:
     """With `freshness`, a retry that would come late raises StaleError, once the service's wait is over."""
-    # tenacity starts only after a failure. It leaves a reference cycle for each call, which in a mass clean-up adds up.
-    try:
-        return await attempt()
-    except ServiceError as error:
-        if not _is_worth_retrying(error):
-            raise
-        return await _try_again(attempt, error, freshness)
-
-
-async def _try_again(attempt: Callable[[], Awaitable[T]], first: ServiceError, freshness: Freshness | None) -> T:
+    failure = None
     policy = AsyncRetrying(
         retry=retry_if_exception(_is_worth_retrying), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
     )
-    failure = None
     async for each in policy:
         if freshness and failure:
             freshness.check(failure)
         with each:
-            if failure is None:
-                raise first  # so that it is counted, and waited after
             return await attempt()
         failure = _failure(each.retry_state)
     raise AssertionError("tenacity re-raises the last error")

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from healer.errors import HealerError
@@ -78,20 +77,3 @@ class SharedRead(Generic[T]):
             if isinstance(self._outcome, HealerError):
                 raise self._outcome
             return self._outcome[0]
-
-
-class RightOfWay:
-    """Long work stands aside for a moment, since each of an urgent task's calls would otherwise queue behind it."""
-
-    _is_held = ContextVar("holds the right of way", default=False)
-
-    def __init__(self) -> None:
-        self._until = 0.0
-
-    def take(self, seconds: float) -> None:
-        """For this task, and those that it starts."""
-        self._is_held.set(True)
-        self._until = clock() + seconds
-
-    async def give(self) -> None:
-        await asyncio.sleep(0 if self._is_held.get() else max(0, self._until - clock()))

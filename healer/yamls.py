@@ -1,10 +1,12 @@
 """Reading YAML, with the one guard against files that expand without bound."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import yaml
+
+T = TypeVar("T")
 
 _DEEPEST = 100
 _MOST_COPIED = 200_000
@@ -29,8 +31,8 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     yaml_implicit_resolvers = {None: [(_TAG + tag, re.compile(rf"(?:{form})\Z")) for tag, form in _PLAIN.items()]}  # noqa: RUF012
 
 
-def check_size(events: Iterable[Any]) -> None:
-    """Over any parser's events, before anything is built: a few aliases can expand without bound."""
+def _check_size(events: Iterable[Any]) -> None:
+    """Before anything is built: a few aliases can expand without bound."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []  # each anchor, and the count of values before it
     values = copied = 0
@@ -53,11 +55,22 @@ def check_size(events: Iterable[Any]) -> None:
 
 
 def yaml_documents(text: str) -> list[Any]:
+    return [document for document in _read(text, yaml.load_all) if document is not None]
+
+
+def yaml_nodes(text: str) -> list[yaml.Node]:
+    return _read(text, yaml.compose_all)
+
+
+def _read(text: str, read: Callable[[str, Any], Iterable[T]]) -> list[T]:
     try:
-        check_size(yaml.parse(text, _Loader))
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+        _check_size(yaml.parse(text, _Loader))
+        return list(read(text, _Loader))
     except YamlError:
         raise
     except (yaml.YAMLError, ValueError, LookupError) as error:  # PyYAML lets a bad tagged value through as either
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
-        raise YamlError(mark.line + 1 if mark else 1, f"not valid YAML: {cause.splitlines()[0]}") from None
+        line = mark.line if mark else text.encode(errors="replace").count(b"\n", 0, getattr(error, "position", 0))
+        is_tab = mark and "\t" in text[mark.index : mark.index + 1]
+        cause = "it has a tab, and YAML is indented with spaces" if is_tab else cause.splitlines()[0]
+        raise YamlError(line + 1, f"not valid YAML: {cause}") from None

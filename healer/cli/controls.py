@@ -21,7 +21,7 @@ from healer.kube.kubeconfig import find_login
 from healer.model.durations import format_time, parse_duration
 from healer.model.state import Pause
 from healer.model.text import shorten
-from healer.policies import parse_policy
+from healer.policy_loader import parse_policy
 from healer.report.screen import Screen
 from healer.report.status import FleetStatus, Status, build_status, print_fleet_status, print_status
 from healer.tasks import all_of, run_to_end

@@ -90,7 +90,7 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
     needs = dict.fromkeys(permissions.to_heal(policy, namespace) if healing else (), "healing")
     needs |= dict.fromkeys(permissions.to_loop(namespace, healing=healing) if looping else (), "the loop")
     needs |= dict.fromkeys(permissions.to_report(policy, namespace, helm_namespace(view)), "reporting")
-    optional = permissions.optional(namespace, healing=healing, looping=looping)
+    optional = permissions.optional(namespace, healing=healing)
     optional = {permission: purpose for permission, purpose in optional.items() if permission not in needs}
     needs |= optional
     answers = await all_of(is_allowed(session.reader.api, permission) for permission in needs)

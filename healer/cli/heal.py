@@ -55,7 +55,7 @@ def heal(
         request = replace(shown.request, review=Review.of(shown.view.snapshot, shown.planned))
         async with open_session(invocation, context, writes=True) as session:
             with progress() as show, stop_on_signal() as stop:
-                return await session.reconciler(show, extra, acts=True).run_pass(
+                return await session.reconciler(show, extra, session.executor(show).act, heals=True).run_pass(
                     session.policy, request, stop, shown.state
                 )
 

@@ -12,8 +12,8 @@ from healer.kube.kubeconfig import Login
 from healer.kube.state import StateStore
 from healer.model.state import Standing
 from healer.model.text import join_names
-from healer.policies import parse_policy
 from healer.policy.schema import Policy
+from healer.policy_loader import parse_policy
 
 DEFAULT_NAMESPACE = "kube-system"
 log = structlog.get_logger()

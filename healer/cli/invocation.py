@@ -7,8 +7,8 @@ from healer.cli.options import Flags
 from healer.cli.settings import Settings, load_settings
 from healer.errors import InputError
 from healer.model.text import suggest
-from healer.policies import load_policy
 from healer.policy.schema import Policy
+from healer.policy_loader import load_policy
 from healer.rules import RULES
 from healer.telemetry.logs import configure_logs
 

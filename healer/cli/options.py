@@ -4,12 +4,15 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from healer.cli.settings import Settings
 from healer.errors import HealerError, InputError
+from healer.model.durations import exact
 
 Flags = dict[str, Any]
 Command = Callable[..., int]
@@ -52,14 +55,14 @@ CLUSTER = {
     "kubeconfig": ("FILE", "Default: KUBECONFIG, else the pod's service account, else ~/.kube/config."),
     "namespace": ("NAME", "Where healer is installed. Default: healer looks for it."),
     "service_account_dir": ("DIR", "Where a pod's token is mounted."),
-    "timeout": ("DURATION", "How long one call to the cluster or cloud may take. Default: 20s."),
+    "timeout": ("DURATION", "How long one call to the cluster or cloud may take."),
     "log_level": ("LEVEL", "debug, info, warning or error."),
     "log_format": ("FORMAT", "json or text. Default: text on a terminal."),
 }
 CLOUDS = {
     "cluster_name": ("NAME", "The name in the machines' tags. Default: from Karpenter's Deployment, else the tags."),
     "node_name": ("NAME", "The node that healer runs on, which it never replaces."),
-    "pass_timeout": ("DURATION", "How long one pass may take, at most half of it for reading. Default: 8m."),
+    "pass_timeout": ("DURATION", "How long one pass may take, at most half of it for reading."),
     "aws_account_id": ("ID", "The account that the credentials must belong to."),
     "aws_regions": ("REGION", "More regions to look in. May be repeated."),
     "aws_profile": ("[CONTEXT=]NAME", "The AWS profile, for one context or all. May be repeated."),
@@ -69,8 +72,8 @@ CLOUDS = {
 }
 NOTIFYING = {"webhook_url": ("URL", "Where to post notifications. Prefer the variable: this is a secret.")}
 LOOP = {
-    "interval": ("DURATION", "The time between two passes of the loop. Default: 60s."),
-    "listen": ("HOST:PORT", "Where the loop serves /healthz, /readyz and /metrics. Default: 127.0.0.1:8080."),
+    "interval": ("DURATION", "The time between two passes of the loop."),
+    "listen": ("HOST:PORT", "Where the loop serves /healthz, /readyz and /metrics."),
     "status_page": ("", "Also serve the last report at /, with no login."),
 }
 _REPEATABLE = ("aws_regions", "aws_profile", "azure_resource_groups", "azure_tenant")
@@ -80,6 +83,9 @@ def _parameter(name: str, value: str, text: str) -> inspect.Parameter:
     kind: Any = list[str] if name in _REPEATABLE else str if value else bool
     flag = f"--{name.replace('_', '-')}"
     spellings = [flag, "-n"] if name == "namespace" else [flag] if value else [f"{flag}/--no-{flag[2:]}"]
+    default = Settings.model_fields[name].default if name in Settings.model_fields else None
+    if default and "Default" not in text:
+        text += f" Default: {exact(default) if isinstance(default, timedelta) else default}."
     option = typer.Option(*spellings, metavar=value or None, help=text, show_default=False)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]

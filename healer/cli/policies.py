@@ -11,8 +11,8 @@ import yaml
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags
 from healer.errors import InputError
-from healer.policies import CurrentPolicy, default_policy, load_policy, policy_warnings
 from healer.policy.schema import Policy
+from healer.policy_loader import CurrentPolicy, default_policy, load_policy, policy_warnings
 from healer.rules import RULES
 from healer.tasks import run_to_end
 

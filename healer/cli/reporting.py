@@ -14,7 +14,7 @@ from healer.model.snapshot import Cluster
 from healer.model.text import pluralize
 from healer.plan.request import Request
 from healer.plan.result import PassResult
-from healer.policies import default_policy
+from healer.policy_loader import default_policy
 from healer.reconciler import Reconciler
 from healer.report.screen import Screen
 from healer.report.table import print_trouble

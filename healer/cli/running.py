@@ -17,14 +17,22 @@ from healer.cli.options import Flags
 from healer.cli.printing import Printer, progress
 from healer.cli.reporting import pass_of_failure
 from healer.cli.session import Session, UnreachableError, open_session
+from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
+from healer.kube.cache import Cache
 from healer.kube.leases import LEADER
 from healer.model.objects import Node
 from healer.observe.observer import ExtraReads
 from healer.plan.request import Request
 from healer.plan.result import PassResult
+from healer.reconciler import Act
 from healer.report.reviewed import load_review
+from healer.service.loop import Loop
+from healer.service.policy_file import PolicyFile
+from healer.service.probes import Probes
+from healer.service.worker import Worker
 from healer.tasks import StoppedError, run_to_end, unless_stopped
+from healer.telemetry.metrics import Metrics
 from healer.telemetry.tracing import span
 
 _ONE_RUNS_OWN = {"policy", "cluster_name", "aws_account_id"}  # as flags, they must not stick for later runs
@@ -74,7 +82,8 @@ def once(
                     installs = not _ONE_RUNS_OWN & flags.keys() or (
                         session.login.in_pod and "HEALER_POLICY" not in os.environ
                     )
-                    reconciler = session.reconciler(show, acts=not dry_run, records=record, installs=installs)
+                    act = _act_of(session.executor(show, installs=installs), dry_run=dry_run, record=record)
+                    reconciler = session.reconciler(show, None, act, heals=not dry_run)
                     return await reconciler.run_pass(session.policy, request, stop)
         except UnreachableError as error:
             return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
@@ -87,14 +96,34 @@ def once(
         began = time.monotonic()
         result = run_to_end(one_pass())
         telemetry.metrics.record(result, time.monotonic() - began)
+        telemetry.metrics.count_repairs(result)
         return printer.show([result])
 
 
+def _act_of(executor: PlanExecutor, *, dry_run: bool, record: bool) -> Act | None:
+    return (executor.record if record else None) if dry_run else executor.act
+
+
+def loop_of(
+    session: Session, request: Request, probes: Probes, metrics: Metrics, *, dry_run: bool, record: bool
+) -> Loop:
+    api, removed = session.reader.api, dict[str, Node]()
+    cache = Cache(api, session.settings.interval.total_seconds())
+    session = replace(session, reader=replace(session.reader, cache=cache))
+    executor = session.executor(lambda _: None, installs=True)
+    act = _act_of(executor, dry_run=dry_run, record=record)
+    apart = replace(session, reader=replace(session.reader, api=api.with_own_queue()))
+    return Loop(
+        session.reconciler(lambda _: None, ExtraReads(removed=removed), act, heals=not dry_run),
+        Worker(apart.observer(lambda _: None), cache, None if dry_run else executor.repair, request, removed),
+        PolicyFile(session.settings.policy, session.policy),
+        None if dry_run else Lease(api, session.namespace, LEADER, session.identity),
+        probes,
+        metrics,
+    )
+
+
 def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bool, record: bool) -> int:
-    from healer.kube.mirror import MirroringReader
-    from healer.service.loop import Loop
-    from healer.service.policy_file import PolicyFile
-    from healer.service.probes import Probes
     from healer.telemetry import exporting
     from healer.web.server import serve
 
@@ -117,23 +146,7 @@ def loop(flags: Flags, context: str | None, rules: Sequence[str], *, dry_run: bo
             stop = stack.enter_context(stop_on_signal())
             session = await unless_stopped(connect(stack), stop)
             log.info("started", version=__version__, namespace=session.namespace, dry_run=dry_run)
-            removed: dict[str, Node] = {}
-            reader = MirroringReader(session.reader.api)
-            session = replace(session, reader=reader)
-            await Loop(
-                reader,
-                session.observer(lambda _: None),
-                session.reconciler(
-                    lambda _: None, ExtraReads(removed=removed), acts=not dry_run, records=record, installs=True
-                ),
-                request,
-                PolicyFile(settings.policy, session.policy),
-                None if dry_run else Lease(session.reader.api, session.namespace, LEADER, session.identity),
-                settings.interval.total_seconds(),
-                probes,
-                telemetry.metrics,
-                removed,
-            ).run(stop)
+            await loop_of(session, request, probes, telemetry.metrics, dry_run=dry_run, record=record).run(stop)
 
     with (
         exporting.start(prometheus=True) as telemetry,

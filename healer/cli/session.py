@@ -18,7 +18,6 @@ from healer.clouds.base import Clouds, CloudSettings
 from healer.errors import InputError, ServiceError
 from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
-from healer.execute.sharing import SharedLease
 from healer.kube.access import who_am_i
 from healer.kube.api import Api
 from healer.kube.backups import Backups
@@ -29,11 +28,14 @@ from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.snapshot import Cluster
 from healer.model.state import Installation, Standing
+from healer.observe.machines import KeptListings
 from healer.observe.observer import ExtraReads, Observer, ObserverConfig
 from healer.observe.refresh import Refresher
-from healer.policies import default_policy
 from healer.policy.schema import Limits, Policy
-from healer.reconciler import Reconciler
+from healer.policy_loader import default_policy
+from healer.reconciler import Act, Reconciler
+
+_LISTS_CLOUDS_EVERY = 5  # intervals
 
 log = structlog.get_logger()
 
@@ -69,20 +71,12 @@ class Session:
             own_pod=f"{self.login.pod_namespace()}/{socket.gethostname()}" if self.login.in_pod else None,
             timeout=settings.pass_timeout.total_seconds() / 2,
         )
-        return Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress)
+        kept = KeptListings(_LISTS_CLOUDS_EVERY * self.reader.cache.interval) if self.reader.cache else None
+        return Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress, kept)
 
-    def reconciler(
-        self,
-        progress: Callable[[str], None],
-        extra: ExtraReads | None = None,
-        *,
-        acts: bool = False,
-        records: bool = False,
-        installs: bool = False,
-    ) -> Reconciler:
+    def executor(self, progress: Callable[[str], None], *, installs: bool = False) -> PlanExecutor:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
         settings, observer = self.settings, self.observer(progress)
-        limit = settings.pass_timeout.total_seconds()
         webhook = settings.webhook_url.get_secret_value() if settings.webhook_url else None
         installation = Installation(
             standing=self.standing,
@@ -92,21 +86,28 @@ class Session:
             aws_account_id=settings.aws_account_id,
             notifies=webhook is not None,
         )
-        executor = PlanExecutor(
+        return PlanExecutor(
             self.reader,
             self.clouds,
-            self.namespace,
-            SharedLease(Lease(self.reader.api, self.namespace, ACTOR, self.identity)),
+            Lease(self.reader.api, self.namespace, ACTOR, self.identity),
             webhook,
             installation if installs and self.standing is not Standing.VISITOR and not self.shared else None,
             self._installed_limits(),
-            not (extra and extra.focus),
-            lambda plan: Refresher(observer, plan.view, plan.policy),
+            lambda plan, reader: Refresher(replace(observer, reader=reader), plan.view, plan.policy),
             progress,
         )
-        act = executor.act if acts else executor.record if records else None
-        is_for_a_person = bool(extra and extra.focus)
-        return Reconciler(lambda policy: observer.observe(policy, extra), act, limit, not acts and not is_for_a_person)
+
+    def reconciler(
+        self,
+        progress: Callable[[str], None],
+        extra: ExtraReads | None = None,
+        act: Act | None = None,
+        *,
+        heals: bool = False,
+    ) -> Reconciler:
+        observer, recalls_dry_runs = self.observer(progress), not heals and not (extra and extra.focus)
+        limit = self.settings.pass_timeout.total_seconds()
+        return Reconciler(lambda policy: observer.observe(policy, extra), act, limit, recalls_dry_runs)
 
     def _installed_limits(self) -> Limits | None:
         with contextlib.suppress(InputError):

@@ -1,11 +1,10 @@
 """Each action leaves a log line with its evidence, and a Kubernetes Event."""
 
-import contextlib
 from collections.abc import Sequence
 
 import structlog
 
-from healer.errors import HealerError, ServiceError
+from healer.errors import HealerError
 from healer.execute.events import record_event
 from healer.kube.writing import WritingApi
 from healer.model.findings import READ_ONLY_ACTIONS, Finding, Step, StepResult
@@ -19,7 +18,6 @@ class AuditLog:
     def __init__(self, api: WritingApi, asked_by: str | None) -> None:
         self._api, self._asked_by = api, asked_by
         self._asked = f" (asked for by {asked_by})" if asked_by else ""
-        self._may_tell_pods = True
 
     async def record_pods(self, finding: Finding, pods: Sequence[Pod]) -> None:
         """In each pod's own namespace, where its owners look. Last of all, so that it holds up no repair."""
@@ -31,17 +29,12 @@ class AuditLog:
         why = ". ".join([finding.summary, *finding.evidence[:1]])
         message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {why}"
 
-        async def tell(pod: Pod) -> None:
-            try:
-                if self._may_tell_pods:
-                    await record_event(self._api, pod.ref, reason, message, warning=True, namespace=pod.namespace)
-            except ServiceError as error:
-                if self._may_tell_pods:
-                    log.warning("could not record an Event on a pod", pod=pod.full_name, cause=str(error))
-                self._may_tell_pods &= error.status != 403  # an earlier chart's roles do not allow it
-
-        with contextlib.suppress(HealerError):
-            await all_of(map(tell, pods))
+        try:
+            await all_of(
+                record_event(self._api, pod.ref, reason, message, warning=True, namespace=pod.namespace) for pod in pods
+            )
+        except HealerError as error:
+            log.warning("could not record an Event on a pod", object=str(finding.object), cause=str(error))
 
     async def record(self, finding: Finding, step: Step) -> None:
         failed = step.result is StepResult.FAILED

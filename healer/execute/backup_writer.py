@@ -1,16 +1,23 @@
 """Saving copies of CRDs, and of claims from before their repair."""
 
 import base64
+import contextlib
 import gzip
 
 import msgspec
 
-from healer.errors import ServiceError
+from healer.errors import ConflictError, ServiceError
 from healer.kube import paths
 from healer.kube.api import Json, as_json
 from healer.kube.backups import CLAIMS_KEY, CRD_KEY, FORMAT, Backup, Backups, backup_name, unpack
+from healer.kube.manifests import portable
+from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
 from healer.model import names
+from healer.model.crds import fingerprint
+from healer.model.view import ClusterView
+from healer.rules.stale_crd import skew_of
+from healer.safety.controller import uninstall_under_way
 
 _CLAIMS_PER_MAP = 100
 
@@ -57,3 +64,19 @@ class BackupWriter:
 def _config_map(name: str, data: dict[str, str], binary: dict[str, str]) -> Json:
     metadata = {"name": name, "labels": {names.MANAGED_BY: "healer"}}
     return {"metadata": metadata, "data": {"version": FORMAT, **data}, "binaryData": binary}
+
+
+async def back_up_crds(reader: Reader, view: ClusterView) -> None:
+    backups = BackupWriter(WritingApi(reader.api), reader.api.home.namespace)
+    version = view.karpenter.version_text or names.UNKNOWN_VERSION
+    for name, crd in view.snapshot.crds.items() if view.karpenter.installed and not uninstall_under_way(view) else ():
+        # One that is out of step with the controller must not be filed under the controller's version.
+        if name not in names.CRD_KINDS or crd.is_under_repair or skew_of(view, crd):
+            continue
+        kept, facts = await backups.load_crd(name), (version, fingerprint(view.snapshot.crds, name), crd.digest)
+        if kept and (kept.is_newer_format or (kept.karpenter_version, kept.beside, kept.digest) == facts):
+            continue
+        manifest = await reader.crd_manifest(name)
+        if manifest and manifest["metadata"]["resourceVersion"] == crd.revision:
+            with contextlib.suppress(ConflictError):  # another healer has just saved it
+                await backups.save_crd(portable(manifest), *facts, kept)

@@ -8,13 +8,13 @@ import contextlib
 import json
 
 from healer.errors import ConflictError, NotServedError, ServiceError
+from healer.execute.attempt import Attempt, Clients, StopRepair, handles, wait_for, wait_until_it_works
 from healer.execute.crds import SERVED_WITHIN, manifest_of, rewrite
-from healer.execute.repair import Clients, Repair, StopRepair, wait_for, wait_until_it_works
 from healer.kube.api import Json
 from healer.kube.manifests import class_ref_of
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION
-from healer.model.findings import Step
+from healer.model.findings import Action, Step
 from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.safety.crds import karpenter_may_run
@@ -24,8 +24,9 @@ _CLAIMS_BETWEEN_CHECKS = 25
 _KEEP_EVERYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 
 
-async def serve_old_version(clients: Clients, repair: Repair, step: Step) -> str | None:
-    crd, manifest = repair.view.snapshot.crds[names.CLAIM_CRD], await manifest_of(clients, repair)
+@handles(Action.SERVE_OLD_VERSION)
+async def serve_old_version(clients: Clients, attempt: Attempt, step: Step) -> str | None:
+    crd, manifest = attempt.view.snapshot.crds[names.CLAIM_CRD], await manifest_of(clients, attempt)
     if OLD_CLAIM_VERSION not in crd.versions:
         old = {"name": OLD_CLAIM_VERSION, "served": True, "storage": False, "schema": _KEEP_EVERYTHING}
         marks = {
@@ -45,23 +46,25 @@ async def _old_claims(clients: Clients) -> list[Json]:
     return await clients.reader.manifests(names.CLAIM_CRD, OLD_CLAIM_VERSION)
 
 
-async def _save(clients: Clients, repair: Repair) -> tuple[list[Json], str]:
+async def _save(clients: Clients, attempt: Attempt) -> tuple[list[Json], str]:
     claims = await _old_claims(clients)
-    mark = repair.view.snapshot.crds[names.CLAIM_CRD].annotations[names.REPAIRING]
+    mark = attempt.view.snapshot.crds[names.CLAIM_CRD].annotations[names.REPAIRING]
     return claims, await clients.backups.save_claims(mark, claims)
 
 
-async def save_originals(clients: Clients, repair: Repair, step: Step) -> str:
-    claims, place = await _save(clients, repair)
-    repair.note = f"Karpenter can be started again. The original claims are kept in the ConfigMaps {place}"
+@handles(Action.SAVE_ORIGINALS)
+async def save_originals(clients: Clients, attempt: Attempt, step: Step) -> str:
+    claims, place = await _save(clients, attempt)
+    attempt.note = f"Karpenter can be started again. The original claims are kept in the ConfigMaps {place}"
     return f"saved {pluralize(len(claims), 'claim')} in {place}"
 
 
-async def convert_claims(clients: Clients, repair: Repair, step: Step) -> str:
-    claims, _ = await _save(clients, repair)  # so that none is converted that was not saved
-    patches = [(claim, _conversion(claim, repair)) for claim in claims]
+@handles(Action.CONVERT_CLAIMS)
+async def convert_claims(clients: Clients, attempt: Attempt, step: Step) -> str:
+    claims, _ = await _save(clients, attempt)  # so that none is converted that was not saved
+    patches = [(claim, _conversion(claim, attempt)) for claim in claims]
     for start in range(0, len(patches), _CLAIMS_BETWEEN_CHECKS):
-        await _check_karpenter_is_stopped(clients, repair)
+        await _check_karpenter_is_stopped(clients, attempt)
         await all_of(
             clients.writer.patch_custom(names.CLAIM_CRD, OLD_CLAIM_VERSION, claim, patch)
             for claim, patch in patches[start : start + _CLAIMS_BETWEEN_CHECKS]
@@ -70,11 +73,11 @@ async def convert_claims(clients: Clients, repair: Repair, step: Step) -> str:
     return f"converted {pluralize(sum(bool(patch) for _, patch in patches), 'claim')}"
 
 
-def _conversion(claim: Json, repair: Repair) -> Json:
+def _conversion(claim: Json, attempt: Attempt) -> Json:
     ref = class_ref_of(claim) or {}
     if ref.get("group"):
         return {}
-    usual = provider_of(repair.view.karpenter.provider).class_crd
+    usual = provider_of(attempt.view.karpenter.provider).class_crd
     group = ref.get("apiVersion", "").split("/")[0] or usual.partition(".")[2]
     kind = ref.get("kind") or names.CRD_KINDS.get(usual)
     if not (group and kind and ref.get("name")):
@@ -84,13 +87,14 @@ def _conversion(claim: Json, repair: Repair) -> Json:
     return {"spec": {"nodeClassRef": {"apiVersion": None, "group": group, "kind": kind}, "expireAfter": expiry}}
 
 
-async def _check_karpenter_is_stopped(clients: Clients, repair: Repair) -> None:
-    controllers = (await clients.reader.controllers(repair.policy.karpenter.selector)).whole()
+async def _check_karpenter_is_stopped(clients: Clients, attempt: Attempt) -> None:
+    controllers = (await clients.reader.controllers(attempt.policy.karpenter.selector)).whole()
     if blocker := karpenter_may_run(tuple([await clients.reader.with_pods_counted(each) for each in controllers])):
         raise StopRepair.blocked(blocker)
 
 
-async def withdraw_early(clients: Clients, repair: Repair, step: Step) -> str | None:
+@handles(Action.WITHDRAW_OLD_VERSION)
+async def withdraw_early(clients: Clients, attempt: Attempt, step: Step) -> str | None:
     """A list that fails keeps a Karpenter that starts too early from taking machines for leaks."""
     return "withdrawn early, because Karpenter is starting" if await _withdraw_old_version(clients) else None
 
@@ -106,7 +110,8 @@ async def _withdraw_old_version(clients: Clients) -> bool:
     return True
 
 
-async def drop_old_version(clients: Clients, repair: Repair, step: Step) -> str:
+@handles(Action.DROP_OLD_VERSION)
+async def drop_old_version(clients: Clients, attempt: Attempt, step: Step) -> str:
     async def is_withdrawn() -> bool:
         try:
             await _old_claims(clients)

@@ -2,15 +2,14 @@
 
 from msgspec.structs import replace
 
-from healer.execute.history_writer import update_history
+from healer.execute.config_maps import update_history
 from healer.execute.owners import remove_owners
 from healer.execute.state_writer import StateWriter
 from healer.kube.api import Api
-from healer.kube.writing import WritingApi
 from healer.model.durations import format_time
 from healer.model.history import History, PauseRecord
 from healer.model.state import Notice, Pause, State
-from healer.state.notices import with_notice
+from healer.state.notices import with_notices
 
 _MOST_PAUSES = 100
 
@@ -18,12 +17,10 @@ _MOST_PAUSES = 100
 async def set_pause(api: Api, pause: Pause) -> None:
     until = f" until {format_time(pause.until)}" if pause.until else ""
     notice = Notice(at=pause.at, type="paused", text=f"Paused by {pause.by}{until}: {pause.reason}")
-    await _store(api).update(lambda state: with_notice(replace(state, pause=pause), notice), by_a_person=True)
+    await StateWriter(api, by_a_person=True).update(lambda state: _with_notice(replace(state, pause=pause), notice))
     await remove_owners(api, api.home.namespace)
     record = PauseRecord(at=pause.at, by=pause.by, reason=pause.reason, until=pause.until)
-    await update_history(
-        api, api.home.namespace, lambda past: replace(past, pauses=(*past.pauses, record)[-_MOST_PAUSES:])
-    )
+    await update_history(api, lambda past: replace(past, pauses=(*past.pauses, record)[-_MOST_PAUSES:]))
 
 
 async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
@@ -31,7 +28,7 @@ async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
 
     def lift(state: State) -> State:
         if state.pause_at(now):
-            state = with_notice(state, Notice(at=now, type="resumed", text=f"Resumed by {by}"))
+            state = _with_notice(state, Notice(at=now, type="resumed", text=f"Resumed by {by}"))
         state = replace(state, pause=None, failed_replacements={}, shifted_zones={})
         return state.with_controllers([]) if forget_controller else state
 
@@ -41,9 +38,10 @@ async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
         )
         return replace(past, pauses=tuple(ended))
 
-    await _store(api).update(lift, by_a_person=True)
-    await update_history(api, api.home.namespace, note)
+    await StateWriter(api, by_a_person=True).update(lift)
+    await update_history(api, note)
 
 
-def _store(api: Api) -> StateWriter:
-    return StateWriter(WritingApi(api), api.home.namespace)
+def _with_notice(state: State, notice: Notice) -> State:
+    """For the installation's next pass to send, if it sends any."""
+    return with_notices(state, [notice]) if state.installation and state.installation.notifies else state

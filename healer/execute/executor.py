@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from msgspec import structs
 
 from healer.clouds.base import Clouds
 from healer.clouds.writing import CloudWriter
 from healer.errors import HealerError
+from healer.execute.attempt import Clients, StopRepair
 from healer.execute.audit_log import AuditLog
-from healer.execute.backup_writer import BackupWriter
+from healer.execute.backup_writer import BackupWriter, back_up_crds
 from healer.execute.gate import INTERRUPTED, Gate, Refresh
-from healer.execute.history_writer import update_history
+from healer.execute.lease import Lease
 from healer.execute.notify import send_outbox
 from healer.execute.owners import remove_owners
-from healer.execute.recorder import StateRecorder
-from healer.execute.repair import Clients
+from healer.execute.recorder import Recorder
 from healer.execute.runner import Runner
-from healer.execute.sharing import InHand, SharedLease
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.reader import Reader
@@ -27,11 +27,14 @@ from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
+from healer.model.repairs import Ending
+from healer.model.snapshot import Source
 from healer.model.state import Installation
+from healer.plan.follow_up import healed
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.policy.schema import Limits, Policy
-from healer.state.episodes import with_pass
+from healer.repair.ladder import STAGE_OF
 from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
@@ -41,114 +44,149 @@ _LARGEST_STORED_POLICY = 50_000
 
 @dataclass
 class PlanExecutor:
+    """One process may carry out several plans side by side. A machine is in the hands of one of them."""
+
     reader: Reader
     clouds: Clouds
-    namespace: str
-    lease: SharedLease
+    lease: Lease
     webhook: str | None
     installation: Installation | None  # what a healing pass records of itself
     installed_limits: Limits | None  # for a guest, whose own policy must not close the installation's circuit breakers
-    backs_up: bool
-    refresh: Callable[[Plan], Refresh]
+    refresh: Callable[[Plan, Reader], Refresh]
     progress: Callable[[str], None]
-    in_hand: InHand = field(default_factory=InHand)
+    _busy: set[str] = field(default_factory=set)
+    _sending: asyncio.Lock = field(default_factory=asyncio.Lock)
     _has_no_owners: bool = False
 
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
-        with self.in_hand.share_of(plan, lambda: self.reader.api.now) as own:
-            result = await self._carry_out(own, stop, self._installation(plan.policy))
-        lacked_the_lease = any(each.blocker and each.blocker.reason is Reason.LEASE_HELD for each in result.decisions)
-        return result if lacked_the_lease else await self._tell(result)
+        """On a survey."""
+        recorder = self._recorder(plan)
+        await recorder.note_survey(self._installation(plan.policy), self.installed_limits, self._busy)
+        decisions = await self._repair(plan, stop, recorder)
+        if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
+            try:
+                await back_up_crds(self.reader, plan.view)
+            except (HealerError, ValueError) as error:
+                recorder.failures.append(Source("kubernetes/crd-backups", False, str(error)))
+        await recorder.file(plan)
+        return await self._tell(plan, decisions, recorder)
+
+    async def repair(self, plan: Plan, stop: asyncio.Event) -> PassResult:
+        """On a look at some machines, from which nothing is learnt about the others."""
+        recorder = self._recorder(plan)
+        decisions = await self._repair(plan, stop, recorder)
+        await recorder.file()
+        return await self._tell(plan, decisions, recorder)
 
     async def record(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """A dry run that changes no user's object, and keeps healer's own records."""
-        recorder = StateRecorder(plan, StateWriter(WritingApi(self.reader.api), self.namespace))
-        await recorder.note_dry_run(self._installation(plan.policy), notifies=self.webhook is not None)
-        state = structs.replace(plan.state, outbox=recorder.state.outbox)
-        return await self._tell(PassResult(plan, plan.decisions, state, failures=tuple(recorder.failures)))
+        recorder = self._recorder(plan)
+        await recorder.note_dry_run(self._installation(plan.policy))
+        await recorder.note_outcomes(plan.decisions)
+        await recorder.file(plan, dry_run=True)
+        result = await self._tell(plan, plan.decisions, recorder)
+        state = structs.replace(plan.state, outbox=result.state.outbox)
+        return replace(result, decisions=plan.decisions, state=state, dry_run=True)
 
-    async def _tell(self, result: PassResult) -> PassResult:
-        plan = result.plan
-        decisions = (*result.decisions, *plan.finished) if result.dry_run else result.decisions
-        await update_history(
-            self.reader.api,
-            self.namespace,
-            lambda history: with_pass(history, plan, decisions, dry_run=result.dry_run),
-        )
-        if not self._has_no_owners:
-            with_backups = plan.policy.crds.uses("backup")
-            self._has_no_owners = await remove_owners(self.reader.api, self.namespace, with_backups=with_backups)
-        if self.webhook and result.state.outbox:
-            cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
-            await send_outbox(self.webhook, StateWriter(WritingApi(self.reader.api), self.namespace), cluster)
-        return result
+    @cached_property
+    def _store(self) -> StateWriter:
+        return StateWriter(self.reader.api)
+
+    def _recorder(self, plan: Plan) -> Recorder:
+        return Recorder(plan, self.reader.api, self._store, notifies=self.webhook is not None)
 
     def _installation(self, policy: Policy) -> Installation | None:
         stored = policy.as_stored()
         fits = len(stored) <= _LARGEST_STORED_POLICY
         return structs.replace(self.installation, policy=stored if fits else None) if self.installation else None
 
-    async def _carry_out(self, plan: Plan, stop: asyncio.Event, installation: Installation | None) -> PassResult:
-        api = WritingApi(self.reader.api)
-        decisions, lease = (*plan.decisions, *plan.finished), self.lease
-        if not plan.planned:
-            recorder = StateRecorder(plan, StateWriter(api, self.namespace), self.installed_limits)
-            await recorder.note_observations(installation)
-            await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
-        elif blocker := await self._acquire(lease, stop):
-            blocked = (replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in plan.planned)
-            decisions = tuple(next(blocked) if each.outcome is Outcome.PLANNED else each for each in plan.decisions)
-            return PassResult(plan, decisions, plan.state, dry_run=False)
-        else:
-            api = WritingApi(self.reader.api, lease.check)
-            store = StateWriter(api, self.namespace)
-            recorder = StateRecorder(plan, store, self.installed_limits)
-            async with contextlib.AsyncExitStack() as held:
-                held.push_async_callback(lease.leave)
-                await recorder.note_observations(installation)
-                gate = Gate(plan, self._clients(plan, lease, store, stop), self.refresh(plan))
-                decisions = await self._run_all(plan, gate, AuditLog(api, plan.request.asker))
-                decisions = (*decisions, *plan.finished)
-                await recorder.note_outcomes(decisions, notifies=self.webhook is not None)
-            if any(each.blocker and each.blocker.reason is Reason.LEASE_LOST for each in decisions):
-                return PassResult(plan, decisions, recorder.state, dry_run=False)
-        if self.backs_up and plan.is_full and not stop.is_set():
-            await recorder.back_up_crds(self.reader, BackupWriter(WritingApi(self.reader.api), self.namespace))
-        return PassResult(plan, decisions, recorder.state, dry_run=False, failures=tuple(recorder.failures))
+    async def _tell(self, plan: Plan, decisions: tuple[Decision, ...], recorder: Recorder) -> PassResult:
+        api = self.reader.api
+        if not self._has_no_owners:
+            with_backups = plan.policy.crds.uses("backup")
+            self._has_no_owners = await remove_owners(api, api.home.namespace, with_backups=with_backups)
+        if self.webhook and recorder.state.outbox and not self._sending.locked():
+            async with self._sending:
+                cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
+                recorder.state = await send_outbox(self.webhook, self._store, cluster) or recorder.state
+        shown = {each.finding.key for each in decisions} | self._busy
+        ended = (healed(each) for each in recorder.filed if each.ending is Ending.HEALED and each.key not in shown)
+        decisions += tuple(each for each in ended if plan.request.wants(each.finding))
+        return PassResult(plan, decisions, recorder.state, False, tuple(recorder.failures), tuple(recorder.filed))
 
-    async def _acquire(self, lease: SharedLease, stop: asyncio.Event) -> Blocker | None:
-        self.progress("Taking the actor Lease")
+    async def _repair(self, plan: Plan, stop: asyncio.Event, recorder: Recorder) -> tuple[Decision, ...]:
+        own = [each for each in plan.planned if each.finding.key not in self._busy]
+        keys = {each.finding.key for each in own}
+        self._busy |= keys
         try:
-            await unless_stopped(lease.join(_LEASE_TIMEOUT), stop)
-        except StoppedError:
-            return INTERRUPTED
-        except HealerError as error:
-            return Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
-        return None
+            taken = {each.finding: each for each in await self._under_the_lease(own, plan, stop, recorder)}
+        finally:
+            self._busy -= keys
+        decisions = tuple(taken.get(each.finding) or _unless_in_hand(each) for each in plan.decisions)
+        # The end of a repair is told when its record is filed.
+        await recorder.note_outcomes(
+            [each for each in decisions if each.outcome is not Outcome.HEALED or not _is_a_repair(each)]
+        )
+        return decisions
 
-    def _clients(self, plan: Plan, lease: SharedLease, store: StateWriter, stop: asyncio.Event) -> Clients:
-        api = WritingApi(self.reader.api, lease.check)
-        objects = {decision.finding.object.name for decision in plan.planned}
+    async def _under_the_lease(
+        self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
+    ) -> list[Decision]:
+        if not planned:
+            return []
+        self.progress("Taking the actor Lease")
+        async with contextlib.AsyncExitStack() as held:
+            try:
+                await unless_stopped(held.enter_async_context(self.lease.shared(_LEASE_TIMEOUT)), stop)
+            except HealerError as error:
+                taken = Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
+                blocker = INTERRUPTED if isinstance(error, StoppedError) else taken
+                return [replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in planned]
+            return await self._run_all(planned, plan, stop, recorder)
+
+    async def _run_all(
+        self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
+    ) -> list[Decision]:
+        reader, objects = self.reader.live(), {decision.finding.object.name for decision in planned}
+        api, finished, room = WritingApi(reader.api, self.lease.check), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
 
         async def attachments() -> list[VolumeAttachment]:
-            return (await self.reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
+            return (await reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
 
-        writer, backups = Writer(api, self.reader), BackupWriter(api, self.namespace)
-        cloud = CloudWriter(self.clouds)
-        return Clients(self.reader, SharedRead(attachments, 0.5), stop, writer, cloud, store, backups, lease.check)
-
-    async def _run_all(self, plan: Plan, gate: Gate, audit_log: AuditLog) -> tuple[Decision, ...]:
-        total, finished, room = len(plan.planned), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
-        self.progress(f"Healing: 0 of {total}")
+        writers = (
+            Writer(api, reader),
+            CloudWriter(self.clouds),
+            self._store,
+            BackupWriter(api, reader.api.home.namespace),
+        )
+        clients = Clients(reader, SharedRead(attachments, 0.5), stop, *writers, self.lease.check)
+        gate, audit_log = Gate(plan, clients, self.refresh(plan, reader)), AuditLog(api, plan.request.asker)
 
         async def run(decision: Decision) -> Decision:
             nonlocal finished
-            if decision.outcome is not Outcome.PLANNED:
-                return decision
             async with room:
-                result = await Runner(decision, plan, gate, audit_log).run()
+                runner = Runner(replace(decision, asked_by=plan.request.asker), plan, gate, audit_log)
+                result = await runner.run()
+            is_ours = not _is_a_repair(result) or await recorder.note_attempt(runner.attempt, result) or result.done
             finished += 1
-            self.progress(f"Healing: {finished} of {total}")
-            return result
+            self.progress(f"Healing: {finished} of {len(planned)}")
+            if result.outcome is Outcome.HEALED and not is_ours:
+                return replace(
+                    result, outcome=Outcome.BLOCKED, blocker=StopRepair.changed("It has gone already").blocker
+                )
+            record = recorder.state.open_repair(result.finding.key, result.finding.uids)
+            return replace(result, stage=record.stage if record else None)
 
-        return tuple(await all_of(map(run, plan.decisions)))
+        self.progress(f"Healing: 0 of {len(planned)}")
+        return await all_of(map(run, planned))
+
+
+def _is_a_repair(decision: Decision) -> bool:
+    """Taking back a cordon or a taint is none."""
+    return any(step.action in STAGE_OF for step in decision.finding.steps)
+
+
+def _unless_in_hand(decision: Decision) -> Decision:
+    if decision.outcome is not Outcome.PLANNED:
+        return decision
+    return replace(decision, outcome=Outcome.STARTED, note="healer is taking its steps", steps=())

@@ -1,29 +1,38 @@
 """The one gate. No step gets the means to write without passing it: the Lease, fresh reads, `check`, the budget."""
 
+import asyncio
+import contextlib
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from datetime import datetime
 from typing import Protocol
 
-from healer.errors import StateError
-from healer.execute.repair import Clients, Reads, Repair, StopRepair
-from healer.model.findings import Finding, Outcome, Step
+from msgspec import structs
+
+from healer.errors import HealerError, StateError
+from healer.execute.attempt import Attempt, Clients, Reads, StopRepair
+from healer.model.findings import READ_ONLY_ACTIONS, Action, Finding, Outcome, Step
 from healer.model.hosts import Host
 from healer.model.machines import Machine, MachineState
 from healer.model.reasons import Blocker, Reason
+from healer.model.repairs import Repair
 from healer.model.snapshot import Snapshot
 from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan, reconsider, terms_of
+from healer.repair.budget import with_charge
+from healer.repair.progress import with_step
 from healer.retries import Freshness
 from healer.safety.actions import ACTIONS, ActionClass, class_of
 from healer.safety.check import check
 from healer.safety.view import view_of
-from healer.state.budget import with_charge
-from healer.state.repairs import with_open_repair
 
 INTERRUPTED = Blocker(
     Reason.INTERRUPTED, "healer was asked to stop, or ran out of time", "Nothing: the next pass goes on."
 )
+
+
+_RECORD_TAKES_UP_TO = 1.5  # seconds, by which it may age the reads behind a step
 
 
 class Refresh(Protocol):
@@ -37,26 +46,32 @@ class Refresh(Protocol):
 class Gate:
     def __init__(self, plan: Plan, clients: Clients, refresh: Refresh) -> None:
         self._plan, self._clients, self._refresh = plan, clients, refresh
+        self._asker = plan.request.asker
         self.reads = Reads(clients.reader, clients.attachments, clients.stop)
 
-    async def admit(self, repair: Repair, step: Step) -> Clients | None:
+    async def admit(self, attempt: Attempt, step: Step) -> Clients | None:
         """None where the step is no longer needed. Raises StopRepair where it may not be taken."""
         self._check_may_go_on()
-        kind, host = class_of(step.action), repair.planned.host
+        kind, host = class_of(step.action), attempt.planned.host
+        if step.action is Action.CONFIRM_GONE and host and host.machine and host.machine.state is MachineState.GONE:
+            return self._clients  # `terminated` is final, and this step writes nothing
         # A clean-up reads only its own machine, so that hundreds can run at once.
         alone = kind is ActionClass.UNDO or (kind is ActionClass.FORCE and host is not None and host.id is not None)
-        answer = host.machine if host and kind is ActionClass.UNDO else repair.answer
+        answer = host.machine if host and kind is ActionClass.UNDO else attempt.answer
         by_name = alone and ACTIONS[step.action].by_name
-        reading = self._refresh.machine(host, answer, by_name) if alone else self._refresh.cluster(repair.finding)
+        reading = self._refresh.machine(host, answer, by_name) if alone else self._refresh.cluster(attempt.finding)
         async with reading as snapshot:
             self._check_may_go_on()
             view = view_of(snapshot, self._plan.policy, self._plan.view if alone else None)
-            if not (self._is_the_same_machine if alone else self._is_still_planned)(repair, step, view):
+            if not (self._is_the_same_machine if alone else self._is_still_planned)(attempt, step, view):
                 return None
-            self._check(repair, step, view, view.state)
+            self._check(attempt, step, view, view.state)
             if kind is ActionClass.DISRUPTION:
-                await self._charge(repair, step, view)
-        repair.was_admitted = True
+                await self._charge(attempt, step, view)
+        has_a_target = host is None or attempt.host.objects or by_name
+        if kind in (ActionClass.FORCE, ActionClass.CRD) and step.action not in READ_ONLY_ACTIONS and has_a_target:
+            await self._open_record(attempt, step, view.now)
+        attempt.was_admitted = True
         return self._clients
 
     def _check_may_go_on(self) -> None:
@@ -64,14 +79,14 @@ class Gate:
         if self._clients.stop.is_set():
             raise StopRepair.blocked(INTERRUPTED)
 
-    def _check(self, repair: Repair, step: Step, view: ClusterView, state: State) -> None:
-        terms = terms_of(repair.finding, state, view.now, self._plan.policy, self._plan.request)
+    def _check(self, attempt: Attempt, step: Step, view: ClusterView, state: State) -> None:
+        terms = terms_of(attempt.finding, state, view.now, self._plan.policy, self._plan.request)
         if blocker := check(step, view, state, terms):
             raise StopRepair.blocked(blocker)
 
-    def _is_the_same_machine(self, repair: Repair, step: Step, view: ClusterView) -> bool:
+    def _is_the_same_machine(self, attempt: Attempt, step: Step, view: ClusterView) -> bool:
         """False where the step's target has gone meanwhile."""
-        if (planned := repair.planned.host) is None:
+        if (planned := attempt.planned.host) is None:
             return True
         fresh = view.by_key.get(planned.key) or Host(planned.key, planned.id)
         known = {str(item.ref): (item.uid, planned.key) for item in planned.objects}
@@ -81,37 +96,61 @@ class Gate:
                     raise StopRepair.changed(f"{item.ref} is new, or now another machine's")
         if planned.state is MachineState.GONE and fresh.exists:
             raise StopRepair.changed(fresh.describe_machine())
-        repair.finding, repair.answer = replace(repair.finding, host=fresh), fresh.machine or repair.answer
+        attempt.finding, attempt.answer = replace(attempt.finding, host=fresh), fresh.machine or attempt.answer
         return view.host_of(step.target) is not None
 
-    def _is_still_planned(self, repair: Repair, step: Step, view: ClusterView) -> bool:
+    def _is_still_planned(self, attempt: Attempt, step: Step, view: ClusterView) -> bool:
         """The same rules and planner, over what is true now."""
-        decision = reconsider(repair.finding, view, self._plan.policy, self._plan.request)
+        decision = reconsider(attempt.finding, view, self._plan.policy, self._plan.request)
         if decision is None:
             raise StopRepair.changed("It is no longer so")
         if decision.outcome is not Outcome.PLANNED:
             raise StopRepair(decision.outcome, decision.blocker, decision.note)
         if class_of(decision.steps[0].action) is ActionClass.UNDO:
             raise StopRepair.changed("It recovered")
-        if not repair.was_admitted and set(decision.steps).isdisjoint(repair.planned.steps):
+        if not attempt.was_admitted and set(decision.steps).isdisjoint(attempt.planned.steps):
             raise StopRepair.changed("It now needs other steps")
-        repair.finding = decision.finding
+        attempt.finding = decision.finding
         if decision.finding.host is None:  # no step on a machine reads it, and a large cluster for each adds up
-            repair.view = view
+            attempt.view = view
         return step in decision.steps
 
-    async def _charge(self, repair: Repair, step: Step, view: ClusterView) -> None:
+    async def _open_record(self, attempt: Attempt, step: Step, now: datetime) -> None:
+        """So that a kill loses nothing from the history. A state that is slow or broken stops no clean-up."""
+
+        def note(state: State) -> State:
+            return self._announce(attempt, step, state, with_step(state, attempt.planned, step, now, self._asker))
+
+        async def save() -> bool:
+            with contextlib.suppress(HealerError):
+                await self._clients.state.update(note)
+                return True
+            note(State())  # for the attempt's end to store
+            return False
+
+        attempt.saving = attempt.saving or asyncio.ensure_future(save())
+        await asyncio.wait([attempt.saving], timeout=_RECORD_TAKES_UP_TO)
+
+    async def _charge(self, attempt: Attempt, step: Step, view: ClusterView) -> None:
         """Before the disruption, so that a kill in between can waste budget but never escape it."""
 
         def charge(state: State) -> State:
-            self._check(repair, step, view, state)  # another process may have spent the budget, or paused
-            state = with_open_repair(state, repair.finding, view.now)
-            return with_charge(state, repair.finding, repair.host, view, self._plan.request.asked_by)
+            self._clients.check_lease()
+            self._check(attempt, step, view, state)  # another process may have spent the budget, or paused
+            state = with_charge(state, attempt.finding, step, view, self._asker)
+            return self._announce(attempt, step, state, state.repairs[-1])
 
         freshness = Freshness()
         try:
-            state = await self._clients.state.update(charge)
+            await self._clients.state.update(charge)
         except StateError as error:
             raise StopRepair.blocked(Blocker(Reason.STATE_DAMAGED, str(error))) from None
-        repair.charge = state.charge_for(repair.host.key, repair.host.uids)
         freshness.check("The API server is slow to read or save healer's state")
+
+    def _announce(self, attempt: Attempt, step: Step, state: State, record: Repair) -> State:
+        """A kill may follow the step, so it counts as taken until the attempt says that it was not."""
+        if str(step.action) not in record.actions:
+            attempt.announced.add(str(step.action))
+            record = structs.replace(record, actions=(*record.actions, str(step.action)))
+        attempt.record = record
+        return state.with_repair(record)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from collections.abc import AsyncIterator
 
 from healer.errors import ConflictError, HealerError, NotFoundError, ServiceError
@@ -12,6 +11,7 @@ from healer.kube.api import Api, Json, as_json
 from healer.kube.leases import holder_of, read_lease
 from healer.kube.writing import WritingApi
 from healer.model import names
+from healer.tasks import clock
 
 _DURATION = 15
 _TRUSTED_FOR = 10.0  # the rest of the duration lets a write in flight land before anyone takes over
@@ -29,29 +29,30 @@ class LeaseLostError(HealerError):
 
 class Lease:
     def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
-        self._api = WritingApi(api).urgent()
+        self._api = WritingApi(api.with_own_queue())
         self._namespace, self._name, self._identity = namespace, name, identity
         self._held: Json | None = None
         self._trusted_until = 0.0
         self._watched: tuple[str, float] | None = None  # another's revision, and when it was first seen
+        self._users, self._changing, self._kept = 0, asyncio.Lock(), contextlib.AsyncExitStack()
 
     @property
     def is_held(self) -> bool:
-        return time.monotonic() < self._trusted_until
+        return clock() < self._trusted_until
 
     def check(self) -> None:
         if not self.is_held:
             raise LeaseLostError(f"The Lease {self._namespace}/{self._name} could not be renewed, so healer stopped")
 
     async def acquire(self, timeout: float = math.inf) -> None:
-        deadline = time.monotonic() + timeout
+        deadline = clock() + timeout
         while True:
             current = await read_lease(self._api.reads, self._namespace, self._name)
             if self._is_free(current):
                 with contextlib.suppress(ConflictError):
                     await self._write(current, self._identity)
                     return
-            if time.monotonic() >= deadline:
+            if clock() >= deadline:
                 raise LeaseHeldError(
                     f"{holder_of(current) or 'Another healer'} holds the Lease {self._namespace}/{self._name}"
                 )
@@ -68,20 +69,36 @@ class Lease:
             await asyncio.wait([renewing])
             await self._release()
 
+    @contextlib.asynccontextmanager
+    async def shared(self, timeout: float) -> AsyncIterator[None]:
+        """Held from when the first task of this process enters until the last leaves."""
+        async with self._changing:
+            if not self._users:
+                await self.acquire(timeout)
+                await self._kept.enter_async_context(self.kept())
+            self._users += 1
+        try:
+            yield
+        finally:
+            async with self._changing:
+                self._users -= 1
+                if not self._users:
+                    await self._kept.aclose()
+
     def _is_free(self, current: Json | None) -> bool:
         if current is None or holder_of(current) in (None, self._identity):
             return True
         revision = current["metadata"]["resourceVersion"]
         if self._watched is None or self._watched[0] != revision:
-            self._watched = (revision, time.monotonic())
+            self._watched = (revision, clock())
         duration: int = current["spec"].get("leaseDurationSeconds") or _DURATION
-        return time.monotonic() - self._watched[1] >= duration
+        return clock() - self._watched[1] >= duration
 
     async def _renew_until_lost(self) -> None:
         while self.is_held:
-            await asyncio.sleep(min(_RENEW_EVERY, self._trusted_until - time.monotonic()))
+            await asyncio.sleep(min(_RENEW_EVERY, self._trusted_until - clock()))
             with contextlib.suppress(ServiceError, TimeoutError):
-                async with asyncio.timeout(self._trusted_until - time.monotonic()):
+                async with asyncio.timeout(self._trusted_until - clock()):
                     if not self.is_held or not await self._rewrite(self._identity):
                         self._trusted_until = 0.0
 
@@ -104,7 +121,7 @@ class Lease:
         return True
 
     async def _write(self, current: Json | None, holder: str) -> None:
-        began = time.monotonic()
+        began = clock()
         now = self._api.reads.now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = dict(current.get("spec", {})) if current else {}
         if holder and holder != holder_of(current):

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from healer.errors import HealerError
 from healer.execute.state_writer import StateWriter
 from healer.model.snapshot import Cluster
 from healer.model.state import Notice, State
 from healer.model.text import printable
-from healer.state.notices import with_outbox
+from healer.state.notices import with_notices
 from healer.web.client import post_json
 
 _TIMEOUT = 5.0
@@ -28,21 +29,14 @@ def payload(cluster: Cluster, notices: Sequence[Notice]) -> bytes:
     )
 
 
-async def send_outbox(url: str, store: StateWriter, cluster: Cluster) -> None:
-    """Taken out before they are sent, so that two processes never send the same; put back if that fails."""
-    taken: list[Notice] = []
-
-    def take(state: State) -> State:
-        taken[:] = state.outbox
-        return with_outbox(state, ())
-
+async def send_outbox(url: str, store: StateWriter, cluster: Cluster) -> State | None:
+    """A notice leaves the outbox after its delivery. So a kill can send it twice, under one `id`, but not lose it."""
     try:
-        await store.update(take)
-        try:
-            if taken:
-                await post_json(url, payload(cluster, taken), _TIMEOUT)
-        except HealerError:
-            await store.update(lambda state: with_outbox(state, [*taken, *state.outbox]))
-            raise
+        if sent := (await store.update(lambda state: with_notices(state, ()))).outbox:
+            await post_json(url, payload(cluster, sent), _TIMEOUT)
+            return await store.update(
+                lambda state: replace(state, outbox=tuple(n for n in state.outbox if n not in sent))
+            )
     except HealerError as error:
         log.warning("could not notify; the next pass tries again", cause=str(error))
+    return None

@@ -5,23 +5,24 @@ import contextlib
 from msgspec.structs import replace
 
 from healer.errors import AdmissionError, HealerError, ServiceError
-from healer.execute.repair import Clients, Repair, StopRepair, wait_for
-from healer.kube import records
+from healer.execute.attempt import Attempt, Clients, StopRepair, handles, wait_for
+from healer.kube import sources
 from healer.model import names
-from healer.model.findings import Outcome, Step
+from healer.model.findings import Action, Outcome, Step
 from healer.model.reasons import Blocker, Reason
 from healer.rules.shared.overlays import no_types_events
 
 # Karpenter looks for a missing CRD every 10 seconds, and misses an overlay that comes and goes before it has found it.
 _NOTICED_WITHIN = 25.0
-_BY_HAND = "Restart Karpenter, or change any NodePool's spec. Upgrade healer's chart, so that it can do this itself."
+_BY_HAND = "Restart Karpenter, or change any NodePool's spec."
 
 
-async def wake(clients: Clients, repair: Repair, step: Step) -> str:
-    crd = repair.view.snapshot.crds[names.OVERLAY_CRD]
+@handles(Action.WAKE_OVERLAYS)
+async def wake(clients: Clients, attempt: Attempt, step: Step) -> str:
+    crd = attempt.view.snapshot.crds[names.OVERLAY_CRD]
 
     async def is_evaluated() -> bool:
-        listing = await clients.reader.custom(crd.name, crd, records.overlay)
+        listing = await clients.reader.custom(sources.OVERLAYS, crd)
         return all(each.is_true("ValidationSucceeded") for each in listing.items if each.name == names.WAKE_OVERLAY)
 
     try:
@@ -35,7 +36,7 @@ async def wake(clients: Clients, repair: Repair, step: Step) -> str:
         was_evaluated = await wait_for(is_evaluated, _NOTICED_WITHIN, clients.stop)
     finally:
         await clients.writer.delete_wake_overlay(crd.storage)
-    if not was_evaluated and (clients.stop.is_set() or _looks_stalled(repair)):
+    if not was_evaluated and (clients.stop.is_set() or _looks_stalled(attempt)):
         raise StopRepair(
             Outcome.STARTED, note="Karpenter has not evaluated NodeOverlays yet; the next pass wakes it again"
         )
@@ -46,7 +47,7 @@ async def wake(clients: Clients, repair: Repair, step: Step) -> str:
     return f"created and deleted the NodeOverlay {names.WAKE_OVERLAY}, {answer}"
 
 
-def _looks_stalled(repair: Repair) -> bool:
-    view = repair.view
+def _looks_stalled(attempt: Attempt) -> bool:
+    view = attempt.view
     is_down = view.karpenter.controller is not None and view.karpenter.controller.ready == 0
     return is_down or any(no_types_events(view, pool) for pool in view.pools.values())

@@ -1,27 +1,28 @@
-"""healer's own records: the state and the CRD backups. A failure here is reported, and stops no clean-up."""
+"""healer's own records of one plan: the state and the history. A failure here is reported, and stops no clean-up."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 
+import structlog
 from msgspec.structs import replace
 
-from healer.errors import ConflictError, HealerError
-from healer.execute.backup_writer import BackupWriter
-from healer.execute.state_writer import StateWriter
-from healer.kube.manifests import portable
-from healer.kube.reader import Reader
-from healer.model import names
-from healer.model.crds import Crd, fingerprint
-from healer.model.findings import Decision
+from healer.errors import HealerError
+from healer.execute.attempt import Attempt
+from healer.execute.config_maps import update_history
+from healer.execute.state_writer import Change, StateWriter
+from healer.kube.api import Api
+from healer.model.findings import Decision, Outcome
+from healer.model.history import History
+from healer.model.repairs import Ending, Repair
 from healer.model.snapshot import Kind, Source
 from healer.model.state import Installation, State
+from healer.plan.follow_up import healed
 from healer.plan.planner import Plan
 from healer.policy.schema import Limits
-from healer.rules.stale_crd import skew_of
-from healer.safety.controller import uninstall_under_way
-from healer.state.memory import remember, with_dry_run
-from healer.state.notices import with_history, with_notices
-from healer.state.repairs import with_outcomes
+from healer.repair.progress import Progress, advance, advanced, pruned
+from healer.state import episodes, notices
+from healer.state.update import remember, with_dry_run
+
+_FILED_TOGETHER = 100
 
 
 def _installed(state: State, installation: Installation | None) -> State:
@@ -29,71 +30,118 @@ def _installed(state: State, installation: Installation | None) -> State:
     return replace(state, installation=installation) if installation and not is_outranked else state
 
 
-class StateRecorder:
-    def __init__(self, plan: Plan, store: StateWriter, limits: Limits | None = None) -> None:
-        self._plan, self._store = plan, store
-        self._policy = plan.policy.model_copy(update={"limits": limits}) if limits else plan.policy
+class Recorder:
+    def __init__(self, plan: Plan, api: Api, store: StateWriter, *, notifies: bool) -> None:
+        self._plan, self._api, self._store, self._notifies = plan, api, store, notifies
+        self._is_filing = False
         self.state = plan.state
+        self.filed: list[Repair] = []
         self.failures: list[Source] = []
 
-    async def note_observations(self, installation: Installation | None) -> None:
+    async def note_survey(
+        self, installation: Installation | None, limits: Limits | None, busy: Collection[str]
+    ) -> None:
         plan = self._plan
+        policy = plan.policy.model_copy(update={"limits": limits}) if limits else plan.policy
+        await self._update(
+            lambda state: self._with_breakers(
+                remember(_installed(state, installation), plan.view, plan.matches, policy, busy)
+            )
+        )
+
+    async def note_dry_run(self, installation: Installation | None) -> None:
+        """It also follows the repairs that a person began."""
+        plan = self._plan
+        await self._update(
+            lambda state: self._with_breakers(
+                advanced(with_dry_run(_installed(state, installation), plan.state), plan.view, plan.matches)
+            )
+        )
+
+    async def note_attempt(self, attempt: Attempt, decision: Decision) -> bool:
+        """Whether a repair stands behind it. If not, someone else got there first."""
+        record = None
+        if attempt.saving:
+            await attempt.saving
 
         def change(state: State) -> State:
-            return remember(_installed(state, installation), plan.view, plan.matches, self._policy)
-
-        if plan.is_full:
-            await self._update(change)
-
-    async def note_dry_run(self, installation: Installation | None, *, notifies: bool) -> None:
-
-        def change(state: State) -> State:
-            state = with_dry_run(_installed(state, installation), self._plan.state)
-            state = with_outcomes(state, self._plan.finished, self._plan.view.now)  # of repairs that a person began
-            return with_notices(state, self._plan, self._plan.decisions, dry_run=True) if notifies else state
+            nonlocal record
+            finding, unsaved = (
+                decision.finding,
+                attempt.record if attempt.saving and not attempt.saving.result() else None,
+            )
+            if (record := state.open_repair(finding.key, finding.uids) or unsaved) is None:
+                return state
+            earlier = (each for each in record.actions if each not in attempt.announced)
+            record = replace(record, actions=tuple(dict.fromkeys([*earlier, *decision.actions])))
+            if decision.outcome is Outcome.HEALED or not (record.actions or record.charged):
+                record = advance(record, Progress(), self._api.now)
+            return pruned(state.with_repair(record), self._api.now)
 
         await self._update(change)
+        if not self._is_filing and len(self._to_file()) >= _FILED_TOGETHER:
+            await self.file()
+        return bool(record and record.actions)
 
-    async def note_outcomes(self, decisions: Sequence[Decision], *, notifies: bool) -> None:
-        def change(state: State) -> State:
-            state = with_history(with_outcomes(state, decisions, self._plan.view.now), self._plan, decisions)
-            # What a person does from a laptop is announced by the installation's next pass.
-            has_listener = notifies or (state.installation is not None and state.installation.notifies)
-            return with_notices(state, self._plan, decisions, dry_run=False) if has_listener else state
+    async def note_outcomes(self, decisions: Sequence[Decision]) -> None:
+        now = self._plan.view.now
+        await self._update(
+            lambda state: self._with_news(notices.with_entries(state, decisions, now), notices.news_of(decisions, now))
+        )
 
-        await self._update(change)
+    async def file(self, survey: Plan | None = None, *, dry_run: bool = False) -> None:
+        """The history comes first, and may be written twice. The state then says, once, that an ending was told."""
+        self._is_filing, ended, repairs = True, self._to_file(), self.state.repairs
 
-    async def _update(self, change: Callable[[State], State]) -> None:
+        def add(history: History) -> History:
+            history = episodes.with_repairs(history, repairs, self._api.now)
+            if survey and dry_run:
+                history = episodes.with_would_haves(history, survey.decisions, survey.view.now)
+            if survey and survey.saw_everything:
+                history = episodes.with_endings(history, survey.view, survey.matches, repairs)
+            return history
+
+        filed: list[Repair] = []
+
+        def mark(state: State) -> State:
+            filed[:] = [each for each in state.repairs if each in ended]
+            told, now = [healed(each) for each in filed if each.ending is Ending.HEALED], self._api.now
+            state = self._with_news(notices.with_entries(state, told, now), notices.news_of(told, now))
+            marked = (replace(each, is_filed=True) if each in filed else each for each in state.repairs)
+            gone = {each.key for each in filed}
+            last_seen = tuple(each for each in state.last_seen if each.machine.key not in gone)
+            return pruned(replace(state, repairs=tuple(marked), last_seen=last_seen), now)
+
+        if await update_history(self._api, add) and ended and await self._update(mark):
+            self.filed += filed
+            for each in filed:
+                structlog.get_logger().info("repair ended", rule=each.rule, object=str(each.object), ending=each.ending)
+        self._is_filing = False
+
+    def _to_file(self) -> set[Repair]:
+        return {each for each in self.state.repairs if not each.is_open and not each.is_filed}
+
+    def _with_breakers(self, state: State) -> State:
+        plan = self._plan
+        seen = replace(state, breakers=plan.state.breakers)
+        findings = (*plan.matches, *(each.finding for each in plan.decisions))
+        state = replace(state, announced=notices.still_announced(seen, findings, saw_everything=plan.saw_everything))
+        return self._with_news(
+            state, notices.news_of_breakers(seen, plan.policy.limits.breaker_cooldown, plan.view.now)
+        )
+
+    def _with_news(self, state: State, news: notices.News) -> State:
+        # What a person does from a laptop is announced by the installation's next pass.
+        has_listener = self._notifies or (state.installation is not None and state.installation.notifies)
+        return notices.with_news(state, news) if has_listener else state
+
+    async def _update(self, change: Change) -> bool:
         snapshot = self._plan.view.snapshot
         if snapshot.state_damage or not snapshot.has(Kind.STATE):  # reported already
-            return
+            return False
         try:
             self.state = await self._store.update(change)
         except HealerError as error:
             self.failures.append(Source("kubernetes/state", False, f"It could not be saved: {error}"))
-
-    async def back_up_crds(self, reader: Reader, backups: BackupWriter) -> None:
-        view = self._plan.view
-        if not self._plan.policy.crds.uses("backup") or not view.karpenter.installed or uninstall_under_way(view):
-            return
-        try:
-            for name, crd in view.snapshot.crds.items():
-                # One that is out of step with the controller must not be filed under the controller's version.
-                if name in names.CRD_KINDS and not crd.is_under_repair and not skew_of(view, crd):
-                    await self._back_up(reader, backups, crd)
-        except (HealerError, ValueError) as error:
-            self.failures.append(Source("kubernetes/crd-backups", False, str(error)))
-
-    async def _back_up(self, reader: Reader, backups: BackupWriter, crd: Crd) -> None:
-        view = self._plan.view
-        version = view.karpenter.version_text or names.UNKNOWN_VERSION
-        beside = fingerprint(view.snapshot.crds, crd.name)
-        kept = await backups.load_crd(crd.name)
-        if kept and (
-            kept.is_newer_format or (kept.karpenter_version, kept.beside, kept.digest) == (version, beside, crd.digest)
-        ):
-            return
-        manifest = await reader.crd_manifest(crd.name)
-        if manifest and manifest["metadata"]["resourceVersion"] == crd.revision:
-            with contextlib.suppress(ConflictError):  # another healer has just saved it
-                await backups.save_crd(portable(manifest), version, beside, crd.digest, kept)
+            return False
+        return True

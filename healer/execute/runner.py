@@ -6,11 +6,10 @@ from dataclasses import replace
 import structlog
 
 from healer.errors import AdmissionError, ConflictError, HealerError, RefusedError, StaleError
+from healer.execute.attempt import HANDLERS, Attempt, StopRepair
 from healer.execute.audit_log import AuditLog
 from healer.execute.gate import Gate
-from healer.execute.handlers import HANDLERS
 from healer.execute.lease import LeaseLostError
-from healer.execute.repair import Repair, StopRepair
 from healer.model.findings import Decision, Outcome, Step, StepResult
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import shorten
@@ -26,17 +25,17 @@ _FRESH_STARTS = 4
 class Runner:
     def __init__(self, decision: Decision, plan: Plan, gate: Gate, audit_log: AuditLog) -> None:
         self._finding, self._steps, self._gate, self._audit_log = decision.finding, [*decision.steps], gate, audit_log
-        self._repair = Repair(decision.finding, decision.finding, plan.view, plan.policy)
+        self.attempt = Attempt(decision.finding, decision.finding, plan.view, plan.policy)
         self._decision, self._is_reviewed = decision, plan.request.review is not None and plan.request.name is None
         self._taken: list[Step] = []
 
     async def run(self) -> Decision:
         """Never raises for one finding's trouble, which must not stop the others."""
-        finding, repair = self._finding, self._repair
+        finding, attempt = self._finding, self.attempt
         with span(f"heal {finding.rule}", rule=finding.rule, object=str(finding.object)):
             try:
                 await self._take_all()
-                end = StopRepair(Outcome.HEALED, note=repair.note)
+                end = StopRepair(Outcome.HEALED, note=attempt.note)
             except StopRepair as stop:
                 end = stop
                 await self._record(StepResult.PENDING if stop.outcome is Outcome.STARTED else StepResult.SKIPPED, None)
@@ -48,14 +47,10 @@ class Runner:
                 end = await self._fail(error)
             undone = await self._undo(end.blocker.reason) if end.blocker else []
         untaken = [replace(step, result=StepResult.SKIPPED) for step in self._steps[len(self._taken) :]]
-        await self._audit_log.record_pods(finding, repair.pods_taken)
-        note = ". ".join(dict.fromkeys(filter(None, [end.note, repair.note, *repair.refusals.values()]))) or None
+        await self._audit_log.record_pods(finding, attempt.pods_taken)
+        note = ". ".join(dict.fromkeys(filter(None, [end.note, attempt.note, *attempt.refusals.values()]))) or None
         steps = (*self._taken, *untaken, *undone)
-        ended = replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=note, steps=steps)
-        taken = tuple(pod.full_name for pod in repair.pods_taken)
-        return replace(
-            ended, pods_taken=taken, pods_released=repair.pods_released, volumes_released=repair.volumes_released
-        )
+        return replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=note, steps=steps)
 
     async def _take_all(self) -> None:
         for number, step in enumerate(self._steps):
@@ -63,23 +58,27 @@ class Runner:
                 detail = await self._take(step)
                 await self._record(StepResult.DONE if detail else StepResult.SKIPPED, detail)
             # A reviewed plan allows only its own steps, and leaves this one to the next pass.
-            if self._repair.follow_on and not self._is_reviewed:
-                self._steps.insert(number + 1, self._repair.follow_on)
-            self._repair.follow_on = None
-        await HANDLERS[self._steps[-1].action].verify(self._gate.reads, self._repair, self._steps[-1])
+            if self.attempt.follow_on and not self._is_reviewed:
+                self._steps.insert(number + 1, self.attempt.follow_on)
+            self.attempt.follow_on = None
+        if verify := HANDLERS[self._steps[-1].action].verify:
+            await verify(self._gate.reads, self.attempt, self._steps[-1])
 
     async def _take(self, step: Step) -> str | None:
         """A step whose object changed under it, or whose write was held up, passes the gate again."""
         for _ in range(_FRESH_STARTS):
             with contextlib.suppress(ConflictError, StaleError):
-                return await self._attempt(step)
-        return await self._attempt(step)
+                return await self._try(step)
+        return await self._try(step)
 
-    async def _attempt(self, step: Step) -> str | None:
+    async def _try(self, step: Step) -> str | None:
         handler = HANDLERS[step.action]
-        await handler.prepare(self._gate.reads, self._repair, step)
-        clients = await self._gate.admit(self._repair, step) if handler.has_work(self._repair) else None
-        return await handler.take(clients, self._repair, step) if clients else None
+        if handler.prepare:
+            await handler.prepare(self._gate.reads, self.attempt, step)
+        if handler.has_work and not handler.has_work(self.attempt):
+            return None
+        clients = await self._gate.admit(self.attempt, step)
+        return await handler.take(clients, self.attempt, step) if clients else None
 
     async def _undo(self, reason: Reason) -> list[Step]:
         """Takes back what the action table says must not stay once a repair has stopped for this reason."""

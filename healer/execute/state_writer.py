@@ -1,64 +1,81 @@
-"""Changing the state ConfigMap, only ever by compare-and-swap, so that processes share one budget."""
+"""Changing the state. Changes that come while one is being written go together in the next write."""
 
 import asyncio
-import contextlib
-import random
 from collections.abc import Callable
 
 import structlog
 
-from healer.errors import ConflictError, ServiceError, StateError
-from healer.kube import paths
-from healer.kube.api import Json
+from healer.errors import ServiceError, StateError
+from healer.execute.config_maps import swap
+from healer.kube.api import Api, Json
 from healer.kube.state import DAMAGED_KEY, STATE_KEY, STATE_LABEL, STATE_NAME, StateStore, Stored, encode_state
-from healer.kube.writing import WritingApi
-from healer.model import names
 from healer.model.state import State
 
-_SWAP_ATTEMPTS = 10
-log = structlog.get_logger()
+Change = Callable[[State], State]
 
 
 class StateWriter:
-    def __init__(self, api: WritingApi, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
-        self._path = paths.core(namespace, "configmaps")
-        self._swapping = asyncio.Lock()
-        self._store = StateStore(api.reads, namespace)
+    def __init__(self, api: Api, *, by_a_person: bool = False) -> None:
+        """A person's change must work whatever else is wrong, so it sets damaged text aside."""
+        self._api, self._by_a_person = api.with_own_queue(), by_a_person
+        self._store = StateStore(self._api, api.home.namespace)
+        self._waiting: dict[asyncio.Future[State], Change] = {}
+        self._writing: asyncio.Task[None] | None = None
 
-    async def update(self, change: Callable[[State], State], *, by_a_person: bool = False) -> State:
-        """`change` may run more than once, each time on what is stored at that moment.
+    async def update(self, change: Change) -> State:
+        """`change` may run more than once, each time on what is stored at that moment. It refuses by raising."""
+        written: asyncio.Future[State] = asyncio.get_running_loop().create_future()
+        self._waiting[written] = change
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._write_all())
+        return await written
 
-        A person's change must work whatever else is wrong, so it sets damaged text aside.
-        """
-        async with self._swapping:
-            for attempt in range(_SWAP_ATTEMPTS):
-                stored = await (self._load_what_may_be_read() if by_a_person else self._store.load())
-                if stored.damage and (stored.is_newer or not by_a_person):
-                    raise StateError(stored.damage)
-                state = change(stored.state)
-                with contextlib.suppress(ConflictError):
-                    await self._write(stored, state)
-                    return state
-                await asyncio.sleep(random.uniform(0, 0.05 * attempt))
-        raise ServiceError(f"The ConfigMap {self._namespace}/{STATE_NAME} keeps changing, so it could not be updated")
+    async def _write_all(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, {}
+            await self._write(batch)
 
-    async def _load_what_may_be_read(self) -> Stored:
+    async def _write(self, batch: dict[asyncio.Future[State], Change]) -> None:
+        state, errors = State(), dict[asyncio.Future[State], Exception]()
+
+        async def edit() -> Json | None:
+            nonlocal state
+            stored = await self._load()
+            state = stored.state
+            errors.clear()
+            for written, change in batch.items():
+                try:
+                    state = change(state)
+                except Exception as error:
+                    errors[written] = error
+            return _manifest(stored, state)
+
         try:
-            return await self._store.load()
-        except ServiceError:
-            return await self._store.load_own()
+            await swap(self._api, STATE_NAME, edit)
+        except Exception as error:
+            errors = dict.fromkeys(batch, error)
+        for written in (each for each in batch if not each.cancelled()):
+            written.set_exception(errors[written]) if written in errors else written.set_result(state)
 
-    async def _write(self, stored: Stored, state: State) -> None:
-        manifest: Json = stored.manifest or {"metadata": {"name": STATE_NAME}}
-        metadata, data, text = manifest["metadata"], dict(manifest.get("data") or {}), encode_state(state)
-        if text == data.get(STATE_KEY) or (stored.manifest is None and state == State()):
-            return
-        if stored.damage:
-            data[DAMAGED_KEY] = data.get(STATE_KEY, "")
-            log.warning(f"the state was damaged. Its text is kept in the same ConfigMap, under {DAMAGED_KEY}")
-        labels = {**metadata.get("labels", {}), STATE_LABEL: "true", names.MANAGED_BY: "healer"}
-        body = {"metadata": {**metadata, "labels": labels}, "data": data | {STATE_KEY: text}}
-        await (
-            self._api.put(f"{self._path}/{STATE_NAME}", body) if stored.manifest else self._api.create(self._path, body)
-        )
+    async def _load(self) -> Stored:
+        try:
+            stored = await self._store.load()
+        except ServiceError:
+            if not self._by_a_person:
+                raise
+            stored = await self._store.load_own()
+        if stored.damage and (stored.is_newer or not self._by_a_person):
+            raise StateError(stored.damage)
+        return stored
+
+
+def _manifest(stored: Stored, state: State) -> Json | None:
+    manifest = stored.manifest or {"metadata": {}}
+    metadata, data, text = manifest["metadata"], dict(manifest.get("data") or {}), encode_state(state)
+    if text == data.get(STATE_KEY) or (stored.manifest is None and state == State()):
+        return None
+    if stored.damage:
+        data[DAMAGED_KEY] = data.get(STATE_KEY, "")
+        structlog.get_logger().warning(f"the state was damaged. Its text is kept beside it, under {DAMAGED_KEY}")
+    labels = metadata.get("labels", {}) | {STATE_LABEL: "true"}
+    return {"metadata": metadata | {"labels": labels}, "data": data | {STATE_KEY: text}}

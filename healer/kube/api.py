@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
@@ -12,7 +12,6 @@ from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
 from healer.model.text import shorten
 from healer.retries import read_pages, retrying
-from healer.tasks import RightOfWay
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -25,6 +24,7 @@ _REVIEWS = {
 }
 CALLS_AT_ONCE = 12
 _LIST_RESTARTS = 2
+SAMPLE = {"limit": "20", "pages": "1"}  # as a list's query
 
 
 class _PageMeta(msgspec.Struct):
@@ -43,11 +43,11 @@ class Listing(Generic[T]):
     malformed: list[str] = field(default_factory=list)
     revision: str = ""
 
-    async def add(self, page: _Page, decode: Decode[T], keep: Callable[[T], bool] | None, way: RightOfWay) -> None:
+    async def add(self, page: _Page, decode: Decode[T], keep: Callable[[T], bool] | None) -> None:
         self.revision = page.metadata.revision
         for number, raw in enumerate(page.items):
             if number % 25 == 0:
-                await way.give()  # lets requests go out meanwhile
+                await asyncio.sleep(0)  # lets requests go out meanwhile
             try:
                 item = decode(raw)
             except msgspec.DecodeError as error:
@@ -81,7 +81,10 @@ class Api:
     connection: Connection
     home: Home = Home()
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
-    way: RightOfWay = field(default_factory=RightOfWay)
+
+    def with_own_queue(self) -> "Api":
+        """For calls that must not wait behind a mass clean-up's."""
+        return replace(self, slots=asyncio.Semaphore(CALLS_AT_ONCE))
 
     @property
     def now(self) -> datetime:
@@ -130,27 +133,22 @@ class Api:
                     raise
         return await self._list(path, decode, keep, params)
 
-    async def sample(self, path: str, decode: Decode[T], size: int) -> Listing[T]:
-        listing = Listing[T]()
-        await listing.add(await self._page(path, {"limit": str(size)}), decode, None, self.way)
-        return listing
-
     async def _list(
         self, path: str, decode: Decode[T], keep: Callable[[T], bool] | None, params: Mapping[str, str]
     ) -> Listing[T]:
         listing, page = Listing[T](), _Page(_PageMeta(), [])
-        first = {"limit": str(_PAGE_SIZE), **params}
+        first = {"limit": str(_PAGE_SIZE)} | {key: value for key, value in params.items() if key != "pages"}
         rest = {key: value for key, value in first.items() if key != "resourceVersion"}
 
         async def turn(token: str | None) -> str | None:
             """One page is decoded while the API server prepares the next."""
             nonlocal page
             fetching = self._page(path, {**rest, "continue": token} if token else first)
-            page, _ = await asyncio.gather(fetching, listing.add(page, decode, keep, self.way))
-            return page.metadata.token
+            page, _ = await asyncio.gather(fetching, listing.add(page, decode, keep))
+            return None if "pages" in params else page.metadata.token
 
         await read_pages(turn)
-        await listing.add(page, decode, keep, self.way)
+        await listing.add(page, decode, keep)
         return listing
 
     async def _page(self, path: str, params: Mapping[str, str]) -> _Page:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import re
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -18,6 +17,7 @@ from healer.kube.credentials import Credentials, Route, Tls
 from healer.kube.kubeconfig import Login
 from healer.model.text import shorten
 from healer.retries import retry_after_seconds
+from healer.tasks import clock
 
 _RELOAD_EVERY = 60.0
 _LARGEST_OBJECT = 2**21  # a watch sends each on one line
@@ -102,7 +102,7 @@ class Connection:
                 server_hostname=route.server_name,
             ) as response:
                 with contextlib.suppress(KeyError, ValueError):
-                    self.note_time(parsedate_to_datetime(response.headers["Date"]), time.monotonic())
+                    self.note_time(parsedate_to_datetime(response.headers["Date"]), clock())
                 if response.status == 401:
                     await self._current(rejected=route)
                 if response.status >= 300:
@@ -122,9 +122,9 @@ class Connection:
     async def _current(self, rejected: Route | None = None) -> Route:
         async with self._loading:
             is_rejected = rejected is not None and rejected is self._route
-            if self._route is None or is_rejected or time.monotonic() - self._loaded_at > _RELOAD_EVERY:
+            if self._route is None or is_rejected or clock() - self._loaded_at > _RELOAD_EVERY:
                 self._route = await self._credentials.load(rejected=is_rejected)
-                self._loaded_at = time.monotonic()
+                self._loaded_at = clock()
             return self._route
 
     def _session(self, tls: Tls) -> aiohttp.ClientSession:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from healer.errors import ServiceError
+from healer.kube import sources
 from healer.kube.api import Json
 from healer.kube.leases import ACTOR, LEADER, read_lease
 from healer.kube.reader import Reader
@@ -27,7 +28,7 @@ class Installed:
 async def read_installed(reader: Reader, namespace: str) -> Installed:
     return Installed(
         await StateStore(reader.api, namespace).load_own(),
-        (await reader.nodes()).items,
+        (await reader.read(sources.NODES)).items,
         await reader.crd(names.CLAIM_CRD),
         await _lease(reader, namespace, LEADER),
         await _lease(reader, namespace, ACTOR),

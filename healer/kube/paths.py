@@ -3,10 +3,6 @@
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
-VOLUMES = "/api/v1/persistentvolumes"
-BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
-DEPLOYMENTS = "/apis/apps/v1/deployments"
-ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 # Events about cluster-scoped objects are accepted only here.
 EVENTS = "/api/v1/namespaces/default/events"
@@ -23,6 +19,3 @@ def leases(namespace: str) -> str:
 def custom(crd: str, version: str, namespace: str | None = None) -> str:
     plural, group = crd.split(".", 1)
     return f"/apis/{group}/{version}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
-
-
-NODE_LEASES = leases("kube-node-lease")

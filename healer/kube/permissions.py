@@ -5,32 +5,33 @@ from dataclasses import replace
 
 import yaml
 
+from healer.kube import sources
 from healer.kube.backups import backup_name
 from healer.kube.history import HISTORY_NAME
 from healer.kube.leases import ACTOR, LEADER
 from healer.kube.state import STATE_NAME
 from healer.model import names
-from healer.model.permissions import ATTACHMENTS, CRDS, OWN_NAMESPACE, Permission, may
+from healer.model.permissions import OWN_NAMESPACE, Permission, may
 from healer.policy.schema import Policy
 from healer.rules import RULES
 
 _RBAC = "rbac.authorization.k8s.io"
 _LEASES = "leases.coordination.k8s.io"
-_WEBHOOKS = [f"{kind}webhookconfigurations.admissionregistration.k8s.io" for kind in ("validating", "mutating")]
+
+
+def to_read() -> Iterator[Permission]:
+    yield from may("get", "namespaces", only=["kube-system"])
+    yield from may("list", "configmaps", only=[STATE_NAME])
+    for each in sources.ALL:
+        yield from may(each.verbs, each.name, each.namespace, each.only)
+
+
+def to_watch() -> list[Permission]:
+    return [permission for each in sources.ALL if each.is_watched for permission in may("watch", each.name)]
 
 
 def to_report(policy: Policy, namespace: str, helm_namespace: str) -> Iterator[Permission]:
-    yield from may("get", "namespaces", only=["kube-system"])
-    yield from may("get list", "nodes")
-    yield from may("get list", _LEASES, "kube-node-lease")
-    yield from may("get", _LEASES, only=[names.LEADER_LEASE])
-    for resource in ("events", "persistentvolumes", "endpointslices.discovery.k8s.io", *_WEBHOOKS):
-        yield from may("list", resource)
-    yield from may("list", "configmaps", only=[STATE_NAME])
-    yield from may("get", CRDS, only=[*names.CRD_KINDS, names.AUTO_MODE_CRD])
-    yield from may("get", names.CLAIM_CRD)
-    for resource in ("pods", ATTACHMENTS, "poddisruptionbudgets.policy", "deployments.apps", *names.CRD_KINDS):
-        yield from may("list", resource)
+    yield from to_read()
     yield from may("get", "configmaps", namespace, [STATE_NAME])
     if policy.crds.uses("backup"):
         yield from may("get", "configmaps", namespace, map(backup_name, names.CRD_KINDS))
@@ -39,7 +40,7 @@ def to_report(policy: Policy, namespace: str, helm_namespace: str) -> Iterator[P
 
 
 def to_loop(namespace: str, *, healing: bool) -> Iterator[Permission]:
-    yield from may("watch", "nodes")
+    yield from to_watch()
     if healing:
         yield from may("get update", _LEASES, namespace, [LEADER])
 
@@ -58,9 +59,7 @@ def to_heal(policy: Policy, namespace: str) -> Iterator[Permission]:
             yield replace(each, namespace=namespace) if each.namespace == OWN_NAMESPACE else each
 
 
-def optional(
-    namespace: str, *, healing: bool = False, records: bool = False, looping: bool = False
-) -> dict[Permission, str]:
+def optional(namespace: str, *, healing: bool = False, records: bool = False) -> dict[Permission, str]:
     """Each with its purpose. No guard rests on these, and without them a pass is still complete."""
     purposes = {
         "`healer status`": may("get", _LEASES, namespace, [ACTOR, LEADER]),
@@ -71,7 +70,6 @@ def optional(
         ]
         * (healing or records),
         "telling pods' owners": may("create", "events") if healing else [],
-        "not listing a quiet cluster each minute": may("watch", names.CLAIM_CRD) if looping else [],
     }
     return {permission: purpose for purpose, permissions in purposes.items() for permission in permissions}
 

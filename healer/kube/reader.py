@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable, Container
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 from typing import TypeVar
 
 from healer.errors import NotServedError, ServiceError
-from healer.kube import paths, pods, records, webhooks
-from healer.kube.api import Api, Decode, Json, Listing, as_json
+from healer.kube import paths, pods, records, sources, webhooks
+from healer.kube.api import Api, Json, Listing, as_json
+from healer.kube.cache import Cache
+from healer.kube.sources import Resource
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
+from healer.model.events import is_evidence
 from healer.model.objects import (
     Controller,
-    DisruptionBudget,
     Event,
     Leader,
     Node,
@@ -29,7 +31,6 @@ from healer.tasks import all_of
 T = TypeVar("T")
 
 _PREFERRED_VERSIONS = ("v1", "v1beta1", "v1alpha2", "v1alpha1")
-_SAMPLE_SIZE = 20
 
 
 def list_failure(error: ServiceError) -> ListFailure | None:
@@ -39,10 +40,23 @@ def list_failure(error: ServiceError) -> ListFailure | None:
     return ListFailure(ListFault.DEAD_WEBHOOK, str(error)) if "conversion webhook" in str(error) else None
 
 
+@dataclass(frozen=True)
 class Reader:
-    def __init__(self, api: Api) -> None:
-        self.api = api
-        self._versions: dict[str, str] = {}  # the version in which each CRD's objects were last listed
+    api: Api
+    cache: Cache | None = None
+    is_live: bool = False  # then only Events come from the cache, since the API server has none for them
+    _versions: dict[str, str] = field(default_factory=dict)  # in which each CRD's objects were last listed
+
+    def live(self) -> "Reader":
+        return replace(self, api=self.api.with_own_queue(), is_live=True)
+
+    async def read(
+        self, resource: Resource[T], keep: Callable[[T], bool] | None = None, path: str = "", **query: str
+    ) -> Listing[T]:
+        if not (self.cache and resource.is_watched) or self.is_live:
+            return await self.api.list(path or resource.path, resource.decode, keep, **query)
+        listing = await self.cache.read(resource, path or resource.path, query, None)
+        return Listing(list(filter(keep, listing.items)), listing.malformed)
 
     async def cluster_uid(self) -> str:
         uid = await self.api.find("/api/v1/namespaces/kube-system", records.uid)
@@ -50,31 +64,22 @@ class Reader:
             raise ServiceError("The cluster has no kube-system namespace")
         return uid
 
-    async def nodes(self, *, sample: bool = False) -> Listing[Node]:
-        if sample:
-            return await self.api.sample(paths.NODES, records.node, _SAMPLE_SIZE)
-        return await self.api.list(paths.NODES, records.node)
-
     async def node(self, name: str) -> Node | None:
         return await self.api.find(f"{paths.NODES}/{name}", records.node)
 
-    async def heartbeats(self) -> Listing[tuple[str, datetime | None]]:
-        return await self.api.list(paths.NODE_LEASES, records.heartbeat)
-
     async def heartbeat(self, node: str) -> datetime | None:
-        lease = await self.api.find(f"{paths.NODE_LEASES}/{node}", records.heartbeat)
+        lease = await self.api.find(f"{sources.HEARTBEATS.path}/{node}", records.heartbeat)
         return lease[1] if lease else None
 
-    async def custom(self, name: str, crd: Crd | None, decode: Decode[T], *, sample: bool = False) -> Listing[T]:
+    async def custom(self, resource: Resource[T], crd: Crd | None, **query: str) -> Listing[T]:
         """In the newest version that is served. Without the CRD in hand, each is tried in turn."""
-        served = crd.served if crd else _PREFERRED_VERSIONS[:2]
+        name, served = resource.name, crd.served if crd else _PREFERRED_VERSIONS[:2]
         # Late 0.3x releases serve v1 but store v1beta1, often with no webhook to convert between them.
         preferred = (crd.storage,) if crd and crd.storage == "v1beta1" else _PREFERRED_VERSIONS
         candidates = [version for version in preferred if version in served] or served
         for version in candidates:
-            path = paths.custom(name, version)
             try:
-                listing = await (self.api.sample(path, decode, _SAMPLE_SIZE) if sample else self.api.list(path, decode))
+                listing = await self.read(resource, None, paths.custom(name, version), **query)
             except NotServedError:
                 if crd:  # an older version would show the objects without their newer fields
                     raise
@@ -105,7 +110,7 @@ class Reader:
     async def pending_pods(self, keep: Callable[[PendingPod], bool]) -> Listing[PendingPod]:
         """From the API server's cache, which spares etcd a scan of every pod."""
         query = {"fieldSelector": "status.phase=Pending", "resourceVersion": "0"}
-        found = await self.api.list(paths.PODS, pods.pending_pod, lambda pod: pod is not None and keep(pod), **query)
+        found = await self.read(sources.PENDING, lambda pod: pod is not None and keep(pod), **query)
         return Listing(list(filter(None, found.items)), found.malformed)
 
     async def pods_named(self, name: str, namespace: str | None) -> Listing[Pod]:
@@ -120,18 +125,15 @@ class Reader:
         def keep(volume: PersistentVolume) -> bool:
             return name in (volume.name, volume.claim.partition("/")[2]) or volume.claim in claims
 
-        return await self.api.list(paths.VOLUMES, records.volume, keep)
-
-    async def pod_events(self, selector: str, about: Container[str]) -> Listing[Event]:
-        path = "/api/v1/events"
-        return await self.api.list(path, records.event, lambda each: each.about.name in about, fieldSelector=selector)
+        return await self.read(sources.VOLUMES, keep)
 
     async def webhooks(self) -> list[Webhook]:
-        lists = (
-            self.api.list(f"{paths.ADMISSION}/{kind.lower()}s", partial(webhooks.webhooks, kind))
-            for kind in webhooks.KINDS
-        )
-        return [each for listing in await all_of(lists) for found in listing.whole() for each in found]
+        return [
+            each
+            for listing in await all_of(map(self.read, sources.WEBHOOKS))
+            for found in listing.whole()
+            for each in found
+        ]
 
     async def endpoints(self, service: str) -> list[Endpoints]:
         namespace, _, name = service.partition("/")
@@ -140,31 +142,17 @@ class Reader:
         return (await self.api.list(path, webhooks.endpoints, labelSelector=selector)).whole()
 
     async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
-        return await self.api.list(paths.ATTACHMENTS, records.attachment, keep)
+        return await self.read(sources.ATTACHMENTS, keep)
 
-    async def bound_volumes(self) -> Listing[PersistentVolume]:
-        return await self.api.list(paths.VOLUMES, records.volume, lambda volume: bool(volume.claim))
-
-    async def budgets(self) -> Listing[DisruptionBudget]:
-        return await self.api.list(paths.BUDGETS, records.budget)
-
-    async def warnings(self) -> Listing[Event]:
-        return await self.api.list(paths.EVENTS, records.event, is_evidence, fieldSelector="type=Warning")
-
-    async def events_for(self, reason: str) -> Listing[Event]:
-        return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"reason={reason}")
-
-    async def node_events(self, reasons: Container[str]) -> Listing[Event]:
-        selector = "involvedObject.kind=Node"
-        return await self.api.list(
-            paths.EVENTS, records.event, lambda each: each.reason in reasons, fieldSelector=selector
-        )
-
-    async def events_about(self, name: str) -> Listing[Event]:
-        return await self.api.list(paths.EVENTS, records.event, fieldSelector=f"involvedObject.name={name}")
+    async def events(self, selector: str, keep: Callable[[Event], bool], path: str = paths.EVENTS) -> Listing[Event]:
+        """`selector` only spares the API server from sending what `keep` would drop."""
+        if self.cache is None:
+            return await self.api.list(path, records.event, keep, fieldSelector=selector)
+        listing = await self.cache.read(sources.EVENTS, sources.EVENTS.path, {}, is_evidence)
+        return Listing(list(filter(keep, listing.items)), listing.malformed)
 
     async def controllers(self, selector: str) -> Listing[Controller]:
-        return await self.api.list(paths.DEPLOYMENTS, records.controller, labelSelector=selector)
+        return await self.read(sources.CONTROLLERS, labelSelector=selector)
 
     async def leader(self, namespace: str) -> Leader | None:
         return await self.api.find(f"{paths.leases(namespace)}/{names.LEADER_LEASE}", records.leader)
@@ -177,7 +165,3 @@ class Reader:
 
     async def manifests(self, crd: str, version: str) -> list[Json]:
         return (await self.api.list(paths.custom(crd, version), as_json)).whole()
-
-
-def is_evidence(event: Event) -> bool:
-    return event.about.kind in ("NodeClaim", "NodePool") or event.reason in (names.SHIFT_BEGAN, names.REBOOTED)

@@ -21,6 +21,7 @@ STATE_KEY = "state.json"
 DAMAGED_KEY = "damaged.json"  # what `healer pause` or `resume` set aside
 STATE_LABEL = "healer/state"
 _RUNS_WITHIN = timedelta(days=1)  # a state outlives its installation
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
 _HOW_TO_MEND = (
     "Correct it, or run `healer pause` or `healer resume`: both keep what can be read, and set the text aside."
 )
@@ -51,10 +52,10 @@ def decode_state(manifest: Json) -> Stored:
         damage = f"{where} is in format {version}, from a newer healer. Upgrade this one."
         return Stored(_salvage(data, manifest), damage, manifest, is_illegible=True, is_newer=True)
     try:
-        if version != STATE_VERSION:
+        if version not in range(1, STATE_VERSION + 1):
             raise ValueError("it has no format version")
         return Stored(msgspec.convert(migrate_state(data), State), None, manifest)
-    except (ValueError, TypeError) as error:
+    except _MALFORMED as error:
         return Stored(_salvage(data, manifest), f"{where} is damaged ({error}). {_HOW_TO_MEND}", manifest)
 
 
@@ -62,10 +63,10 @@ def _salvage(data: Json, manifest: Json) -> State:
     """Each part that can still be read. A pause that cannot be read is a pause."""
     readable = {}
     for key, value in data.items():
-        with contextlib.suppress(msgspec.ValidationError):
-            msgspec.convert({key: value}, State)
+        with contextlib.suppress(*_MALFORMED):
+            msgspec.convert(migrate_state({key: value}), State)
             readable[key] = value
-    state = msgspec.convert(readable, State)
+    state = msgspec.convert(migrate_state(readable), State)
     if "pause" in data and "pause" not in readable:
         at = parse_time(manifest["metadata"].get("creationTimestamp")) or LATEST
         state = structs.replace(state, pause=Pause(reason="the pause cannot be read, so it holds", by="someone", at=at))

@@ -1,12 +1,11 @@
 """Requests that change something. Only `execute` may import this."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import msgspec
 
-from healer.kube.api import CALLS_AT_ONCE, Api, Json
+from healer.kube.api import Api, Json
 from healer.retries import Freshness, retrying
 
 _MANAGER = {"fieldManager": "healer"}
@@ -21,10 +20,6 @@ class WritingApi:
     def while_fresh(self) -> "WritingApi":
         """For writes that rest on reads of other objects: a late retry raises StaleError."""
         return replace(self, goes_stale=True)
-
-    def urgent(self) -> "WritingApi":
-        """With a queue of its own, so that renewing a Lease never waits behind a mass clean-up."""
-        return replace(self, reads=replace(self.reads, slots=asyncio.Semaphore(CALLS_AT_ONCE)))
 
     async def request(
         self,

@@ -13,6 +13,7 @@ _PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) ?(ns|us|µs|ms|s|m|h|d) ?")
 _EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(8000, 1, 1, tzinfo=UTC)
 T = TypeVar("T", bound=datetime | None)
 _LONGEST = timedelta(days=36500)
+HOUR = timedelta(hours=1)
 
 
 def parse_duration(text: str) -> timedelta:

@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 from enum import Enum, StrEnum
 
 from healer.model.hosts import Host
+from healer.model.names import POOL_LABEL
 from healer.model.objects import Ref
-from healer.model.reasons import Blocker
+from healer.model.reasons import Blocker, Reason
+from healer.model.repairs import Stage
 
 
 class Action(Enum):
@@ -113,6 +115,7 @@ class Finding:
     # Healthy clusters pass through this state, so it gets no line until it is due, or has lasted this long.
     ordinary_for: timedelta = timedelta(0)
     waits_since: datetime | None = None  # for `progress`, which must not last for ever
+    escalates: bool = False  # `diagnose` gives it the steps that end a node, gentlest first
     first_seen: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
     # For a fault that the cluster does not date: the key in `first_seen` of its first sighting.
     seen_as: str | None = None
@@ -125,6 +128,19 @@ class Finding:
     @property
     def identity(self) -> tuple[str, str]:
         return self.rule, (self.object.uid or self.object.name) + self.aspect
+
+    @property
+    def key(self) -> str:
+        """Of its repair."""
+        return self.host.key if self.host else self.object.uid or self.object.name
+
+    @property
+    def pool(self) -> str | None:
+        return (self.host and self.host.pool) or self.labels.get(POOL_LABEL)
+
+    @property
+    def uids(self) -> tuple[str, ...]:
+        return self.host.uids if self.host else ()
 
     @property
     def failed_at(self) -> datetime | None:
@@ -150,14 +166,13 @@ class Decision:
     note: str | None = None
     due: datetime | None = None
     steps: tuple[Step, ...] = ()
-    pods_taken: tuple[str, ...] = ()  # force-deleted or evicted
-    pods_released: int = 0
-    volumes_released: int = 0
+    asked_by: str | None = None
+    earlier_actions: tuple[str, ...] = ()  # of the repair whose end it tells
     can_be_healed: bool = False  # of one that is only reported
     explained_by: Finding | None = None
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
     consequence: str | None = None
-    is_follow_up: bool = False  # it tells the end of a repair that an earlier step began
+    stage: Stage | None = None  # of its open repair
 
     @property
     def pods(self) -> list[str]:
@@ -173,3 +188,11 @@ class Decision:
     def done(self) -> list[Step]:
         """The steps that changed something."""
         return [step for step in self.steps if step.result is StepResult.DONE and step.action not in READ_ONLY_ACTIONS]
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.earlier_actions, *(str(step.action) for step in self.done)]))
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.blocker.reason if self.blocker else None

@@ -1,21 +1,13 @@
 """What people need to know of the past. The stored names are format version 1 of the history ConfigMap."""
 
-from enum import StrEnum
-
 from msgspec import field
 
 from healer.model.durations import Time
 from healer.model.objects import Ref
-from healer.model.state import Record
+from healer.model.record import Record
+from healer.model.repairs import Ending
 
 HISTORY_VERSION = 1
-
-
-class Ending(StrEnum):
-    HEALED = "healed"
-    RECOVERED = "recovered"  # by itself
-    REMOVED = "removed"  # by someone else
-    OPEN = "open"
 
 
 class Episode(Record, frozen=True, kw_only=True):
@@ -59,3 +51,4 @@ class History(Record, frozen=True, kw_only=True):
     episodes: tuple[Episode, ...] = ()
     days: dict[str, Day] = field(default_factory=dict)  # by UTC date
     pauses: tuple[PauseRecord, ...] = ()
+    filed: tuple[str, ...] = ()  # the latest repairs that the days count, so that none counts twice

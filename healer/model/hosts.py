@@ -16,7 +16,9 @@ from healer.model.machines import (
 )
 from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
 from healer.model.providers import cloud_of_class
+from healer.model.repairs import Repair
 from healer.model.snapshot import Snapshot
+from healer.model.state import State
 
 HEARTBEAT_LASTS = timedelta(minutes=1)
 JOINING_TAKES_UP_TO = timedelta(minutes=15)
@@ -110,6 +112,17 @@ class Host:
         """When its youngest object was made."""
         made = (item.created for item in (*self.objects, *self.vanished))
         return max(made, default=self.machine.launched if self.machine else None)
+
+    def came_after(self, moment: datetime) -> bool:
+        return bool(self.objects) and min(item.created for item in self.objects) > moment
+
+    def active_disruption(self, state: State, since: datetime, now: datetime) -> Repair | None:
+        """A machine is charged once. After its hour, a charge stands only for a drain under the same fault."""
+        repair = state.open_repair(self.key, self.uids)
+        if repair is None or repair.charged is None:
+            return None
+        goes_on = (self.drain_began or self.is_ending) and since <= repair.charged
+        return repair if goes_on or repair.spends_budget(now) else None
 
     def is_young(self, now: datetime) -> bool:
         return self.born is None or now - self.born < _YOUNG_FOR

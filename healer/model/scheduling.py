@@ -34,9 +34,6 @@ class Placement(Struct, frozen=True, omit_defaults=True):
     def avoids_karpenter(self) -> bool:
         return all(Term(names.POOL_LABEL, "DoesNotExist") in terms for terms in self.choices)
 
-    def selects(self, pool: NodePool) -> bool:
-        return any(all(can_meet(pool, term) for term in terms) for terms in self.choices)
-
     def untolerated(self, taints: tuple[Taint, ...]) -> list[Taint]:
         binding = (taint for taint in taints if taint.effect != "PreferNoSchedule")
         return [taint for taint in binding if not any(each.tolerates(taint) for each in self.tolerations)]

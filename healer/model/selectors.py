@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
@@ -31,6 +32,7 @@ class Requirement:
         return int(value) < int(self.values[0]) if self.operator == "<" else int(value) > int(self.values[0])
 
 
+@lru_cache(maxsize=5000)
 def parse_selector(text: str) -> tuple[Requirement, ...]:
     requirements, position = [], 0
     while True:

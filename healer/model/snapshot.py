@@ -37,7 +37,7 @@ class Kind(StrEnum):
     LEASES = "leases"
     PODS = "pods"
     ATTACHMENTS = "volumeattachments"
-    BUDGETS = "poddisruptionbudgets"
+    PDBS = "poddisruptionbudgets"
     EVENTS = "events"
     CRDS = "customresourcedefinitions"
     CONTROLLERS = "deployments"
@@ -75,7 +75,6 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     now: datetime  # when the reading began
     read_until: datetime | None = None  # and ended, where that is known
     edition: int = 1
-    is_of_a_few: bool = False  # only some machines were read, so nothing else has ended or cleared
     cluster: Cluster = Cluster()
     sources: tuple[Source, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -99,7 +98,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks
     buffers: int | None = None  # how many CapacityBuffers there are
     attachments: tuple[VolumeAttachment, ...] = ()
-    volumes: tuple[PersistentVolume, ...] = ()  # the bound ones
+    volumes: tuple[PersistentVolume, ...] = ()
     budgets: tuple[DisruptionBudget, ...] = ()
     events: tuple[Event, ...] = ()
     controllers: tuple[Controller, ...] = ()

@@ -1,29 +1,21 @@
-"""What healer remembers between passes. The stored names are format version 1 of the state ConfigMap."""
+"""What healer remembers between passes. The stored names are format version 2 of the state ConfigMap."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
+from msgspec import field
 from msgspec.structs import replace
 
 from healer.model.durations import LATEST, Time, format_time
-from healer.model.faults import code_of
 from healer.model.machines import MachineId
 from healer.model.objects import Condition, Node, Ref
+from healer.model.record import Record
+from healer.model.repairs import Repair
 
-if TYPE_CHECKING:  # a host is joined from a snapshot, which holds the state
-    from healer.model.hosts import Host
-
-STATE_VERSION = 1
-HOUR = timedelta(hours=1)
+STATE_VERSION = 2
 _IN_TURN = "healer replaces them one at a time"
 EVERYTHING = "*"  # in place of a list that would be too long to keep
-
-
-class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
-    pass
 
 
 class Pause(Record, frozen=True, kw_only=True):
@@ -31,46 +23,6 @@ class Pause(Record, frozen=True, kw_only=True):
     by: str
     at: Time
     until: Time | None = None
-
-
-class Disruption(Record, frozen=True, kw_only=True):
-    key: str
-    name: str
-    rule: str
-    at: Time
-    uids: tuple[str, ...] = ()
-    pool: str | None = None
-    zone: str | None = None
-    unhealthy: bool = False
-    finished: bool = False
-    asked_by: str | None = None
-    failed_at: Time | None = None
-    refused_at: Time | None = None  # when the cloud was last asked to end it
-    refusal: str | None = None  # in the cloud's own words; None where it agreed
-    set_aside: bool = False  # its last step was refused, so it gives its turn to a neighbour
-
-    def is_recent(self, now: datetime) -> bool:
-        return now - self.at < HOUR
-
-    def is_under_way(self, now: datetime) -> bool:
-        return not self.finished and not self.set_aside and self.is_recent(now)
-
-    def covers(self, key: str, uids: tuple[str, ...]) -> bool:
-        """An Azure VM's name can come back, so the objects must be the same too."""
-        return not self.finished and self.key == key and (not self.uids or not set(self.uids).isdisjoint(uids))
-
-
-class OpenRepair(Record, frozen=True, kw_only=True):
-    """One that healer began, and whose effect it has not seen yet."""
-
-    rule: str
-    object: Ref
-    key: str  # the machine's, or else the object's uid
-    since: Time  # when the fault began
-    at: Time  # of healer's latest step
-    scope: str | None = None
-    uids: tuple[str, ...] = ()
-    pool: str | None = None
 
 
 class LastSeen(Record, frozen=True, kw_only=True):
@@ -164,15 +116,8 @@ class FailedReplacements(Record, frozen=True, kw_only=True):
     newest: Time  # the pool's youngest machine at that time; anything younger is a replacement
 
     @property
-    def code(self) -> str:
-        return code_of(self.fault)
-
-    @property
     def is_a_loop(self) -> bool:
         return self.length >= 3
-
-    def is_replacement(self, host: "Host") -> bool:
-        return bool(host.objects) and min(item.created for item in host.objects) > self.newest
 
 
 class FailedJoin(Record, frozen=True, kw_only=True):
@@ -219,6 +164,7 @@ class Notice(Record, frozen=True, kw_only=True):
     pool: str | None = None
     zone: str | None = None
     count: int = 1  # of like findings that it stands for
+    id: str = ""  # the same on each attempt
 
 
 class State(Record, frozen=True, kw_only=True):
@@ -227,7 +173,6 @@ class State(Record, frozen=True, kw_only=True):
     installation: Installation | None = None
     controller: str | None = None  # Karpenter's Deployment, once seen
     other_controllers: tuple[str, ...] = ()
-    disruptions: tuple[Disruption, ...] = ()
     # The faults that the last pass saw, and when each began.
     first_seen: dict[str, Time] = field(default_factory=dict, name="sightings")
     breakers: dict[str, Breaker] = {}
@@ -242,7 +187,7 @@ class State(Record, frozen=True, kw_only=True):
     boots: dict[str, Boot] = {}  # by the Node's uid
     shifted_zones: dict[str, Time] = {}
     last_seen: tuple[LastSeen, ...] = ()
-    repairs: tuple[OpenRepair, ...] = ()
+    repairs: tuple[Repair, ...] = ()
     dry_run: "State | None" = None  # a recorded dry run's own clocks, which make nothing due for a healing pass
     taken_over: tuple[Time, ...] = ()  # the pauses of other states that this one has adopted
     overlays_woken: Time | None = None
@@ -259,11 +204,11 @@ class State(Record, frozen=True, kw_only=True):
 
     def taking_over(self, other: "State") -> "State":
         """Its spent budget, what it could not see, and its pause: once, so that resuming here lifts it."""
-        own = {(each.key, each.at) for each in self.disruptions}
-        spent = (each for each in other.disruptions if self.observed_at is None or each.is_recent(self.observed_at))
-        charges = (replace(each, asked_by=None) for each in spent if (each.key, each.at) not in own)
+        own = {(each.key, each.charged) for each in self.repairs}
+        spent = (each for each in other.repairs if each.spends_budget(self.observed_at or each.opened))
+        theirs = (replace(each, requested=None, is_filed=True) for each in spent if (each.key, each.charged) not in own)
         invisible = tuple(sorted({*self.invisible, *other.invisible}))
-        state = replace(self, disruptions=(*charges, *self.disruptions), invisible=invisible)
+        state = replace(self, repairs=(*theirs, *self.repairs), invisible=invisible)
         if other.pause is None or other.pause.at in self.taken_over:
             return state
         longer_pause = max(filter(None, (self.pause, other.pause)), key=lambda pause: pause.until or LATEST)
@@ -272,11 +217,9 @@ class State(Record, frozen=True, kw_only=True):
     def pause_at(self, now: datetime) -> Pause | None:
         return self.pause if self.pause and (self.pause.until is None or now < self.pause.until) else None
 
-    def charge_for(self, key: str, uids: tuple[str, ...]) -> Disruption | None:
-        return next((charge for charge in reversed(self.disruptions) if charge.covers(key, uids)), None)
+    def open_repair(self, key: str, uids: tuple[str, ...] = ()) -> Repair | None:
+        return next((each for each in reversed(self.repairs) if each.is_open and each.is_of(key, uids)), None)
 
-    def standing_charge(self, host: "Host", since: datetime, now: datetime) -> Disruption | None:
-        """A machine is charged once. After its hour, a charge stands only for a drain under the same fault."""
-        charge = self.charge_for(host.key, host.uids)
-        goes_on = charge and (host.drain_began or host.is_ending) and since <= charge.at
-        return charge if charge and (goes_on or charge.is_recent(now)) else None
+    def with_repair(self, repair: Repair) -> "State":
+        others = (each for each in self.repairs if (each.key, each.opened) != (repair.key, repair.opened))
+        return replace(self, repairs=(*others, repair))

@@ -8,8 +8,21 @@ from healer.model.durations import format_age
 from healer.model.hosts import Host, join
 from healer.model.karpenter import Karpenter
 from healer.model.machines import Machine, MachineState, short_name
-from healer.model.objects import Condition, Event, Node, NodeClaim, NodeClass, NodePool, PersistentVolume, Ref
-from healer.model.scheduling import PendingPod, Placement, is_zonal
+from healer.model.names import POOL_LABEL
+from healer.model.objects import (
+    Condition,
+    DisruptionBudget,
+    Event,
+    Node,
+    NodeClaim,
+    NodeClass,
+    NodePool,
+    PersistentVolume,
+    Ref,
+    Term,
+)
+from healer.model.scheduling import PendingPod, Placement, can_meet, is_zonal
+from healer.model.selectors import parse_selector
 from healer.model.snapshot import Kind, Snapshot, Source
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
@@ -34,6 +47,7 @@ class ClusterView:
         self.shifted_zones: dict[str, datetime] = {}
         # Why a pool cannot launch; under None, why none can. None itself until `diagnose` has said.
         self.launch_stops: dict[str | None, str] | None = None
+        self._meeting: dict[Term, frozenset[str]] = {}
 
     def ago(self, moment: datetime) -> str:
         return format_age(self.now - moment)
@@ -103,10 +117,44 @@ class ClusterView:
                 found.setdefault(pod.placement, []).append(pod)
         return {placement: pods for placement, pods in found.items() if not placement.avoids_karpenter}
 
+    def pools_selected_by(self, placement: Placement) -> list[NodePool]:
+        """Each term is held against the pools once, however many pods have it."""
+        names: set[str] = set()
+        for terms in placement.choices:
+            for term in terms:
+                if term not in self._meeting:
+                    self._meeting[term] = self._pools_meeting(term)
+            meeting = sorted((self._meeting[term] for term in terms), key=len)
+            names.update(meeting[0].intersection(*meeting[1:]) if meeting else self.pools)
+        return [self.pools[name] for name in sorted(names)]
+
+    def _pools_meeting(self, term: Term) -> frozenset[str]:
+        is_by_name = (term.key, term.operator) == (POOL_LABEL, "In")
+        pools = filter(None, map(self.pools.get, term.values)) if is_by_name else self.pools.values()
+        return frozenset(pool.name for pool in pools if can_meet(pool, term))
+
     def waiting_for(self, pool: NodePool) -> list[PendingPod]:
         """Those that could run in this pool."""
-        fitting = (each for each in self.unscheduled if each.selects(pool) and not each.untolerated(pool.taints))
-        return [pod for placement in fitting for pod in self.unscheduled[placement]]
+        return [pod for placement in self._placements.get(pool.name, ()) for pod in self.unscheduled[placement]]
+
+    @cached_property
+    def _placements(self) -> dict[str, list[Placement]]:
+        found: dict[str, list[Placement]] = {}
+        for placement in self.unscheduled:
+            for pool in self.pools_selected_by(placement):
+                if not (pool.taints and placement.untolerated(pool.taints)):
+                    found.setdefault(pool.name, []).append(placement)
+        return found
+
+    @cached_property
+    def budgets_by_label(self) -> dict[tuple[str, tuple[str, str] | None], list[DisruptionBudget]]:
+        """Under its namespace and one label that each of its pods must have, if there is one."""
+        found: dict[tuple[str, tuple[str, str] | None], list[DisruptionBudget]] = {}
+        for budget in (each for each in self.snapshot.budgets if each.selector is not None):
+            terms = parse_selector(budget.selector) if budget.selector else ()
+            labels = ((each.key, each.values[0]) for each in terms if each.operator == "in" and len(each.values) == 1)
+            found.setdefault((budget.namespace, next(labels, None)), []).append(budget)
+        return found
 
     def class_of(self, pool: NodePool) -> NodeClass | None:
         wanted, classes = pool.node_class, self.snapshot.classes
@@ -143,14 +191,14 @@ class ClusterView:
 
     @cached_property
     def volumes(self) -> dict[str, PersistentVolume]:
-        return {volume.name: volume for volume in self.snapshot.volumes}
+        return {volume.name: volume for volume in self.snapshot.volumes if volume.claim}
 
     @cached_property
     def volumes_of_machines(self) -> list[PersistentVolume]:
         """Those that may lie on a machine's own disk. The many zonal disks are looked at once, here."""
         return [
             volume
-            for volume in self.snapshot.volumes
+            for volume in self.volumes.values()
             if volume.is_local or any(not is_zonal(term) for terms in volume.affinity for term in terms)
         ]
 

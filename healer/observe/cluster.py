@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Iterable, Sequence
 from typing import TypeVar
 
 from healer.errors import NotServedError, ServiceError
-from healer.kube import records
-from healer.kube.api import Decode, Listing
+from healer.kube import sources
+from healer.kube.api import Listing
 from healer.kube.reader import Reader, list_failure
+from healer.kube.sources import Resource
 from healer.kube.state import StateStore
 from healer.model import names
+from healer.model.events import OF_BOUND_PODS, OF_UNBOUND_PODS, is_evidence
 from healer.model.findings import BRIEFLY
-from healer.model.hosts import Host
 from healer.model.objects import Event
-from healer.model.providers import CLASS_CRDS, provider_of
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.observe.builder import SnapshotBuilder, source_of
@@ -25,6 +25,48 @@ T = TypeVar("T")
 class ClusterReads:
     def __init__(self, builder: SnapshotBuilder, reader: Reader) -> None:
         self._builder, self._reader = builder, reader
+
+    async def read(self, *kinds: Kind, **query: str) -> None:
+        """Whole lists, side by side. Those of Karpenter's kinds need `crds` first."""
+        own = {
+            Kind.LEASES: self._heartbeats,
+            Kind.BUFFERS: self._buffers,
+            Kind.EVENTS: self._events,
+            Kind.WEBHOOKS: self._webhooks,
+        }
+        self._builder.reread(*kinds)
+        await all_of(own[kind]() if kind in own else self._as_listed(kind, query) for kind in kinds)
+
+    async def _as_listed(self, kind: Kind, query: dict[str, str]) -> None:
+        resources, found = [each for each in sources.ALL if each.kind is kind], list[object]()
+        for each in resources:
+            is_custom = each.name in names.CRD_KINDS
+            found += await (
+                self._custom(each, query)
+                if is_custom
+                else self._builder.items(kind, self._reader.read(each, None, **query))
+            )
+        self._builder.set(**{resources[0].field: tuple(found)})
+
+    async def _heartbeats(self) -> None:
+        leases = await self._builder.items(Kind.LEASES, self._reader.read(sources.HEARTBEATS))
+        self._builder.set(heartbeats={name: renewed for name, renewed in leases if renewed})
+
+    async def _buffers(self) -> None:
+        buffers = len(await self._custom(sources.BUFFERS, {}))
+        self._builder.set(buffers=buffers if self._builder.snapshot.has(Kind.BUFFERS) else None)
+
+    async def _events(self) -> None:
+        listing = self._reader.events(
+            "involvedObject.kind!=Pod", lambda each: each.about.kind != "Pod" and is_evidence(each)
+        )
+        found = await self._builder.items(Kind.EVENTS, listing)
+        self._builder.set(
+            events=(*(each for each in self._builder.snapshot.events if each.about.kind == "Pod"), *found)
+        )
+
+    async def events_about(self, objects: Iterable[str]) -> None:
+        await self._add_events(self._reader.events(f"involvedObject.name={name}", lambda _: True) for name in objects)
 
     async def state(self, store: StateStore) -> None:
         if stored := await self._builder.attempt(Kind.STATE, store.load()):
@@ -39,8 +81,7 @@ class ClusterReads:
 
     async def crds(self) -> None:
         self._builder.reread(Kind.CRDS)
-        wanted = (*names.CRD_KINDS, names.AUTO_MODE_CRD)
-        found = await all_of(self._builder.attempt(Kind.CRDS, self._reader.crd(name)) for name in wanted)
+        found = await all_of(self._builder.attempt(Kind.CRDS, self._reader.crd(name)) for name in sources.CRDS.only)
         self._builder.set(crds={crd.name: crd for crd in found if crd})
 
     async def controllers(self, selector: str) -> None:
@@ -52,17 +93,6 @@ class ClusterReads:
         ]
         self._builder.set(controllers=tuple(counted))
 
-    async def nodes_and_claims(self, *, sample: bool = False) -> None:
-        self._builder.reread(Kind.NODES, Kind.CLAIMS)
-
-        async def nodes() -> None:
-            self._builder.set(nodes=await self._builder.items(Kind.NODES, self._reader.nodes(sample=sample)))
-
-        async def claims() -> None:
-            self._builder.set(claims=await self._custom(Kind.CLAIMS, names.CLAIM_CRD, records.claim, sample=sample))
-
-        await all_of([nodes(), claims()])
-
     async def by_name(self, node_names: Sequence[str], claim_names: Sequence[str]) -> None:
         builder, reader = self._builder, self._reader
         nodes, claims, beats = await asyncio.gather(
@@ -73,72 +103,39 @@ class ClusterReads:
         builder.set(nodes=tuple(filter(None, nodes or ())), claims=tuple(filter(None, claims or ())))
         builder.set(heartbeats={name: beat for name, beat in zip(node_names, beats or (), strict=False) if beat})
 
-    async def heartbeats(self) -> None:
-        leases = await self._builder.items(Kind.LEASES, self._reader.heartbeats())
-        self._builder.set(heartbeats={name: renewed for name, renewed in leases if renewed})
-
-    async def pools(self) -> None:
-        self._builder.reread(Kind.POOLS)
-        self._builder.set(pools=await self._custom(Kind.POOLS, names.POOL_CRD, records.pool))
-
-    async def classes_and_overlays(self) -> None:
-        self._builder.reread(Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS)
-        classes = [await self._custom(Kind.CLASSES, crd, records.node_class) for crd in CLASS_CRDS]
-        overlays = await self._custom(Kind.OVERLAYS, names.OVERLAY_CRD, records.overlay)
-        buffers = len(await self._custom(Kind.BUFFERS, names.BUFFER_CRD, records.uid))
-        known = buffers if self._builder.snapshot.has(Kind.BUFFERS) else None
-        self._builder.set(classes=sum(classes, ()), overlays=overlays, buffers=known)
-
-    async def events(self, about: Iterable[str] = ()) -> None:
-        await self._add_events([self._reader.events_about(name) for name in about] or [self._reader.warnings()])
-        snapshot = self._builder.snapshot
-        if not about and (
-            snapshot.state.shifted_zones or any(each.reason == names.SHIFT_BEGAN for each in snapshot.events)
-        ):
-            await self._add_events([self._reader.events_for(names.SHIFT_ENDED)])
-
-    async def events_for(self, reasons: Iterable[str]) -> None:
-        await self._add_events(map(self._reader.events_for, sorted(reasons)))
-
     async def pending_pods(self, *, any_age: bool) -> None:
         """And what was said of them. A pod that has only just come is neither kept nor asked about."""
         builder, before = self._builder, self._builder.snapshot.now - BRIEFLY
         pods = await builder.items(Kind.PENDING, self._reader.pending_pods(lambda pod: any_age or pod.since <= before))
         builder.set(pending_pods=pods)
         unbound, bound = ({pod.full_name for pod in pods if bool(pod.node) == has_node} for has_node in (False, True))
-        wanted = {"reason=FailedScheduling,source=karpenter": unbound, "reason=Nominated": unbound}
-        wanted["reason=FailedCreatePodSandBox"] = bound
-        reads = (self._reader.pod_events(selector, about) for selector, about in wanted.items() if about)
-        await self._add_events(reads, Kind.POD_EVENTS)
 
-    async def webhooks(self) -> None:
+        def read(reason: str, selector: str, about: set[str]) -> Awaitable[Listing[Event]]:
+            return self._reader.events(
+                selector, lambda each: each.reason == reason and each.about.name in about, sources.EVENTS.path
+            )
+
+        wanted = ((OF_UNBOUND_PODS, unbound), (OF_BOUND_PODS, bound))
+        await self._add_events(
+            (read(*each, about) for kinds, about in wanted if about for each in kinds.items()), Kind.POD_EVENTS
+        )
+
+    async def _webhooks(self) -> None:
         async def read() -> None:
             found = await self._reader.webhooks()
             slices = await all_of(map(self._reader.endpoints, {each.service for each in found}))
             self._builder.set(webhooks=tuple(found), endpoints=tuple(each for own in slices for each in own))
 
-        self._builder.reread(Kind.WEBHOOKS)
         await self._builder.attempt(Kind.WEBHOOKS, read())
 
     async def _add_events(self, reads: Iterable[Awaitable[Listing[Event]]], kind: Kind = Kind.EVENTS) -> None:
         found = await all_of(self._builder.items(kind, read) for read in reads)
         self._builder.set(events=tuple(dict.fromkeys(sum(found, self._builder.snapshot.events))))
 
-    async def what_protects(self, hosts: Sequence[Host]) -> None:
-        """What only a disruption of these machines needs: volumes, budgets, and a cloud's own repairs."""
-        if reasons := {reason for host in hosts if host.id for reason in provider_of(host.id.scope).repair_events}:
-            await self._add_events([self._reader.node_events(reasons)])
-        if hosts:
-            self._builder.set(volumes=await self._builder.items(Kind.VOLUMES, self._reader.bound_volumes()))
-            await self.budgets()
-
     async def leaders(self) -> None:
         reads = map(self._reader.leader, {each.namespace for each in self._builder.snapshot.controllers})
         found = await all_of(self._builder.attempt(Kind.LEADERS, read) for read in reads)
         self._builder.set(leaders={leader.namespace: leader for leader in found if leader})
-
-    async def budgets(self) -> None:
-        self._builder.set(budgets=await self._builder.items(Kind.BUDGETS, self._reader.budgets()))
 
     async def attachments(self, suspects: set[str], *, only: bool = False) -> None:
         """Unless `only`, also those that are being deleted, or whose Nodes have gone."""
@@ -158,8 +155,8 @@ class ClusterReads:
             pods=known | {name: tuple(pods) for name, pods in zip(wanted, found, strict=True) if pods is not None}
         )
 
-    async def _custom(self, kind: Kind, name: str, decode: Decode[T], *, sample: bool = False) -> tuple[T, ...]:
-        builder = self._builder
+    async def _custom(self, resource: Resource[T], query: dict[str, str]) -> tuple[T, ...]:
+        builder, kind, name = self._builder, resource.kind, resource.name
         crd = builder.snapshot.crds.get(name)
         builder.set(list_failures={key: value for key, value in builder.snapshot.list_failures.items() if key != name})
 
@@ -169,7 +166,7 @@ class ClusterReads:
 
         async def read() -> Listing[T]:
             try:
-                return await self._reader.custom(name, crd, decode, sample=sample)
+                return await self._reader.custom(resource, crd, **query)
             except NotServedError:
                 if crd:
                     raise

@@ -1,7 +1,9 @@
 """Reading the clouds into a snapshot."""
 
+import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
@@ -23,14 +25,16 @@ from healer.model.snapshot import Snapshot
 from healer.model.text import pluralize
 from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
-from healer.tasks import all_of
+from healer.tasks import all_of, clock
+
+_ASKED_FOR, _ASKED_BESIDE_A_GHOST = 15, 1  # seconds
 
 
 def scopes_in(snapshot: Snapshot) -> set[str]:
     objects: list[Node | NodeClaim] = [*snapshot.nodes, *snapshot.claims]
     scopes = {item.machine.scope for item in objects if item.machine and not item.is_foreign}
     scopes |= {each.machine.scope for each in snapshot.state.last_seen}
-    return (scopes | {each.scope for each in snapshot.state.repairs if each.scope}) - {UNKNOWN_REGION}
+    return (scopes | {each.scope for each in snapshot.state.repairs if each.scope and each.is_open}) - {UNKNOWN_REGION}
 
 
 def scope_of_last_resort(view: ClusterView) -> set[str]:
@@ -48,30 +52,59 @@ def scope_of_last_resort(view: ClusterView) -> set[str]:
     return {aws_scope(*places, os.environ.get("AWS_REGION"), os.environ.get("AWS_DEFAULT_REGION"))} - {UNKNOWN_REGION}
 
 
+@dataclass(frozen=True)
+class KeptListings:
+    """The loop lists each cloud every few minutes, and keeps that up with what it looks up in between."""
+
+    lasts: float = 0
+    by_scope: dict[str, tuple[float, dict[str, Machine]]] = field(default_factory=dict)
+
+
 class CloudReads:
-    def __init__(self, builder: SnapshotBuilder, clouds: Clouds) -> None:
-        self._builder, self._clouds = builder, clouds
+    def __init__(self, builder: SnapshotBuilder, clouds: Clouds, kept: KeptListings | None = None) -> None:
+        self._builder, self._clouds, self._kept = builder, clouds, kept or KeptListings()
+        self._reused: set[str] = set()
 
-    async def listings(self, scopes: Iterable[str], earlier: Mapping[str, Machine] | None = None) -> None:
-        await all_of(self._listing(scope, earlier) for scope in sorted(scopes))
+    async def listings(self, scopes: Iterable[str], *, only_the_account: bool = False) -> None:
+        await all_of(self._listing(scope, only_the_account) for scope in sorted(scopes))
 
-    async def trust(self, scopes: Iterable[str]) -> None:
-        """What must be known before a look-up can prove anything. `terminated` needs no listing."""
-        await all_of(self._listing(scope, {} if provider_of(scope).shows_terminated else None) for scope in scopes)
-
-    async def _machines(self, scope: str, earlier: Mapping[str, Machine] | None) -> list[Machine]:
-        if earlier is None:
-            return await self._clouds[scope].machines(scope)
-        machines = [machine for machine in earlier.values() if machine.id.scope == scope]
+    async def _machines(self, scope: str) -> list[Machine]:
+        until, kept = self._kept.by_scope.pop(scope, (0, {}))
         # One is asked about, so that a cloud which has stopped answering does not pass for a quiet one.
-        answer = await self._clouds.look_up_one(machines[0].id) if machines else None
-        if answer and answer.state is not machines[0].state:
-            raise ServiceError(f"The earlier listing no longer holds. {answer.describe()}")
-        return machines
+        witness = next((each for each in kept.values() if each.exists), None)
+        if witness and clock() < until and (await self._clouds.look_up_one(witness.id)).state is witness.state:
+            self._reused.add(scope)
+        else:
+            self._reused.discard(scope)
+            until, kept = (
+                clock() + self._kept.lasts,
+                {each.id.key: each for each in await self._clouds[scope].machines(scope)},
+            )
+        self._kept.by_scope[scope] = until, kept
+        return list(kept.values())
 
-    async def _listing(self, scope: str, earlier: Mapping[str, Machine] | None) -> None:
+    async def update_listings(self, awaiting_proof: Container[str]) -> None:
+        """An earlier listing gives way to a look-up. But not-found is proof only if a new listing agrees."""
+        for scope in sorted(self._reused):
+            kept, snapshot = self._kept.by_scope[scope][1], self._builder.snapshot
+            answers = {key: each for key, each in snapshot.lookups.items() if each.id.scope == scope}
+            missing = {key for key, each in answers.items() if each.state is MachineState.NOT_FOUND and key in kept}
+            if any(key in awaiting_proof and kept[key].exists for key in missing):
+                del self._kept.by_scope[scope]
+                await self.listings([scope])
+                continue
+            kept |= {key: each for key, each in answers.items() if each.karpenter}
+            for key in missing:
+                del kept[key]
+            self._builder.set(
+                listing={key: each for key, each in (snapshot.listing | kept).items() if key not in missing}
+            )
+
+    async def _listing(self, scope: str, only_the_account: bool) -> None:
         confirmed = await self._builder.attempt(scope, self._clouds[scope].confirm_account(scope))
-        machines = [] if confirmed is None else await self._builder.attempt(scope, self._machines(scope, earlier))
+        machines = (
+            [] if confirmed is None or only_the_account else await self._builder.attempt(scope, self._machines(scope))
+        )
         error = self._builder.errors[scope]
         can_prove = bool(error) and confirmed is not None and provider_of(scope).shows_terminated
         snapshot = self._builder.snapshot
@@ -105,16 +138,24 @@ class CloudReads:
             self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
 
     async def why_not_joined(self, hosts: Iterable[Host], cluster: str | None) -> None:
-        """Every right that this needs is optional, so a refusal only warns."""
-        for machine in filter(None, (self._builder.snapshot.lookups.get(host.key) for host in hosts)):
-            checks = self._clouds[machine.id.scope].join_checks(machine, cluster) if machine.exists else {}
-            for what, ask in checks.items():
+        """Every right that this needs is optional, so a refusal only warns. A ghost does not wait for it."""
+        builder = self._builder
+        has_ghost = any(not each.exists for each in builder.snapshot.lookups.values())
+        deadline = clock() + (_ASKED_BESIDE_A_GHOST if has_ghost else _ASKED_FOR)
+
+        async def ask_about(machine: Machine) -> None:
+            for what, ask in self._clouds[machine.id.scope].join_checks(machine, cluster).items():
                 try:
-                    if fault := await ask():
-                        self._builder.set(join_faults=self._builder.snapshot.join_faults | {machine.id.key: fault})
-                        break
-                except ServiceError as error:
-                    self._builder.warn(f"{machine.id.name} has not joined, and healer could not read {what}: {error}")
+                    async with asyncio.timeout_at(deadline):
+                        if fault := await ask():
+                            return builder.set(join_faults=builder.snapshot.join_faults | {machine.id.key: fault})
+                except (ServiceError, TimeoutError) as error:
+                    cause = str(error) or "no answer in time"
+                    builder.warn(f"{machine.id.name} has not joined, and healer could not read {what}: {cause}")
+            return None
+
+        found = (builder.snapshot.lookups.get(host.key) for host in hosts)
+        await all_of(ask_about(machine) for machine in found if machine and machine.exists)
 
     async def _look_up(self, scope: str, ids: Sequence[MachineId]) -> None:
         answers = await self._builder.attempt(scope, self._clouds[scope].look_up(ids))

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
+from healer.kube.api import SAMPLE
 from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
-from healer.model import names
 from healer.model.crds import Offer
 from healer.model.hosts import join
-from healer.model.machines import UNKNOWN_REGION, Machine
+from healer.model.machines import UNKNOWN_REGION, MachineState
 from healer.model.objects import Node
+from healer.model.providers import provider_of
 from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
 from healer.model.text import pluralize
 from healer.model.vanished import left_something, vanished_nodes
@@ -23,7 +24,7 @@ from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
 from healer.observe.focus import read_subjects
-from healer.observe.machines import CloudReads, scope_of_last_resort, scopes_in
+from healer.observe.machines import CloudReads, KeptListings, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
 from healer.rules.shared.launches import slow_to_join
@@ -57,7 +58,6 @@ class ExtraReads:
     cluster_only: bool = False
     offers: Mapping[str, Offer] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
-    earlier_listing: Mapping[str, Machine] | None = None  # in place of the clouds' own, for a glance
 
 
 def unreachable(cluster: Cluster, error: str) -> Snapshot:
@@ -76,6 +76,7 @@ class Observer:
     backups: Backups
     config: ObserverConfig
     progress: Callable[[str], None]
+    kept: KeptListings | None = None
     _last_scopes: set[str] = field(default_factory=set)
 
     async def observe(self, policy: Policy, extra: ExtraReads | None = None) -> Snapshot:
@@ -99,34 +100,45 @@ class Observer:
         )
         builder.errors["kubernetes"] = denied
         extra = extra or ExtraReads()
-        await self._list_everything(builder, policy, extra)
-        await self._look_closer(builder, policy, extra)
+        cloud = CloudReads(builder, self.clouds, self.kept)
+        await self._list_everything(builder, cloud, policy, extra)
+        await self._look_closer(builder, cloud, policy, extra)
+        with_nodes = (*builder.snapshot.nodes, *builder.snapshot.vanished_nodes)
+        await cloud.update_listings({node.machine.key for node in with_nodes if node.machine})
         builder.set(read_until=self.reader.api.now)
         return builder.finish()
 
-    async def observe_few(self, node_names: Sequence[str], claim_names: Sequence[str]) -> Snapshot:
-        """Those machines alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
-        config, reader = self.config, self.reader
+    async def observe_machines(
+        self, node_names: Sequence[str], claim_names: Sequence[str], removed: Sequence[Node]
+    ) -> Snapshot:
+        """Those alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
+        config, reader, places = self.config, self.reader, {*node_names, *(node.name for node in removed)}
         cluster_now = replace(config.cluster, uid=await reader.cluster_uid())  # which also tells the time
-        builder = SnapshotBuilder(Snapshot(now=reader.api.now, edition=EDITION, is_of_a_few=True), config.timeout)
-        cluster, cloud = ClusterReads(builder, reader), CloudReads(builder, self.clouds)
-        builder.set(unread=frozenset(Kind) - _READ_OF_A_FEW, cluster=cluster_now)
-        own = [cluster.by_name(node_names, claim_names), cluster.pods(node_names)]
-        await all_of(
-            [*own, cluster.state(self.store), cluster.pools(), cluster.attachments(set(node_names), only=True)]
+        snapshot = Snapshot(
+            now=reader.api.now, edition=EDITION, cluster=cluster_now, unread=frozenset(Kind) - _READ_OF_A_FEW
         )
+        builder = SnapshotBuilder(snapshot, config.timeout)
+        cluster, cloud = ClusterReads(builder, reader), CloudReads(builder, self.clouds)
+        own = [cluster.by_name(node_names, claim_names), cluster.pods(places), cluster.attachments(places, only=True)]
+        await all_of([*own, cluster.state(self.store), cluster.read(Kind.POOLS)])
         hosts = [host for host in join(builder.snapshot).values() if host.id and not host.is_foreign]
-        await cloud.trust({host.id.scope for host in hosts if host.id} - {UNKNOWN_REGION})
+        await cloud.listings({host.id.scope for host in hosts if host.id} - {UNKNOWN_REGION}, only_the_account=True)
         await cloud.look_up(hosts)
+        # `terminated` is proof by itself. Not-found must not be contradicted by the listing.
+        missed = {each.id.scope for each in builder.snapshot.lookups.values() if each.state is MachineState.NOT_FOUND}
+        await cloud.listings(scope for scope in missed if provider_of(scope).not_found_names_the_machine)
         await cloud.others_named_like(hosts)
-        builder.set(read_until=reader.api.now)
+        left = tuple(node for node in removed if left_something(node, builder.snapshot))
+        builder.set(vanished_nodes=left, read_until=reader.api.now)
         return builder.finish()
 
-    async def _list_everything(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
-        cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
+    async def _list_everything(
+        self, builder: SnapshotBuilder, cloud: CloudReads, policy: Policy, extra: ExtraReads
+    ) -> None:
+        cluster = ClusterReads(builder, self.reader)
         await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])
         if not self._last_scopes:
-            await cluster.nodes_and_claims(sample=True)
+            await ClusterReads(builder, self.reader.live()).read(Kind.NODES, Kind.CLAIMS, **SAMPLE)
         scopes = {*self.config.scopes, *self._last_scopes, *scopes_in(builder.snapshot)}
 
         async def machines_then_objects() -> None:
@@ -136,25 +148,27 @@ class Observer:
             if extra.cluster_only:
                 builder.set(unread=builder.snapshot.unread | {Kind.INSTANCES})
                 builder.warn(_CLUSTER_ONLY)
-                return await cluster.nodes_and_claims()
+                return await cluster.read(Kind.NODES, Kind.CLAIMS)
             while True:
                 self.progress(f"Listing machines in {pluralize(len(pending), 'place')}")
-                await cloud.listings(pending, extra.earlier_listing)
+                await cloud.listings(pending)
                 self.progress("Listing Nodes and NodeClaims")
-                await cluster.nodes_and_claims()
+                await cluster.read(Kind.NODES, Kind.CLAIMS)
                 pending = scopes_in(builder.snapshot) - set(builder.snapshot.views)
                 if not builder.snapshot.views and not pending:
                     pending = scope_of_last_resort(view_of(builder.snapshot, policy))
                 if not pending:
                     return None
 
-        others = [cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays(), cluster.events()]
-        others += [cluster.leaders(), cluster.webhooks(), cluster.pending_pods(any_age=extra.focus is not None)]
+        lists = (Kind.LEASES, Kind.POOLS, Kind.CLASSES, Kind.OVERLAYS, Kind.BUFFERS, Kind.EVENTS, Kind.WEBHOOKS)
+        others = [cluster.read(*lists), cluster.leaders(), cluster.pending_pods(any_age=extra.focus is not None)]
         await all_of([*others, machines_then_objects()])
         self._last_scopes = scopes_in(builder.snapshot)
 
-    async def _look_closer(self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads) -> None:
-        cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
+    async def _look_closer(
+        self, builder: SnapshotBuilder, cloud: CloudReads, policy: Policy, extra: ExtraReads
+    ) -> None:
+        cluster = ClusterReads(builder, self.reader)
         view = view_of(builder.snapshot, policy)
         focus = [extra.focus] if extra.focus else []
         if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.host_named(extra.focus):
@@ -178,13 +192,13 @@ class Observer:
         await all_of(
             [
                 machines(),
-                cluster.what_protects(suspects.managed),
+                cluster.read(
+                    *([Kind.VOLUMES, Kind.PDBS] if suspects.managed else [Kind.PDBS] if suspects.draining else [])
+                ),
                 cluster.pods(suspects.nodes),
                 read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
                 volumes(),
-                cluster.events_for(suspects.events),
-                *([cluster.budgets()] if suspects.draining and not suspects.managed else []),
-                *([cluster.events(chronicled)] if chronicled else []),
+                cluster.events_about(chronicled),
             ]
         )
 
@@ -196,7 +210,6 @@ class Observer:
         known = vanished_nodes(builder.snapshot, extra.removed.values())
         attached = {each.node for each in builder.snapshot.attachments} - {node.name for node in builder.snapshot.nodes}
         await cluster.pods({*attached, *(node.name for node in known)})
-        await cluster.events_for([names.NODE_REMOVED] if attached else [])
         left = tuple(node for node in known if left_something(node, builder.snapshot))
         builder.set(vanished_nodes=left)
         hosts = view_of(builder.snapshot, policy).hosts if left else []

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import TypeVar
 
 from healer.errors import ServiceError
+from healer.kube import sources
 from healer.model import names
 from healer.model.findings import Finding
 from healer.model.hosts import Host
@@ -117,7 +118,7 @@ class Refresher:
     async def _read_pools(self) -> tuple[NodePool, ...]:
         builder = self._builder(self._snapshot)
         if self._snapshot.has(Kind.POOLS):
-            await ClusterReads(builder, self._observer.reader).pools()
+            await ClusterReads(builder, self._observer.reader).read(Kind.POOLS)
         return self._finish(builder).pools
 
     async def _read_cloud_record(self, builder: SnapshotBuilder, host: Host, answer: Machine | None) -> None:
@@ -133,11 +134,9 @@ class Refresher:
         cluster = ClusterReads(builder, self._observer.reader)
         await cluster.crds()
         builder.set(now=self._observer.reader.api.now)
-        builder.reread(Kind.LEASES)
         if with_clouds:
             await CloudReads(builder, self._observer.clouds).listings(self._snapshot.views)
-        objects = [cluster.nodes_and_claims(), cluster.heartbeats(), cluster.pools(), cluster.classes_and_overlays()]
-        await all_of([*objects, cluster.events(), cluster.webhooks(), cluster.what_protects(self._view.managed)])
+        await cluster.read(*{each.kind for each in sources.ALL if each.at_the_gate})
         await cluster.controllers(self._policy.karpenter.selector)
         await cluster.leaders()
         nodes, claims = builder.snapshot.nodes, builder.snapshot.claims

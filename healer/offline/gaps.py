@@ -13,13 +13,13 @@ _RESOURCES = {
     Kind.PODS: "pods",
     Kind.ATTACHMENTS: "volumeattachments",
     Kind.VOLUMES: "pv",
-    Kind.BUDGETS: "pdb",
+    Kind.PDBS: "pdb",
     Kind.POOLS: "nodepools",
     Kind.EVENTS: "events",
     Kind.CONTROLLERS: "deployments",
     Kind.CRDS: "crds",
 }
-_OFTEN_NONE = {Kind.ATTACHMENTS, Kind.VOLUMES, Kind.BUDGETS, Kind.EVENTS}
+_OFTEN_NONE = {Kind.ATTACHMENTS, Kind.VOLUMES, Kind.PDBS, Kind.EVENTS}
 
 
 def warnings(objects: Objects, snapshot: Snapshot, has_all_pods: bool) -> Iterator[str]:

@@ -5,14 +5,12 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import msgspec
 
-from healer.kube import pods, records, webhooks, wire
+from healer.kube import pods, records, sources, wire
 from healer.model import names
-from healer.model.crds import CRD
 from healer.model.durations import bounded
 from healer.model.objects import Event
 from healer.model.selectors import selects
@@ -24,31 +22,10 @@ Json = dict[str, Any]
 
 _LONG_AGO = "2000-01-01T00:00:00Z"  # for a manifest that no API server has seen
 _STATE_NAME = "healer-state"
-_NODE_LEASES = "kube-node-lease"
-_KINDS: dict[tuple[str, str], tuple[Kind, Callable[[bytes], Any]]] = {
-    ("", "Node"): (Kind.NODES, records.node),
-    ("karpenter.sh", "NodeClaim"): (Kind.CLAIMS, records.claim),
-    ("karpenter.sh", "NodePool"): (Kind.POOLS, records.pool),
-    ("karpenter.sh", "NodeOverlay"): (Kind.OVERLAYS, records.overlay),
-    ("karpenter.k8s.aws", "EC2NodeClass"): (Kind.CLASSES, records.node_class),
-    ("karpenter.azure.com", "AKSNodeClass"): (Kind.CLASSES, records.node_class),
-    ("coordination.k8s.io", "Lease"): (Kind.LEASES, records.heartbeat),
-    ("", "Pod"): (Kind.PODS, pods.pod),
-    **{
-        ("admissionregistration.k8s.io", kind): (Kind.WEBHOOKS, partial(webhooks.webhooks, kind))
-        for kind in webhooks.KINDS
-    },
-    ("discovery.k8s.io", "EndpointSlice"): (Kind.ENDPOINTS, webhooks.endpoints),
-    ("autoscaling.x-k8s.io", "CapacityBuffer"): (Kind.BUFFERS, records.uid),
-    ("storage.k8s.io", "VolumeAttachment"): (Kind.ATTACHMENTS, records.attachment),
-    ("", "PersistentVolume"): (Kind.VOLUMES, records.volume),
-    ("policy", "PodDisruptionBudget"): (Kind.BUDGETS, records.budget),
-    ("", "Event"): (Kind.EVENTS, records.event),
-    ("events.k8s.io", "Event"): (Kind.EVENTS, records.event),
-    ("apps", "Deployment"): (Kind.CONTROLLERS, records.controller),
-    ("apiextensions.k8s.io", CRD): (Kind.CRDS, records.crd),
-}
-GROUPS = {kind: group for group, kind in reversed(_KINDS)}
+# A Lease or a pod is looked at again below, for what else it may be.
+_KINDS = {(each.group, each.object_kind): (each.kind, each.decode) for each in reversed(sources.ALL)}
+_KINDS = {("events.k8s.io", "Event"): _KINDS["", "Event"]} | _KINDS
+GROUPS = {kind: group for group, kind in _KINDS}
 _NEWER_EVENT_FIELDS = {
     "regarding": "involvedObject",
     "note": "message",
@@ -108,7 +85,7 @@ class Objects:
         kind, decode = known
         if kind is Kind.LEASES and name == names.LEADER_LEASE:
             kind, decode = Kind.LEADERS, records.leader
-        elif kind is Kind.LEASES and namespace not in ("", _NODE_LEASES):
+        elif kind is Kind.LEASES and namespace not in ("", sources.HEARTBEATS.namespace):
             return True
         self.given.add(kind)
         try:
@@ -127,7 +104,7 @@ class Objects:
             return selects(KarpenterHints().selector, metadata.get("labels") or {})
         if kind is Kind.CRDS:
             self.crd_names.add(name)
-            return name in (*names.CRD_KINDS, names.AUTO_MODE_CRD, "")
+            return name in (*sources.CRDS.only, "")
         return True
 
     def _keep(self, kind: Kind, key: tuple[str, ...], item: Json, decode: Callable[[bytes], Any]) -> None:

@@ -19,8 +19,8 @@ from healer.model.selectors import parse_selector
 from healer.model.snapshot import Snapshot
 from healer.model.text import printable, shorten
 from healer.offline.times import check_times
-from healer.policies import CurrentPolicy
 from healer.policy.schema import Policy
+from healer.policy_loader import CurrentPolicy
 from healer.state.migrations import migrate_snapshot
 
 FORMAT = "healer-snapshot"
@@ -126,7 +126,7 @@ def decode_snapshot(content: Any, place: str) -> Saved:
         # Through JSON again, so that text which could never be printed is refused here.
         snapshot = msgspec.json.decode(msgspec.json.encode(migrate_snapshot(content.get("snapshot"))), type=Snapshot)
         _check(snapshot)
-    except (msgspec.DecodeError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
         raise InputError(f"{place}: the snapshot is damaged: {printable(shorten(str(error)))}") from None
     try:
         return Saved(snapshot, CurrentPolicy.model_validate(content.get("policy")))

@@ -8,7 +8,9 @@ from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.plan.request import Request
+from healer.policy.rules import RulePolicy
 from healer.policy.schema import Policy
+from healer.repair.escalation import with_next_steps
 from healer.rules import RULES
 from healer.safety import stakes
 
@@ -26,18 +28,19 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
         for _, finding in reversed(found)
         if finding.stops_launches
     }
-    return [_completed(finding, name, view) for name, finding in found]
+    return [_completed(finding, request.policy_of(name, policy), name, view) for name, finding in found]
 
 
 def _in_short(finding: Finding) -> str:
     return f"{finding.object.short_kind}/{finding.object.name}: {finding.summary}"
 
 
-def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:
+def _completed(finding: Finding, policy: RulePolicy, rule: str, view: ClusterView) -> Finding:
     if (host := finding.host) is None:
         return replace(finding, rule=rule)
     held = tuple(pod.full_name for pod in stakes.held_pods(host, view))
-    return replace(finding, rule=rule, labels=host.labels, held_pods=held, at_risk=tuple(stakes.at_risk(host, view)))
+    finding = replace(finding, rule=rule, labels=host.labels, held_pods=held, at_risk=tuple(stakes.at_risk(host, view)))
+    return with_next_steps(finding, view, policy.settings_for(host.labels)) if finding.escalates else finding
 
 
 def unchecked(view: ClusterView, policy: Policy) -> Iterator[tuple[str, str]]:

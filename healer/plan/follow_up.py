@@ -1,58 +1,54 @@
-"""What became of the repairs that earlier passes began: `healed`, or a call for a person."""
+"""What a person is told of the repairs that earlier passes began: `healed`, or that one is overdue."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from shlex import quote
 
 from healer.model import names
 from healer.model.durations import format_time
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.hosts import Host
 from healer.model.reasons import Blocker, Reason
-from healer.model.state import OpenRepair, State
+from healer.model.repairs import Repair
+from healer.model.state import State
 from healer.model.view import ClusterView
-from healer.state.repairs import key_of, what_remains
+from healer.repair.ladder import LADDER
+from healer.repair.progress import progress_of
 
-EFFECT_COMES_WITHIN = timedelta(minutes=30)
 
-
-def overdue(repair: OpenRepair, view: ClusterView, wait: timedelta = EFFECT_COMES_WITHIN) -> Blocker | None:
-    remains = what_remains(repair, view)
-    if remains is None or view.now - repair.at < wait:
+def overdue(repair: Repair, view: ClusterView, at_least: timedelta = timedelta(0)) -> Blocker | None:
+    rung, progress = LADDER[repair.stage], progress_of(repair, view, ())
+    if view.now - repair.since < max(rung.timeout, at_least):
         return None
-    return Blocker(
-        Reason.NEEDS_PERSON,
-        f"healer took its last step at {format_time(repair.at)}, and the repair has not finished: {remains}",
-        f"Search Karpenter's log for {repair.object.name}, and look at the machine in the cloud's console.",
-    )
-
-
-def finished(state: State, view: ClusterView) -> Iterator[Decision]:
-    return (healed(each, view) for each in state.repairs if each.at <= view.now and not what_remains(each, view))
+    remains = next(iter(progress.remains.values()), None) if progress else "the cluster or the cloud could not be read"
+    message = f"Its repair has been in the stage {repair.stage} since {format_time(repair.since)}: {remains}"
+    return Blocker(Reason.NEEDS_PERSON, message, rung.then.format(name=quote(repair.object.name))) if remains else None
 
 
 def stalled(state: State, view: ClusterView, findings: Sequence[Finding]) -> Iterator[Decision]:
     """Overdue repairs that no rule speaks of any more."""
-    spoken_of = {key_of(finding) for finding in findings}
+    spoken_of = {finding.key for finding in findings}
     spoken_of |= {ref.uid or ref.name for finding in findings for ref in finding.covers}
     for repair in state.repairs:
-        if repair.key not in spoken_of and (blocker := overdue(repair, view)):
-            yield Decision(_finding(repair, view, "Its repair began, and has not finished"), Outcome.BLOCKED, blocker)
+        if repair.is_open and repair.key not in spoken_of and (blocker := overdue(repair, view)):
+            finding = _finding(repair, "Its repair began, and has not finished")
+            yield Decision(finding, Outcome.BLOCKED, blocker, stage=repair.stage)
 
 
-def healed(repair: OpenRepair, view: ClusterView) -> Decision:
-    is_volume = repair.object.kind == "VolumeAttachment"
-    summary = "The volume is detached" if is_volume else "Its machine has ended, and nothing is left on it"
-    return Decision(_finding(repair, view, summary), Outcome.HEALED, is_follow_up=True)
+def healed(repair: Repair) -> Decision:
+    summary = f"Its repair is done. Before that: {repair.summary}" if repair.summary else "Its repair is done"
+    return Decision(_finding(repair, summary), Outcome.HEALED, asked_by=repair.asked_by, earlier_actions=repair.actions)
 
 
-def _finding(repair: OpenRepair, view: ClusterView, summary: str) -> Finding:
+def _finding(repair: Repair, summary: str) -> Finding:
     return Finding(
         rule=repair.rule,
         object=repair.object,
-        host=None if repair.object.kind == "VolumeAttachment" else Host(repair.key, None),
+        host=Host(repair.key, None) if repair.machine or repair.uids else None,
         labels={names.POOL_LABEL: repair.pool} if repair.pool else {},
         summary=summary,
-        evidence=(f"healer took its last step {view.ago(repair.at)} ago",),
-        since=repair.since,
+        evidence=(f"healer took its first step at {format_time(repair.opened)}",),
+        pods=repair.pods,
+        since=repair.began,
         advice="",
     )

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from healer.model.durations import exact, format_time
+from healer.model.durations import HOUR, exact, format_time
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.machines import MachineState
 from healer.model.reasons import Blocker, Reason, unsafe
-from healer.model.state import HOUR, State
+from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.plan import follow_up
 from healer.plan.consequence import consequence
@@ -17,14 +17,13 @@ from healer.plan.explaining import with_explanations
 from healer.plan.request import Request
 from healer.policy.schema import Policy
 from healer.policy.values import Mode
+from healer.repair.budget import with_charge
 from healer.rules import RULES
 from healer.safety.actions import ActionClass, class_of
 from healer.safety.case import Terms
 from healer.safety.check import check
 from healer.safety.others import told_to_stop
-from healer.state.budget import with_charge
-from healer.state.memory import remember
-from healer.state.repairs import open_repair
+from healer.state.update import remember
 
 _BETWEEN_SIGHTINGS = timedelta(minutes=2)
 
@@ -37,16 +36,11 @@ class Plan:
     matches: tuple[Finding, ...]  # every rule's, before one is chosen for each machine
     decisions: tuple[Decision, ...]  # the most harmful first
     state: State  # with this pass's observations, and none of its charges
-    finished: tuple[Decision, ...] = ()  # earlier repairs whose effect is now seen; a report leaves them out
-
-    @property
-    def is_full(self) -> bool:
-        return not self.view.snapshot.is_of_a_few
 
     @property
     def saw_everything(self) -> bool:
         """Only then is a finding that is missing over."""
-        return self.is_full and all(source.ok for source in self.view.sources)
+        return all(source.ok for source in self.view.sources)
 
     @property
     def planned(self) -> list[Decision]:
@@ -63,9 +57,8 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
         finding: planner.with_consequence(planner.decide(finding)) for finding in sorted(findings, key=planner.turn)
     }
     stalled = [each for each in follow_up.stalled(state, view, matches) if planner.request.wants(each.finding)]
-    finished = tuple(each for each in follow_up.finished(state, view) if planner.request.wants(each.finding))
     in_order = with_explanations([*map(decisions.__getitem__, findings), *stalled])
-    return Plan(view, policy, planner.request, tuple(matches), in_order, state, finished)
+    return Plan(view, policy, planner.request, tuple(matches), in_order, state)
 
 
 def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Request) -> Decision | None:
@@ -78,10 +71,10 @@ def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Req
 
 def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> Terms:
     host, by_hand = finding.host, request.name is not None
-    charge = state.standing_charge(host, finding.since, now) if host else None
+    charge = host.active_disruption(state, finding.since, now) if host else None
     # A request covers the one fault that the person saw: not a later one, nor a machine that someone started since.
     latest = max(finding.since, (host and host.machine and host.machine.started) or finding.since)
-    was_asked_for = bool(charge and charge.asked_by and charge.rule == finding.rule and latest <= charge.at)
+    was_asked_for = bool(charge and charge.charged and charge.requested == finding.rule and latest <= charge.charged)
     return Terms(
         policy=policy,
         despite=request.despite,
@@ -97,6 +90,10 @@ def _takes(finding: Finding, kind: ActionClass) -> bool:
     return any(class_of(step.action) is kind for step in finding.steps)
 
 
+def _outlasts(blocker: Blocker | None, due: datetime) -> bool:
+    return blocker is not None and blocker.until is not None and blocker.until >= due
+
+
 def _harm(finding: Finding) -> tuple[bool, int, int, int, datetime, str, str]:
     """Workloads and volumes held, then pools that cannot scale, then idle machines; the oldest first."""
     impact = finding.impact
@@ -110,7 +107,7 @@ class _Planner:
 
     def __init__(self, view: ClusterView, policy: Policy, request: Request, state: State) -> None:
         self.view, self.policy, self.request, self.state = view, policy, request, state
-        self.now = view.now
+        self.now, self.observed = view.now, state
         self.cleanups = 0
 
     def choose(self, matches: Sequence[Finding]) -> list[Finding]:
@@ -125,8 +122,8 @@ class _Planner:
 
     def turn(self, finding: Finding) -> float:
         """A machine that has had a turn in vain waits behind those that have had none."""
-        charge = self.state.charge_for(finding.host.key, finding.host.uids) if finding.host else None
-        return charge.at.timestamp() if charge else 0.0
+        repair = self.state.open_repair(finding.key, finding.uids)
+        return repair.charged.timestamp() if repair and repair.charged else 0.0
 
     def decide(self, finding: Finding) -> Decision:
         terms = self._terms(finding)
@@ -138,7 +135,7 @@ class _Planner:
         lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
         if heals and lasting:
             return Decision(finding, Outcome.BLOCKED, lasting)
-        if due and not (heals and blocker and blocker.until and blocker.until >= due):
+        if due and not (heals and _outlasts(blocker, due)):
             then = "repair it" if heals else "report it as needing a person"
             when = f"{format_time(due)} ({exact(due - finding.since)} in all)"
             message = f"If this has not cleared by {when}, healer will {then}"
@@ -152,20 +149,22 @@ class _Planner:
             return self._under_way(finding, terms)
         self.cleanups += _takes(finding, ActionClass.FORCE)
         if disrupts and finding.host:
-            self.state = with_charge(self.state, finding, finding.host, self.view, None)
+            self.state = with_charge(self.state, finding, finding.steps[0], self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
 
     def with_consequence(self, decision: Decision) -> Decision:
         terms = self._terms(decision.finding)
         skipped = self._due(decision.finding, terms) if terms.by_hand else None
+        repair = self.observed.open_repair(decision.finding.key, decision.finding.uids)
         return replace(
-            decision, consequence=consequence(decision.finding, terms.settings, decision.due or self.now, skipped)
+            decision,
+            consequence=consequence(decision.finding, terms.settings, decision.due or self.now, skipped),
+            stage=repair.stage if repair else None,
         )
 
     def _under_way(self, finding: Finding, terms: Terms) -> Decision:
-        repair = open_repair(self.state, finding)
-        wait = max(follow_up.EFFECT_COMES_WITHIN, terms.settings.escalate_after)
-        if blocker := repair and follow_up.overdue(repair, self.view, wait):
+        repair = self.state.open_repair(finding.key, finding.uids)
+        if blocker := repair and follow_up.overdue(repair, self.view, terms.settings.escalate_after):
             return Decision(finding, Outcome.BLOCKED, blocker)
         if finding.waits_since and self.now - finding.waits_since > HOUR:
             message = f"{finding.progress}. That has now taken {self.view.ago(finding.waits_since)}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from healer.model.findings import Decision, Outcome
 from healer.model.reasons import Reason
+from healer.model.repairs import Repair
 from healer.model.snapshot import Source
 from healer.model.state import State
 from healer.plan.planner import Plan
@@ -18,6 +19,7 @@ class PassResult:
     state: State
     dry_run: bool = True
     failures: tuple[Source, ...] = ()  # of healer's own book-keeping
+    filed: tuple[Repair, ...] = ()  # the repairs whose endings this pass was the one to file
 
     @classmethod
     def of_dry_run(cls, plan: Plan) -> "PassResult":

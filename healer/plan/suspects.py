@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from healer.model import names
 from healer.model.hosts import Host
 from healer.model.objects import Node
 from healer.model.view import ClusterView
@@ -16,7 +15,6 @@ class Suspects:
     machines: list[Host]  # for a direct look-up
     nodes: set[str]  # for their pods and volumes
     draining: bool  # whether a PodDisruptionBudget could be holding a deletion or a drift
-    events: set[str]  # the reasons of Normal Events that are worth reading
     managed: list[Host]  # those that a rule could want to disrupt
 
 
@@ -47,7 +45,6 @@ def pick(view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_po
         machines=[*suspects, *unlisted],
         nodes={node.name for host in suspects for node in host.nodes},
         draining=any_policy or is_drifting or any(host.deleted for host in suspects),
-        events={names.DISRUPTION_BLOCKED} if any_policy or is_drifting else set(),
         managed=[host for host in suspects if host.is_karpenters],
     )
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from shlex import quote
 
 from healer.model import names, releases
+from healer.model.durations import HOUR
 from healer.model.karpenter import Karpenter
 from healer.model.pool_budgets import allowed_for
 from healer.model.providers import AWS, Version, provider_of
 from healer.model.releases import show_version
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
 from healer.rules.stale_crd import leftovers, skew_of

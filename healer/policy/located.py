@@ -3,13 +3,9 @@
 Scalars stay text, so `off`, `True`, `17:00` and `1.10` mean whatever their field says, in any YAML version.
 """
 
-import warnings
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-
-from healer.yamls import YamlError, check_size
+from healer.yamls import YamlError, yaml_nodes
 
 Place = tuple[str | int, ...]
 
@@ -24,7 +20,7 @@ def _line(node: Node) -> int:
 class Document:
     def __init__(self, text: str) -> None:
         self._lines: dict[Place, int] = {}
-        roots = [root for root in _compose(text) if str(root.tag) != _NULL]
+        roots = [root for root in yaml_nodes(text) if str(root.tag) != _NULL]
         if len(roots) > 1:
             raise YamlError(_line(roots[1]), "a second YAML document starts here; a policy is one document")
         self.data = self._read(roots[0], ()) if roots else {}
@@ -61,24 +57,3 @@ class Document:
             else:
                 own[key.value] = (key, value)
         return merged | own
-
-
-def _compose(text: str) -> list[Node]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # reusing an anchor's name is valid YAML
-            check_size(YAML(typ="safe", pure=True).parse(text))
-            return list(YAML(typ="safe", pure=True).compose_all(text))
-    except YamlError:
-        raise
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        cause = error.problem or error.context
-        if "'\\t'" in str(cause):
-            cause = "it has a tab, and YAML is indented with spaces"
-        raise YamlError(mark.line + 1 if mark else 1, f"not valid YAML: {cause}") from None
-    except YAMLError as error:
-        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
-        raise YamlError(line, f"not valid YAML: {str(error).splitlines()[0]}") from None
-    except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, or a bad escape
-        raise YamlError(1, f"not valid YAML: {error}") from None

@@ -16,12 +16,12 @@ from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.plan.diagnosis import checked, unchecked
 from healer.plan.result import PassResult
-from healer.policies import policy_warnings
 from healer.policy.schema import Policy
 from healer.policy.warnings import unmatched
+from healer.policy_loader import policy_warnings
+from healer.repair.budget import budget_left
 from healer.report import document
 from healer.rules import RULES
-from healer.state.budget import budget_left
 
 _MOST_PODS = 50
 _LABELLED = (Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.PENDING, None)
@@ -98,7 +98,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         ),
         since=finding.since.astimezone(UTC),
         due=decision.due.astimezone(UTC) if decision.due else None,
-        pool=(host and host.pool) or finding.labels.get(names.POOL_LABEL),
+        pool=finding.pool,
         zone=host.zone if host else None,
         impact=document.ImpactReport(**asdict(finding.impact)),
         hints=finding.hints,
@@ -109,6 +109,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         pod_count=len(decision.pods),
         held_pods=() if decision.outcome is Outcome.HEALED else finding.held_pods,
         at_risk=finding.at_risk,
+        stage=decision.stage,
         machine=_machine(host) if host else None,
         explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
     )

@@ -65,6 +65,7 @@ class FindingReport(Part, frozen=True, kw_only=True):
     explained_by: ExplainedBy | None = None
     held_pods: tuple[str, ...] = ()
     at_risk: tuple[Risk, ...] = ()
+    stage: str | None = None
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):

@@ -4,8 +4,9 @@ import math
 from datetime import datetime, timedelta
 
 from healer.model.durations import exact, format_age, format_time
-from healer.model.history import Ending, Episode, History, PauseRecord
+from healer.model.history import Episode, History, PauseRecord
 from healer.model.objects import Ref
+from healer.model.repairs import Ending
 from healer.model.text import join_names, pluralize
 from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen

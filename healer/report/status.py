@@ -12,12 +12,13 @@ from healer.model.durations import format_age, parse_time
 from healer.model.faults import describe_fault
 from healer.model.objects import Node
 from healer.model.state import Entry, State
+from healer.model.text import pluralize
 from healer.policy.schema import Policy
+from healer.repair.budget import budget_left
 from healer.report import wording
 from healer.report.build import UNFINISHED_REPAIR
 from healer.report.document import SCHEMA_VERSION, BudgetReport, Part
 from healer.report.screen import Screen
-from healer.state.budget import budget_left
 
 _RECENT = 10
 
@@ -39,6 +40,7 @@ class Status(Part, frozen=True, kw_only=True):
     unfinished: tuple[str, ...]
     warnings: tuple[str, ...]
     history: tuple[Entry, ...]
+    unsent_notices: int
 
 
 class FleetStatus(Part, frozen=True, kw_only=True):
@@ -51,7 +53,7 @@ def build_status(installed: Installed, namespace: str, policy: Policy, context: 
     state = stored.state
     pause = policy.pause_blocker(state, now)
     loops = [
-        f"Pool {pool} gets no more replacements: {failed.length} in a row {describe_fault(failed.code)}. "
+        f"Pool {pool} gets no more replacements: {failed.length} in a row {describe_fault(failed.fault)}. "
         "`healer resume` lifts this."
         for pool, failed in state.failed_replacements.items()
         if failed.is_a_loop
@@ -76,6 +78,7 @@ def build_status(installed: Installed, namespace: str, policy: Policy, context: 
         unfinished=tuple(_unfinished(state, installed.nodes, now)),
         warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
         history=state.history,
+        unsent_notices=len(state.outbox),
     )
 
 
@@ -88,16 +91,15 @@ def _holder(lease: Json | None, now: datetime) -> str | None:
 
 
 def _unfinished(state: State, nodes: Sequence[Node], now: datetime) -> Iterator[str]:
-    for charge in state.disruptions:
-        if not charge.finished:
-            yield f"{charge.name}: {charge.rule}, begun {format_age(now - charge.at)} ago" + (
-                f". {charge.refusal}" if charge.refusal else ""
-            )
-    charged = {charge.name for charge in state.disruptions if not charge.finished}
-    for node in nodes:
+    repairs = [each for each in state.repairs if each.is_open]
+    for each in repairs:
+        text = f"{each.object.name}: {each.rule}, in the stage {each.stage}, begun {format_age(now - each.opened)} ago"
+        yield f"{text}. {each.refusal}" if each.refusal else text
+    followed = {uid for each in repairs for uid in each.uids}
+    for node in (each for each in nodes if each.uid not in followed):
         if any(taint.is_ours for taint in node.taints):
             yield f"{node.name}: has healer's out-of-service taint"
-        elif names.DRAINING in node.annotations and node.name not in charged:
+        elif names.DRAINING in node.annotations:
             yield f"{node.name}: cordoned for {node.annotations[names.DRAINING]}"
 
 
@@ -121,6 +123,7 @@ def print_status(screen: Screen, status: Status) -> None:
     )
     row("Budget", [wording.budget_left(status.budget)])
     row("Under way", status.unfinished or ["nothing"])
+    row("Unsent", [f"{pluralize(status.unsent_notices, 'notice')}, for the webhook"] if status.unsent_notices else [])
     recent = [
         f"{format_age(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
         + (f", asked for by {entry.asked_by}" if entry.asked_by else "")

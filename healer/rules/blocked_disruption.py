@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from shlex import quote
 
 from healer.model import names
+from healer.model.durations import HOUR
 from healer.model.findings import Finding, Impact
 from healer.model.hosts import Host
 from healer.model.objects import NodePool
 from healer.model.pool_budgets import allowed_for
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from healer.model import names
 from healer.model.crds import CRD
+from healer.model.durations import HOUR
 from healer.model.findings import Action, Finding, Impact, Step
 from healer.model.objects import Ref
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.values import Mode

@@ -15,7 +15,7 @@ from healer.model.view import ClusterView
 from healer.policy.rules import BadCondition, RulePolicy, RuleSettings
 from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.escalation import DRAINING, undo_drain, with_escalation
+from healer.rules.shared.draining import DRAINING, undo_drain
 from healer.rules.shared.rule import Rule
 
 
@@ -34,7 +34,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         settings = _settings(host, rule)
         if bad := _bad_conditions(node, settings):
             found = [_Fault(each, view.bad_since(node, each), _wait(host, entry, settings)) for entry, each in bad]
-            yield with_escalation(_not_ready(view, host, node, found), view, host, node, settings)
+            yield _not_ready(view, host, node, found)
         else:
             yield from undo_drain(view, host, node, "not-ready-node")
 
@@ -82,7 +82,8 @@ def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -
         advice=f"Look at it with `healer explain {quote(node.name)}`.",
         impact=evidence.impact_of(host),
         # Every node is NotReady while it boots, and again while it shuts down.
-        ordinary_for=JOINING_TAKES_UP_TO * is_in_passing,
+        ordinary_for=JOINING_TAKES_UP_TO if is_in_passing else timedelta(0),
+        escalates=True,
         first_seen={node.fault_key(fault.condition.type): fault.since for fault in found},
         fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",
     )

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from healer.model import faults, names
+from healer.model.durations import HOUR
 from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.machines import MachineState
 from healer.model.objects import NodeClaim
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.values import Mode

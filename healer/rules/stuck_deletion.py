@@ -87,7 +87,7 @@ def _claim_obstacles(view: ClusterView, host: Host, claim: NodeClaim) -> Iterato
         yield Cause(text, "Check their grace periods and finalizers.", code="PodsTerminating")
     elif host.workloads and not protections:
         pods = join_names(pod.full_name for pod in host.workloads)
-        if view.snapshot.has(Kind.BUDGETS):
+        if view.snapshot.has(Kind.PDBS):
             text = f"Nothing protects {pods} from eviction, so Karpenter itself is stuck"
             yield Cause(text, advice.restart(view), code="ControllerStuck")
         else:

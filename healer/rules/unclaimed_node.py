@@ -10,7 +10,7 @@ from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
-from healer.rules.shared.escalation import DRAINING, undo_drain, with_escalation
+from healer.rules.shared.draining import DRAINING, undo_drain
 from healer.rules.shared.rule import Rule
 
 
@@ -25,7 +25,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             yield from undo_drain(view, host, node, "unclaimed-node")
         elif node.is_ready and node.name not in named:
             sighting = f"unclaimed/{node.uid}"
-            finding = Finding(
+            yield Finding(
                 object=node.ref,
                 host=host,
                 summary=f"It is Ready but has no NodeClaim, so Karpenter does not manage it; {evidence.holdings(host)}",
@@ -41,9 +41,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 first_seen={sighting: view.first_seen(sighting)},
                 seen_as=sighting,
                 is_serving=True,
+                escalates=True,
                 fault=faults.LOST_CLAIM,
             )
-            yield with_escalation(finding, view, host, node, rule.settings_for(host.labels))
 
 
 RULE = Rule(

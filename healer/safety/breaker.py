@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from healer.model import marks
+from healer.model.durations import HOUR
 from healer.model.findings import Finding
 from healer.model.hosts import HEARTBEAT_LASTS, Host
 from healer.model.machines import MachineState
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR, Breaker, BreakerCause, State, place_of, scopes_of
+from healer.model.state import Breaker, BreakerCause, State, place_of, scopes_of
 from healer.model.view import ClusterView
 from healer.policy.schema import Limits
 
@@ -75,9 +76,9 @@ def _witnesses(view: ClusterView) -> list[Host]:
 def failures_in(view: ClusterView, faults: Mapping[str, Finding], state: State) -> list[Failure]:
     # Replacing machines one by one must not hide that they keep failing.
     failures = {
-        charge.key: Failure(charge.key, scopes_of(charge.pool, charge.zone), charge.failed_at or charge.at)
-        for charge in state.disruptions
-        if charge.unhealthy and charge.is_recent(view.now)
+        each.key: Failure(each.key, scopes_of(each.pool, each.zone), each.failed_at)
+        for each in state.repairs
+        if each.failed_at and each.spends_budget(view.now)
     }
     found = (failure_of(host, view, faults.get(host.key)) for host in _witnesses(view))
     return list((failures | {failure.key: failure for failure in found if failure}).values())

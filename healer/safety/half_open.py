@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from healer.model import faults
-from healer.model.durations import format_time
+from healer.model.durations import HOUR, format_time
 from healer.model.reasons import Blocker, Reason
-from healer.model.state import HOUR, Breaker, Disruption, FailedTogether, scopes_of
+from healer.model.repairs import Repair
+from healer.model.state import Breaker, FailedTogether, scopes_of
 from healer.model.text import join_names
 from healer.safety.breaker import Failure, chains
 from healer.safety.case import Case
@@ -32,19 +33,22 @@ def failed_together(failures: list[Failure], breakers: Mapping[str, Breaker]) ->
 
 def one_at_a_time(case: Case) -> Blocker | None:
     host, state, now = case.host, case.state, case.view.now
-    own = state.standing_charge(host, case.terms.since, now)
+    own = host.active_disruption(state, case.terms.since, now)
     if case.terms.attended or (own and not own.set_aside):
         return None
     # One whose repair was refused has lost nothing, so it keeps nobody waiting.
-    others = [each for each in state.disruptions if each.key != host.key and each.is_recent(now) and not each.set_aside]
-    last = max((each for each in others if _shares_a_cause(each, case)), key=lambda each: each.at, default=None)
-    if last is None or (_is_healed(last, case) and _new_machines_work(case)):
+    others = [each for each in state.repairs if each.key != host.key and each.spends_budget(now) and not each.set_aside]
+    begun = [(each.charged + HOUR, each) for each in others if each.charged and _shares_a_cause(each, case)]
+    if not begun:
+        return None
+    turn, last = max(begun, key=lambda pair: pair[0])
+    if not last.is_open and _new_machines_work(case):
         return None
     message = (
-        f"It failed together with {last.name}, which went first. Its own turn comes at {format_time(last.at + HOUR)}, "
+        f"It failed together with {last.object.name}, which went first. Its own turn comes at {format_time(turn)}, "
         f"or as soon as that repair is over and a new node in {host.zone or 'its zone'} is Ready"
     )
-    return Blocker(Reason.ONE_AT_A_TIME, message, until=last.at + HOUR)
+    return Blocker(Reason.ONE_AT_A_TIME, message, until=turn)
 
 
 def _failed_at(case: Case) -> datetime | None:
@@ -55,21 +59,17 @@ def _failed_at(case: Case) -> datetime | None:
     return case.terms.since if (case.terms.fault or "").startswith(faults.CONDITION) else None
 
 
-def _shares_a_cause(other: Disruption, case: Case) -> bool:
+def _shares_a_cause(other: Repair, case: Case) -> bool:
     host, breakers, failed = case.host, case.state.breakers, _failed_at(case)
     scopes = breakers.keys() & scopes_of(host.pool, host.zone) & set(scopes_of(other.pool, other.zone))
     if any({host.key, other.key}.isdisjoint(breakers[scope].spared) for scope in scopes):
         return True
-    if failed is None or other.failed_at is None or not other.unhealthy:
+    if failed is None or other.failed_at is None:
         return False
     first, last = sorted((failed, other.failed_at))
     return last - first < _TOGETHER or any(
         each.first <= first and last <= each.last for each in case.state.failed_together
     )
-
-
-def _is_healed(disruption: Disruption, case: Case) -> bool:
-    return disruption.finished and all(each.key != disruption.key for each in case.state.repairs)
 
 
 def _new_machines_work(case: Case) -> bool:

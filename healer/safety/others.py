@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from healer.model import marks, names
-from healer.model.durations import exact, format_time
+from healer.model.durations import HOUR, exact, format_time
 from healer.model.hosts import Host
 from healer.model.machines import MachineState
 from healer.model.objects import Node, Object, Ref
@@ -11,7 +11,7 @@ from healer.model.pool_budgets import forbids_repair
 from healer.model.providers import provider_of
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
-from healer.model.state import EVERYTHING, HOUR, Boot, State
+from healer.model.state import EVERYTHING, Boot, State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.case import Case, Despite, Terms

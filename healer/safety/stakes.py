@@ -74,7 +74,7 @@ def nothing_still_serves(case: Case) -> Blocker | None:
     host = case.host
     if case.terms.settings.ignore_pod_protection or not (host.kubelet_alive and host.workloads):
         return None
-    if not case.view.snapshot.has(Kind.BUDGETS):
+    if not case.view.snapshot.has(Kind.PDBS):
         return unread("The PodDisruptionBudgets could not be read, and its pods may still serve")
     serving = _serving(host, case.view)
     return Blocker(Reason.STILL_SERVING, f"It still runs {join_names(serving)}") if serving else None
@@ -104,8 +104,9 @@ def local_volumes(host: Host, view: ClusterView) -> list[PersistentVolume]:
 
 
 def budgets_over(pod: Pod, view: ClusterView) -> list[DisruptionBudget]:
-    near = (each for each in view.snapshot.budgets if each.namespace == pod.namespace)
-    return [each for each in near if each.selector is not None and selects(each.selector, pod.labels)]
+    keys = (None, *pod.labels.items())
+    near = (each for key in keys for each in view.budgets_by_label.get((pod.namespace, key), ()))
+    return sorted((each for each in near if selects(each.selector or "", pod.labels)), key=lambda each: each.name)
 
 
 def serving_pods(host: Host, view: ClusterView) -> dict[str, list[DisruptionBudget]]:

@@ -1,65 +1,57 @@
-"""Repeating the pass, as the one leader among the replicas."""
+"""Surveying the cache at each interval, and soon after a change that could matter, as the one leader."""
 
 import asyncio
 import contextlib
 import random
-import time
+from collections.abc import Iterator
+from datetime import datetime
 
 import structlog
+from aiolimiter import AsyncLimiter
 
 from healer.errors import ServiceError
 from healer.execute.lease import Lease
-from healer.kube.mirror import MirroringReader
 from healer.model.findings import Decision
 from healer.model.objects import Node
 from healer.model.state import State
-from healer.observe.observer import Observer
-from healer.plan.request import Request
 from healer.plan.result import PassResult
-from healer.policy.schema import Policy
 from healer.reconciler import Reconciler
-from healer.service.ghosts import GhostLane
-from healer.service.glance import Glance
 from healer.service.policy_file import PolicyFile
 from healer.service.probes import Probes
-from healer.service.scheduler import PassScheduler
-from healer.tasks import StoppedError, all_of, cancel, unless_stopped
+from healer.service.queue import next_looks
+from healer.service.worker import Worker
+from healer.tasks import StoppedError, cancel, clock, unless_stopped
 from healer.telemetry.metrics import Metrics
 from healer.telemetry.tracing import span
 
 _JITTER = 0.1
+_GATHERING = 0.3  # seconds; nodes tend to fail together
+_SURVEY_WAITS_FOR = 5.0  # its repairs, which then go on beside the next
+
 log = structlog.get_logger()
 
 
 class Loop:
     def __init__(
         self,
-        reader: MirroringReader,
-        observer: Observer,
         reconciler: Reconciler,
-        request: Request,
+        worker: Worker,
         policy: PolicyFile,
         leadership: Lease | None,  # None for a dry run, which must never keep a healing loop from leading
-        interval: float,
         probes: Probes,
         metrics: Metrics,
-        removed: dict[str, Node],
     ) -> None:
-        self._reconciler, self._request, self._policy, self._leadership = reconciler, request, policy, leadership
-        self._interval, self._probes, self._metrics = interval, probes, metrics
-        self._reader = reader
-        self._scheduler = PassScheduler(reader.api.connection.when, lambda: policy.policy, removed)
-        self._glance = Glance(observer, reader, request, interval)
-        self._ghosts: GhostLane | None = None
-        if leadership and reconciler.act:
-            self._ghosts = GhostLane(
-                observer, reader, reconciler.act, request, lambda: policy.policy, self._publish_few
-            )
+        self._reconciler, self._worker, self._policy, self._leadership = reconciler, worker, policy, leadership
+        self._probes, self._metrics = probes, metrics
+        # However many nodes change, early surveys come three at once at most, and then one in ten seconds.
+        self._early_surveys, self._looks = AsyncLimiter(3, 30), AsyncLimiter(10, 5)
         self._is_leading = False
         self._term_over = asyncio.Event()
-        self._pass_over = asyncio.Event()
+        self._stops: set[asyncio.Event] = set()
         self._unsaved: State | None = None
+        self._published: datetime | None = None
         self._logged: set[object] = set()
+        worker.cache.changed, worker.cache.fell_behind = self._changed, worker.surveys.add
 
     async def run(self, stop: asyncio.Event) -> None:
         self._metrics.set("healer_dry_run", self._leadership is None)
@@ -79,10 +71,9 @@ class Loop:
         self._interrupt()
 
     def _interrupt(self) -> None:
-        self._pass_over.set()
-        self._glance.forget()
-        if self._ghosts:
-            self._ghosts.interrupt()
+        """What is under way ends after the step in hand."""
+        for stop in self._stops:
+            stop.set()
 
     async def _tick(self) -> None:
         while True:
@@ -90,7 +81,7 @@ class Loop:
                 self._probes.expect_progress_within(1)
             if self._policy.reload():
                 self._interrupt()  # what the old policy planned may be what the new one forbids
-                self._scheduler.wake()
+                self._worker.surveys.add()
             self._metrics.set("healer_policy_rejected", self._policy.rejection is not None)
             await asyncio.sleep(1)
 
@@ -113,74 +104,92 @@ class Loop:
     async def _lead(self) -> None:
         self._is_leading = True
         self._metrics.set("healer_leader", True)
-        nodes, claims, is_woken = self._reader.mirrored_nodes, self._reader.mirrored_claims, True
-        following = [
-            nodes.follow(self._node_changed, self._scheduler.wake),
-            claims.follow(lambda *_: None, lambda: None),
-        ]
-        watching = list(map(asyncio.create_task, following))
-        clearing = [asyncio.create_task(self._ghosts.run(self._term_over))] if self._ghosts else []
         try:
-            while not self._term_over.is_set():
-                took = await self._one_pass(may_glance=not is_woken)
-                pause = self._interval * random.uniform(1 - _JITTER, 1 + _JITTER)
-                self._probes.expect_progress_within(pause)
-                with contextlib.suppress(StoppedError):
-                    is_woken = await unless_stopped(self._scheduler.sleep(pause, rest=min(took, 5.0)), self._term_over)
-            await all_of(clearing)  # which finishes the step in hand
+            async with contextlib.aclosing(self._worker.cache), asyncio.TaskGroup() as tasks:
+                working = tasks.create_task(self._work(tasks))
+                while not self._term_over.is_set():
+                    await self._survey(tasks)
+                    pause = self._worker.cache.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
+                    self._probes.expect_progress_within(pause)
+                    with contextlib.suppress(StoppedError, TimeoutError):
+                        await asyncio.wait_for(unless_stopped(self._until_woken(), self._term_over), pause)
+                working.cancel()
         finally:
-            await cancel(*watching, *clearing)
             self._is_leading, self._probes.last = False, None
             self._metrics.set("healer_leader", False)
             self._metrics.forget_pass()
 
-    def _node_changed(self, node: Node, is_gone: bool) -> None:
-        self._scheduler.node_changed(node, is_gone)
-        if self._ghosts:
-            self._ghosts.scheduler.node_changed(node, is_gone)
+    def _changed(self, item: object, is_gone: bool) -> None:
+        if isinstance(item, Node):
+            self._worker.node_changed(item, is_gone, self._policy.policy)
 
-    async def _one_pass(self, *, may_glance: bool) -> float:
-        began, self._pass_over = time.monotonic(), asyncio.Event()
-        self._probes.expect_progress_within(self._reconciler.time_limit)
-        self._scheduler.pass_begins()
-        policy = self._policy.policy
-        with span("pass", dry_run=self._leadership is None):
+    async def _until_woken(self) -> None:
+        await self._worker.surveys.wait()
+        await asyncio.sleep(_GATHERING)
+        await self._early_surveys.acquire()
+
+    @contextlib.contextmanager
+    def _stoppable(self, name: str) -> Iterator[asyncio.Event]:
+        """One pass or look, whose crash ends no other."""
+        self._stops.add(stop := asyncio.Event())
+        if self._term_over.is_set():
+            stop.set()
+        with span(name, dry_run=self._leadership is None):
             try:
-                if may_glance and await unless_stopped(self._is_as_it_was(policy, began), self._pass_over):
-                    return time.monotonic() - began
-                self._glance.forget()
-                result = await self._reconciler.run_pass(policy, self._request, self._pass_over, self._unsaved)
+                yield stop
             except StoppedError:
-                log.info("pass abandoned before it acted")
+                log.info(f"{name} abandoned before it acted")
             except Exception:
-                log.exception("pass crashed")
-                self._glance.forget()
+                log.exception(f"{name} crashed")
                 self._metrics.count_pass(complete=False)
-            else:
-                self._publish(result, time.monotonic() - began)
-        return time.monotonic() - began
+            finally:
+                self._stops.remove(stop)
 
-    async def _is_as_it_was(self, policy: Policy, began: float) -> bool:
-        if not await self._glance.shows_no_change(policy, self._unsaved):
-            return False
-        self._metrics.record_pass(self._reader.api.now, time.monotonic() - began, complete=True)
-        log.info("pass ended", complete=True, findings=len(self._logged), listed=False)
-        return True
+    async def _work(self, tasks: asyncio.TaskGroup) -> None:
+        async def look(names: list[str]) -> None:
+            with self._stoppable("look") as stop:
+                if result := await self._worker.look(names, self._policy.policy, stop):
+                    self._follow_up(result)
+                    for decision in (each for each in result.decisions if each.done):
+                        _log_finding(decision)
 
-    def _publish_few(self, result: PassResult, seconds: float) -> None:
-        self._metrics.record_repairs(result, seconds)
-        self._glance.forget()
-        for decision in result.decisions:
-            _log_finding(decision)
+        while True:
+            await self._worker.machines.wait()
+            await self._looks.acquire()
+            tasks.create_task(look(self._worker.machines.take()))
+
+    async def _survey(self, tasks: asyncio.TaskGroup) -> None:
+        began, planned, worker = clock(), asyncio.Event(), self._worker
+        looked_into = dict(worker.removed)
+
+        async def run() -> None:
+            with self._stoppable("pass") as stop:
+                result = await self._reconciler.run_pass(
+                    self._policy.policy, worker.request, stop, self._unsaved, planned.set
+                )
+                for name in looked_into if result.is_complete else ():
+                    worker.removed.pop(name, None)
+                self._follow_up(result)
+                self._publish(result, clock() - began)
+            planned.set()
+
+        self._probes.expect_progress_within(self._reconciler.time_limit)
+        worker.surveys.take()
+        running = tasks.create_task(run())
+        await planned.wait()
+        await asyncio.wait([running], timeout=_SURVEY_WAITS_FOR)
+
+    def _follow_up(self, result: PassResult) -> None:
+        self._metrics.count_repairs(result)
+        for name, moment, is_alone in next_looks(result):
+            queue = self._worker.machines if is_alone else self._worker.surveys
+            queue.add(name, self._worker.cache.api.connection.when(moment))
 
     def _publish(self, result: PassResult, seconds: float) -> None:
-        if not self._pass_over.is_set():
-            self._glance.start_from(result)
-        self._metrics.record(result, seconds)
-        self._scheduler.pass_ended(result)
-        self._probes.keep(result)
-        if result.dry_run:
-            self._unsaved = result.state
+        if result.plan.view.now >= (self._published or result.plan.view.now):  # a later survey may have ended first
+            self._published, self._unsaved = result.plan.view.now, result.state if result.dry_run else None
+            self._metrics.record(result, seconds)
+            self._probes.keep(result)
         self._log_changes(result)
 
     def _log_changes(self, result: PassResult) -> None:
@@ -199,7 +208,6 @@ class Loop:
             complete=result.is_complete,
             findings=len(result.decisions),
             errors=errors or None,
-            listed=True,
         )
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import structlog
 
 from healer.errors import InputError
-from healer.policies import parse_policy, read_policy_file
 from healer.policy.schema import Policy
+from healer.policy_loader import parse_policy, read_policy_file
 
 log = structlog.get_logger()
 

@@ -1,5 +1,6 @@
-"""Following each case to its end, for `healer history`. No decision depends on any of it."""
+"""The history: an episode for each repair, and for each that a dry run would have begun. No decision depends on it."""
 
+import hashlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -7,112 +8,117 @@ import msgspec
 from msgspec.structs import replace
 
 from healer.model.findings import Decision, Finding, Outcome
-from healer.model.history import Day, Ending, Episode, History
+from healer.model.history import Day, Episode, History
 from healer.model.machines import MachineState
 from healer.model.reasons import WAITS_ITS_TURN
-from healer.plan.planner import Plan
+from healer.model.repairs import Ending, Repair
+from healer.model.view import ClusterView
+from healer.repair.progress import has_recovered
 from healer.safety.actions import ActionClass, class_of
-from healer.state.repairs import key_of
 
 KEPT_FOR = timedelta(days=90)
 # Each kind has its own room, so that a storm of ghosts never pushes out a disruption. A ConfigMap holds 1 MiB.
 _MOST_EPISODES, _MOST_BYTES = 300, 400_000
-_MOST_PODS = 250
+_MOST_PODS, _MOST_FILED = 250, 2000
 
 
-def with_pass(history: History, plan: Plan, decisions: Sequence[Decision], *, dry_run: bool) -> History:
-    now, counted = plan.view.now, list[Day]()
-    episodes = list(history.episodes)
-    places = {(each.key, each.rule): n for n, each in enumerate(episodes) if each.ending is Ending.OPEN}
-    for decision in decisions:
-        place = places.get((key_of(decision.finding), decision.finding.rule))
-        is_real = bool(decision.done) or decision.outcome is Outcome.HEALED
-        if not is_real and not (dry_run and _would_act(decision) and (place is None or episodes[place].dry_run)):
-            continue
-        if place is None:
-            place = len(episodes)
-            episodes.append(_begin(decision.finding, now, not is_real))
-        elif is_real and episodes[place].dry_run:  # what healer did replaces what it would have done
-            episodes[place] = _begin(decision.finding, now, False)
-        episodes[place] = _go_on(episodes[place], decision, plan)
-        counted.append(_count(decision, plan))
-    lasting = {(key_of(each), each.rule) for each in plan.matches if not each.must_finish}
-    lasting |= {(each.key, each.rule) for each in plan.state.repairs}
-    for subject, place in places.items() if plan.saw_everything else ():
-        if subject not in lasting and episodes[place].ending is Ending.OPEN:
-            episodes[place] = _end(episodes[place], plan)
-            counted.append(Day(recovered=episodes[place].dry_run and episodes[place].ending is Ending.RECOVERED))
-    kept = _bounded(episodes, now)
-    counted.append(
-        Day(would_have_acted=sum(each.dry_run for each in set(kept) & set(episodes[len(history.episodes) :])))
+def with_repairs(history: History, repairs: Sequence[Repair], now: datetime) -> History:
+    """Filing the same repair again changes nothing. What healer did replaces what it would have done."""
+    filed = set(history.filed)
+    new = [each for each in repairs if each.actions and not each.is_filed and _id_of(each) not in filed]
+    keys = {each.key for each in new}
+    others = [each for each in history.episodes if each.key not in keys or each.ending is not Ending.OPEN]
+    ids = (*history.filed, *(_id_of(each) for each in new if not each.is_open))
+    history = replace(history, filed=ids[-_MOST_FILED:])
+    return _with(history, [*others, *map(_episode_of, new)], [_count(each) for each in new], now)
+
+
+def _id_of(repair: Repair) -> str:
+    return hashlib.sha256(f"{repair.key} {repair.opened}".encode()).hexdigest()[:10]
+
+
+def _episode_of(repair: Repair) -> Episode:
+    shared = {name: getattr(repair, name) for name in Episode.__struct_fields__ if hasattr(repair, name)}
+    return Episode(**shared, due=repair.opened, disrupts=repair.charged is not None)
+
+
+def _count(repair: Repair) -> Day:
+    if repair.ending is not Ending.HEALED:
+        return Day()
+    return Day(
+        repairs=1,
+        nodes_repaired=int(bool(repair.machine or repair.uids)),
+        seconds_to_heal=round(repair.seconds),
+        pods_freed=repair.pods_held,
+        volumes_freed=repair.volumes_held,
     )
-    today, oldest = now.date().isoformat(), (now - KEPT_FOR).date().isoformat()
-    days = history.days | {today: total([history.days.get(today, Day()), *counted])}
-    return replace(history, episodes=kept, days={date: day for date, day in days.items() if date > oldest})
 
 
-def total(days: Sequence[Day]) -> Day:
-    return Day(**{name: sum(getattr(day, name) for day in days) for name in Day.__struct_fields__})
-
-
-def _would_act(decision: Decision) -> bool:
+def with_would_haves(history: History, decisions: Sequence[Decision], now: datetime) -> History:
     """In a dry run no repair ever finishes, so one that only waits its turn would never get it."""
-    return decision.outcome is Outcome.PLANNED or bool(decision.blocker and decision.blocker.reason in WAITS_ITS_TURN)
+    known = {each.key for each in history.episodes if each.ending is Ending.OPEN}
+    new = [
+        _would_have(each, now)
+        for each in decisions
+        if each.finding.key not in known
+        if each.outcome is Outcome.PLANNED or (each.blocker and each.blocker.reason in WAITS_ITS_TURN)
+    ]
+    kept = set(_bounded([*history.episodes, *new], now))
+    return _with(history, [*history.episodes, *new], [Day(would_have_acted=len(kept.intersection(new)))], now)
 
 
-def _begin(finding: Finding, now: datetime, dry_run: bool) -> Episode:
-    host = finding.host
+def _would_have(decision: Decision, now: datetime) -> Episode:
+    finding, host = decision.finding, decision.finding.host
     return Episode(
         rule=finding.rule,
         object=finding.object,
-        key=key_of(finding),
+        key=finding.key,
         machine=host.id.name if host and host.id else None,
         machine_type=host.size if host else None,
+        pods=tuple(decision.pods[:_MOST_PODS]),
         began=finding.since,
         due=now,
-        dry_run=dry_run,
+        dry_run=True,
+        disrupts=any(class_of(step.action) is ActionClass.DISRUPTION for step in finding.steps),
+        actions=tuple(dict.fromkeys(str(step.action) for step in finding.steps)),
     )
 
 
-def _go_on(episode: Episode, decision: Decision, plan: Plan) -> Episode:
-    steps = decision.finding.steps if episode.dry_run else decision.done
-    disrupts = any(class_of(step.action) is ActionClass.DISRUPTION for step in steps)
-    pods = (*episode.pods, *decision.pods_taken, *(decision.pods if episode.dry_run or disrupts else ()))
-    is_healed = decision.outcome is Outcome.HEALED
-    return replace(
-        episode,
-        pods=tuple(dict.fromkeys(pods))[:_MOST_PODS],
-        actions=tuple(dict.fromkeys([*episode.actions, *(str(step.action) for step in steps)])),
-        disrupts=episode.disrupts or disrupts,
-        asked_by=plan.request.asker or episode.asked_by,
-        ending=Ending.HEALED if is_healed else Ending.OPEN,
-        ended=plan.view.snapshot.latest if is_healed else None,
-    )
+def with_endings(
+    history: History, view: ClusterView, findings: Sequence[Finding], repairs: Sequence[Repair]
+) -> History:
+    """Of the open episodes that no repair stands behind, and whose rules no longer find fault."""
+    lasting, followed = {(each.key, each.rule) for each in findings}, {each.key for each in repairs}
+    episodes = [
+        each if each.ended or each.key in followed or (each.key, each.rule) in lasting else _end(each, view)
+        for each in history.episodes
+    ]
+    recovered = sum(each.dry_run and each.ending is Ending.RECOVERED for each in set(episodes) - set(history.episodes))
+    return _with(history, episodes, [Day(recovered=recovered)], view.now)
 
 
-def _count(decision: Decision, plan: Plan) -> Day:
-    freed = Day(pods_freed=decision.pods_released, volumes_freed=decision.volumes_released)
-    finding = decision.finding
-    # The clean-up after a disruption is part of that repair, which is counted when its own end is told.
-    is_part = any(each.key == key_of(finding) and each.rule != finding.rule for each in plan.state.repairs)
-    if decision.outcome is not Outcome.HEALED or is_part or (finding.must_finish and finding.host):
-        return freed
-    seconds = max(0, round((plan.view.snapshot.latest - finding.since).total_seconds()))
-    return replace(freed, repairs=1, nodes_repaired=int(finding.host is not None), seconds_to_heal=seconds)
-
-
-def _end(episode: Episode, plan: Plan) -> Episode:
-    """Its rule no longer finds fault, and healer did not see to that."""
-    view, host = plan.view, plan.view.by_key.get(episode.key)
+def _end(episode: Episode, view: ClusterView) -> Episode:
+    host = view.by_key.get(episode.key)
     if episode.machine is None and not episode.disrupts:
         is_gone = episode.object.kind in ("VolumeAttachment", "NodeClaim")
         return replace(episode, ending=Ending.REMOVED if is_gone else Ending.RECOVERED, ended=view.now)
     if host is None or host.state is MachineState.GONE or view.host_of(episode.object) is not host:
         return replace(episode, ending=Ending.REMOVED, ended=view.now)
-    if host.node is None or not host.node.is_ready or host.deleted or host.is_ending:
+    if not has_recovered(host, is_troubled=False):
         return episode
-    ready = host.node.readiness.since or view.now
+    ready = host.nodes[0].readiness.since or view.now
     return replace(episode, ending=Ending.RECOVERED, ended=ready if ready > episode.began else view.now)
+
+
+def _with(history: History, episodes: list[Episode], counted: list[Day], now: datetime) -> History:
+    today, oldest = now.date().isoformat(), (now - KEPT_FOR).date().isoformat()
+    days = history.days | {today: total([history.days.get(today, Day()), *counted])}
+    kept = _bounded(sorted(episodes, key=lambda each: (each.due, each.key)), now)
+    return replace(history, episodes=kept, days={date: day for date, day in days.items() if date > oldest})
+
+
+def total(days: Sequence[Day]) -> Day:
+    return Day(**{name: sum(getattr(day, name) for day in days) for name in Day.__struct_fields__})
 
 
 def _bounded(episodes: list[Episode], now: datetime) -> tuple[Episode, ...]:

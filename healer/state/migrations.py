@@ -1,13 +1,66 @@
 """Every change to what an earlier release stored, as plain JSON. Each leaves today's form as it is."""
 
+import re
 from typing import Any
 
-from healer.model import names
+from healer.model import faults, names
 
 Json = dict[str, Any]
 
 
 def migrate_state(state: Json) -> Json:
+    return _with_fault_codes(_with_one_record(_with_shared_evidence(state)))
+
+
+def _with_one_record(state: Json) -> Json:
+    """Version 1 kept a repair twice: its charge under `disruptions`, and what was left to follow under `repairs`."""
+    repairs = [each if "stage" in each else _of_open_repair(each) for each in state.get("repairs", [])]
+    for charge in state.get("disruptions", []):
+        repair = None if charge.get("finished") else _take(repairs, charge["key"])
+        repairs.append(_with_charge(repair, charge))
+    return {key: value for key, value in state.items() if key != "disruptions"} | {"repairs": repairs}
+
+
+def _take(repairs: list[Json], key: str) -> Json | None:
+    places = (place for place, each in enumerate(repairs) if each["key"] == key and "ending" not in each)
+    return next(map(repairs.pop, places), None)
+
+
+def _of_open_repair(old: Json) -> Json:
+    stage = "detach" if old["object"]["kind"] == "VolumeAttachment" else "clean-up"
+    actions = ["delete-volumeattachment" if stage == "detach" else "delete-node"]
+    return old | {"began": old["since"], "opened": old["at"], "since": old["at"], "stage": stage, "actions": actions}
+
+
+def _with_charge(repair: Json | None, charge: Json) -> Json:
+    at, kind = charge["at"], "Node" if charge.get("uids") else "Instance"
+    bare = {"object": {"kind": kind, "name": charge["name"]}, "began": at, "opened": at, "since": at}
+    renamed = {
+        "stage": "drain",
+        "actions": ["cordon" if kind == "Node" else "terminate-instance"],
+        "charged": at,
+        "failedAt": charge.get("failedAt", at) if charge.get("unhealthy") else None,
+        "requested": charge["rule"] if charge.get("askedBy") else None,
+        "askedCloud": charge.get("refusedAt"),
+    }
+    ended = {"ending": "removed", "ended": at, "isFiled": True} if charge.get("finished") else {}
+    return bare | (repair or {}) | charge | renamed | ended
+
+
+def _with_fault_codes(state: Json) -> Json:
+    """A pool's failed replacements had a sentence in place of their fault's code."""
+
+    def code_of(stored: str) -> str:
+        for kind, sentence in faults.SENTENCES.items():
+            if found := re.fullmatch(re.escape(sentence).replace(r"\{\}", "(.*)"), stored):
+                return ":".join([kind, *found.groups()])
+        return stored
+
+    streaks = state.get("streaks", {})
+    return state | {"streaks": {pool: each | {"fault": code_of(each["fault"])} for pool, each in streaks.items()}}
+
+
+def _with_shared_evidence(state: Json) -> Json:
     """A recorded dry run kept its evidence apart, where no healing pass looked."""
     dry_run = state.get("dryRun")
     if not isinstance(dry_run, dict):

@@ -1,7 +1,8 @@
 """The state's bounded record of what was done, and of what is still to be announced."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -9,26 +10,28 @@ from healer.model.findings import Decision, Finding, Outcome
 from healer.model.reasons import Reason, needs_a_person
 from healer.model.state import Entry, Notice, State
 from healer.model.text import counted, join_names, shorten
-from healer.plan.planner import Plan
 
 _MOST_ENTRIES = 100
 _MOST_ANNOUNCED = 2000
 _MOST_NOTICES = 30
 _MOST_ALIKE = 3
+_ROUTINE = ("acted", "would-act")
+
+News = dict[str, Notice]  # each under what tells it from all others: its subject, a slash, and the change
 
 
-def with_history(state: State, plan: Plan, decisions: Sequence[Decision]) -> State:
+def with_entries(state: State, decisions: Iterable[Decision], now: datetime) -> State:
     history = list(state.history)
     for decision in decisions:
-        if decision.done or decision.is_follow_up or decision.outcome is Outcome.FAILED:
+        if decision.done or decision.outcome in (Outcome.HEALED, Outcome.FAILED):
             entry = Entry(
-                at=plan.view.now,
+                at=now,
                 rule=decision.finding.rule,
                 object=decision.finding.object,
                 outcome=decision.outcome,
-                actions=tuple(str(step.action) for step in decision.done),
+                actions=decision.actions,
                 message=shorten(decision.message or decision.finding.summary, 200),
-                asked_by=plan.request.asker,
+                asked_by=decision.asked_by,
             )
             # One failure that repeats each minute must not push everything else out.
             history = [old for old in history if replace(old, at=entry.at, message=entry.message) != entry]
@@ -40,71 +43,67 @@ def _short(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
 
 
-def _subject(finding: Finding) -> str:
-    return _short(*finding.identity)
+def news_of_breakers(state: State, cooldown: timedelta, now: datetime) -> News:
+    return {
+        f"{_short(scope)}/open": Notice(at=now, type="breaker-opened", text=opened.describe(scope, cooldown))
+        for scope, opened in sorted(state.breakers.items())
+    }
 
 
-def _news(plan: Plan, decisions: Sequence[Decision], dry_run: bool) -> Iterator[tuple[str, Notice]]:
-    """What needs a person comes first."""
-    now = plan.view.now
-    for scope, opened in sorted(plan.state.breakers.items()):
-        text = opened.describe(scope, plan.policy.limits.breaker_cooldown)
-        yield f"{_short(scope)}/open", Notice(at=now, type="breaker-opened", text=text)
-    for decision in sorted(decisions, key=lambda each: (each.outcome is not Outcome.FAILED, not _needs_a_person(each))):
-        if told := _tell(decision, plan, dry_run):
+def news_of(decisions: Iterable[Decision], now: datetime) -> News:
+    news = {}
+    for decision in decisions:
+        if told := _tell(decision):
             finding, (kind, change, text) = decision.finding, told
-            notice = Notice(
+            news[f"{_short(*finding.identity)}/{change}"] = Notice(
                 at=now,
                 type=kind,
                 text=shorten(text, 400),
                 rule=finding.rule,
                 object=finding.object,
                 outcome=decision.outcome,
-                pool=finding.host.pool if finding.host else None,
+                pool=finding.pool,
                 zone=finding.host.zone if finding.host else None,
             )
-            yield f"{_subject(finding)}/{change}", notice
+    return news
 
 
 def _needs_a_person(decision: Decision) -> bool:
     """But for what an open circuit breaker or another finding speaks for, and a kubelet's last minute."""
-    reason = decision.blocker.reason if decision.blocker else None
-    is_told = decision.explained_by or reason in (Reason.BREAKER_OPEN, Reason.KUBELET_ALIVE)
-    return needs_a_person(decision.outcome, reason) and not is_told
+    is_told = decision.explained_by or decision.reason in (Reason.BREAKER_OPEN, Reason.KUBELET_ALIVE)
+    return needs_a_person(decision.outcome, decision.reason) and not is_told
 
 
-def _tell(decision: Decision, plan: Plan, dry_run: bool) -> tuple[str, str, str] | None:
+def _tell(decision: Decision) -> tuple[str, str, str] | None:
     """The notice's type, what tells it from others about the same finding, and its text."""
-    finding, actions = decision.finding, ", ".join(dict.fromkeys(str(step.action) for step in decision.done))
+    finding, actions = decision.finding, ", ".join(decision.actions)
     if decision.outcome is Outcome.FAILED:
         return "step-failed", "failed", f"{finding.rule} failed on {finding.object}: {decision.message}"
     if _needs_a_person(decision):
-        text = ". ".join(
-            filter(None, [f"{finding.rule} needs a person: {finding.object}", finding.summary, decision.message])
-        )
-        return "needs-person", "person", text
-    if dry_run and decision.outcome is Outcome.PLANNED:
+        parts = [f"{finding.rule} needs a person: {finding.object}", finding.summary, decision.message]
+        return "needs-person", f"person{decision.reason or ''}", ". ".join(filter(None, parts))
+    if decision.outcome is Outcome.PLANNED:
         return "would-act", "would", f"Dry run: {finding.rule} would repair {finding.object}. {decision.consequence}"
-    if not actions and not decision.is_follow_up:
+    if not actions and decision.outcome is not Outcome.HEALED:
         return None
-    asked = f", asked for by {plan.request.asker}" if plan.request.asker else ""
-    text = f"{finding.rule} {decision.outcome}: {finding.object}{asked}. {finding.summary}" + f" ({actions})" * bool(
-        actions
-    )
-    return "acted", _short(decision.outcome.value, actions), text
+    asked = f", asked for by {decision.asked_by}" if decision.asked_by else ""
+    text = f"{finding.rule} {decision.outcome}: {finding.object}{asked}. {finding.summary}"
+    return "acted", _short(decision.outcome.value, actions), f"{text} ({actions})" if actions else text
 
 
-def with_notices(state: State, plan: Plan, decisions: Sequence[Decision], *, dry_run: bool) -> State:
-    """Once for each change: what was announced is remembered for as long as its subject lasts."""
-    news = dict(_news(plan, decisions, dry_run))
-    findings = (*plan.matches, *(each.finding for each in decisions))
-    lasting = {*map(_subject, findings), *map(_short, plan.state.breakers)}
-    if not plan.saw_everything:  # out of sight is not over
-        lasting |= {key.split("/")[0] for key in state.announced if not key.endswith("/open")}
-    lasting -= {_subject(decision.finding) for decision in decisions if decision.outcome is Outcome.HEALED}
-    announced = [key for key in dict.fromkeys([*state.announced, *news]) if key.split("/")[0] in lasting]
-    fresh = _folded([notice for key, notice in news.items() if key not in state.announced])
-    return with_outbox(replace(state, announced=tuple(announced[-_MOST_ANNOUNCED:])), [*state.outbox, *fresh])
+def with_news(state: State, news: Mapping[str, Notice]) -> State:
+    """Once for each change. A repair that is healed is over, so nothing is remembered of it."""
+    known, over = set(state.announced), {key[:8] for key, each in news.items() if each.outcome == Outcome.HEALED}
+    announced = [key for key in dict.fromkeys([*state.announced, *news]) if key[:8] not in over]
+    state = replace(state, announced=tuple(announced[-_MOST_ANNOUNCED:]))
+    return with_notices(state, _folded([notice for key, notice in news.items() if key not in known]))
+
+
+def still_announced(state: State, findings: Iterable[Finding], *, saw_everything: bool) -> tuple[str, ...]:
+    """What was announced is remembered for as long as its subject lasts. Out of sight is not over."""
+    lasting = {*(_short(*each.identity) for each in findings), *map(_short, state.breakers)}
+    kept = (key for key in state.announced if key[:8] in lasting or not (saw_everything or key.endswith("/open")))
+    return tuple(kept)
 
 
 def _folded(notices: Sequence[Notice]) -> list[Notice]:
@@ -121,16 +120,13 @@ def _folded(notices: Sequence[Notice]) -> list[Notice]:
         others = join_names((each.object.name for each in rest if each.object), 10)
         text = f"{first.text}. And {len(rest)} more alike: {others}. {'. '.join(filter(None, places))}"
         folded.append(replace(first, text=shorten(text, 1200), count=len(rest) + 1))
-    if len(folded) > _MOST_NOTICES:
-        more = f"And {len(folded) - _MOST_NOTICES + 1} more in the same pass"
-        folded[_MOST_NOTICES - 1 :] = [Notice(at=folded[0].at, type="more", text=more)]
     return folded
 
 
-def with_notice(state: State, notice: Notice) -> State:
-    """For the installation's next pass to send, if it sends any."""
-    return with_outbox(state, [*state.outbox, notice]) if state.installation and state.installation.notifies else state
-
-
-def with_outbox(state: State, notices: Sequence[Notice]) -> State:
-    return replace(state, outbox=tuple(notices[-_MOST_NOTICES:]))
+def with_notices(state: State, notices: Iterable[Notice]) -> State:
+    """Into the outbox. When that is full, routine ones give way first."""
+    outbox = [
+        each if each.id else replace(each, id=_short(each) + _short(each.at)) for each in (*state.outbox, *notices)
+    ]
+    kept = set(sorted(outbox, key=lambda each: each.type not in _ROUTINE)[-_MOST_NOTICES:])
+    return replace(state, outbox=tuple(dict.fromkeys(each for each in outbox if each in kept)))

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
-from healer.model.findings import Decision, Outcome, StepResult
+from healer.model.findings import Outcome, StepResult
+from healer.model.repairs import Ending
 from healer.model.snapshot import Source
 from healer.plan.result import PassResult
-from healer.state.budget import budget_left
+from healer.repair.budget import budget_left
 
 GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",
@@ -79,34 +79,26 @@ class Metrics:
         }
         self.set("healer_paused", plan.policy.paused or result.state.pause_at(now) is not None)
         self.set("healer_dry_run", result.dry_run)
-        self.record_pass(now, seconds, complete=result.is_complete)
-        self.record_repairs(result, seconds)
-
-    def record_pass(self, now: datetime, seconds: float, *, complete: bool) -> None:
-        if complete:
+        if result.is_complete:
             self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())
-        self.count_pass(complete=complete)
+        self.count_pass(complete=result.is_complete)
         self._histograms["healer_pass_duration_seconds"].record(seconds)
 
-    def record_repairs(self, result: PassResult, seconds: float) -> None:
-        self._counters["healer_pods_released_total"].add(sum(each.pods_released for each in result.decisions))
-        self._counters["healer_volumes_released_total"].add(sum(each.volumes_released for each in result.decisions))
+    def count_repairs(self, result: PassResult) -> None:
+        healed = [each for each in result.filed if each.ending is Ending.HEALED]
+        self._counters["healer_pods_released_total"].add(sum(each.pods_held for each in healed))
+        self._counters["healer_volumes_released_total"].add(sum(each.volumes_held for each in healed))
+        for each in healed:
+            self._counters["healer_repairs_total"].add(1, {"rule": each.rule})
+            self._histograms["healer_time_to_heal_seconds"].record(each.seconds, {"rule": each.rule})
         for decision in result.decisions:
-            self._count(decision, (result.plan.view.now - decision.finding.since).total_seconds() + seconds)
+            for step in (each for each in decision.steps if each.result in (StepResult.DONE, StepResult.FAILED)):
+                labels = {"rule": decision.finding.rule, "action": str(step.action), "result": str(step.result)}
+                self._counters["healer_actions_total"].add(1, labels)
 
     def count_pass(self, *, complete: bool) -> None:
         for label, happened in (("complete", complete), ("incomplete", not complete)):
             self._counters["healer_passes_total"].add(int(happened), {"result": label})
-
-    def _count(self, decision: Decision, lasted: float) -> None:
-        rule = decision.finding.rule
-        for step in decision.steps:
-            if step.result in (StepResult.DONE, StepResult.FAILED):
-                labels = {"rule": rule, "action": str(step.action), "result": str(step.result)}
-                self._counters["healer_actions_total"].add(1, labels)
-        if decision.outcome is Outcome.HEALED:
-            self._counters["healer_repairs_total"].add(1, {"rule": rule})
-            self._histograms["healer_time_to_heal_seconds"].record(max(0.0, lasted), {"rule": rule})
 
     def _observe(self, gauge: str, _options: CallbackOptions) -> Iterable[Observation]:
         return [Observation(value, labels) for value, labels in self._readings.get(gauge, ())]

@@ -2,7 +2,7 @@ import pytest
 
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policies import default_policy
+from healer.policy_loader import default_policy
 from healer.report.html import render_html
 from tests.browser.chromium import Chromium
 from tests.lab.clock import wait_until

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import yaml
 
+from healer.kube import permissions
 from healer.model.findings import Action
-from healer.policies import CurrentPolicy
 from healer.policy.values import Mode
+from healer.policy_loader import CurrentPolicy
 from healer.rules import RULES
 from healer.safety.actions import ActionClass, class_of
 from tests.deploy import tables
@@ -35,6 +36,17 @@ def generate() -> Iterator[tuple[Path, str]]:
     declarations = {name: _for_the_chart(rule) for name, rule in RULES.items()}
     lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(each)}" for name, each in declarations.items())
     yield chart.CHART / "files" / "rules.json", f"{{\n{lines}\n}}\n"
+    reads = list(dict.fromkeys(permissions.to_read()))
+    rules = {
+        "cluster": _rbac(each for each in reads if not each.namespace),
+        "namespaced": [_rbac([each])[0] | {"namespace": each.namespace} for each in reads if each.namespace],
+        "watching": _rbac(permissions.to_watch()),
+    }
+    lists = (
+        f'  "{name}": [\n' + ",\n".join(f"    {json.dumps(each)}" for each in own) + "\n  ]"
+        for name, own in rules.items()
+    )
+    yield chart.CHART / "files" / "reads.json", "{\n" + ",\n".join(lists) + "\n}\n"
     yield from tables.generate()
 
     path = chart.CHART / "values.schema.json"

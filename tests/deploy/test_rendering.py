@@ -7,7 +7,7 @@ import yaml
 
 from healer import __version__
 from healer.cli.settings import Settings, load_settings
-from healer.policies import default_policy, parse_policy
+from healer.policy_loader import default_policy, parse_policy
 from tests.lab import chart
 
 from .generated import MANIFESTS, generate

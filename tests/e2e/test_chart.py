@@ -10,7 +10,7 @@ import yaml
 from healer.kube import permissions
 from healer.model import names
 from healer.model.permissions import Permission
-from healer.policies import parse_policy
+from healer.policy_loader import parse_policy
 from healer.rules import RULES
 from tests.deploy.generated import MANIFESTS, VARIANTS
 from tests.lab import chart, identity
@@ -55,7 +55,7 @@ POLICIES = {
         "rules": {
             "ghost-node": {"mode": False},
             "missing-crd": {"mode": "Off"},
-            "not-ready-node": {"mode": None, "overrides": [{"selector": "a", "mode": "report"}]},
+            "not-ready-node": {"after": None, "overrides": [{"selector": "a", "mode": "report"}]},
             "orphaned-nodeclaim": None,
             "stuck-volume": {"mode": "HEAL"},
             "stale-crd": {"overrides": [{"selector": "a", "after": "1h"}]},
@@ -99,11 +99,11 @@ def restricted_namespace(lab):
 
 
 def needed(values, release):
-    policy = parse_policy(json.dumps(values.get("policy", {})).encode(), "values")
+    policy = parse_policy(json.dumps({"version": 1} | values.get("policy", {})).encode(), "values")
     healing, looping = not values.get("dryRun", True), values.get("kind") != "CronJob"
     return {
         *permissions.to_report(policy, NAMESPACE, values["karpenter"]["namespace"]),
-        *permissions.optional(NAMESPACE, healing=healing, records=values.get("record", True), looping=looping),
+        *permissions.optional(NAMESPACE, healing=healing, records=values.get("record", True)),
         *(permissions.to_heal(policy, NAMESPACE) if healing else ()),
         *(permissions.to_loop(NAMESPACE, healing=healing) if looping else ()),
     }

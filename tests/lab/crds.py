@@ -9,7 +9,7 @@ import functools
 import os
 from pathlib import Path
 
-from ruamel.yaml import YAML
+import yaml
 
 from .kube import RESOURCES
 
@@ -77,7 +77,7 @@ def file_name(manifest: dict) -> str:
 def _published(folder: Path) -> list[dict]:
     if not (files := sorted(folder.glob("*.yaml"))):
         raise FileNotFoundError(f"HEALER_TEST_CRDS has no CRDs in {folder}")
-    return [YAML(typ="safe").load(file) for file in files]
+    return [yaml.load(file.read_bytes(), yaml.CSafeLoader) for file in files]
 
 
 def _own(release_name: str, kind: str, versions: list[str]) -> dict:

@@ -6,8 +6,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from . import arm, ec2
 from .command import HEALER, Process, Result
 from .control_plane import kubeconfig
@@ -39,7 +37,7 @@ class Runner:
         if policy is not None:
             file = own / "policy.yaml"
             if isinstance(policy, dict):
-                YAML().dump({"version": 1} | policy, file)
+                file.write_text(json.dumps({"version": 1} | policy))
             else:
                 file.write_text(policy)
             args = (*args, "--policy", file)

@@ -1,1 +1,1 @@
-"""A simulator: the real pass and gate, over a cluster in memory whose truth is known, on a simulated clock."""
+"""A simulator: all of healer but its connections, over a cluster whose truth is known, on a simulated clock."""

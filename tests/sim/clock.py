@@ -25,6 +25,12 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._skipping.elapsed
 
+    def run_in_executor(self, executor, work, *args):
+        """A thread would take real time."""
+        done = self.create_future()
+        done.set_result(work(*args))
+        return done
+
 
 def simulate(work):
     with asyncio.Runner(loop_factory=SimulatedLoop) as runner:

@@ -1,56 +1,53 @@
-"""healer itself, wired to the adapters in memory."""
+"""One process of healer itself. Only its connections are simulated."""
 
-import contextlib
+import asyncio
+import itertools
 import math
+from datetime import timedelta
 
-from healer.execute.gate import Gate
-from healer.execute.recorder import StateRecorder
-from healer.execute.repair import Clients
-from healer.execute.runner import Runner
-from healer.model.findings import Outcome
-from healer.model.snapshot import Cluster
-from healer.observe.observer import Observer, ObserverConfig
-from healer.observe.refresh import Refresher
+from opentelemetry.metrics import NoOpMeter
+
+from healer.cli.running import loop_of
+from healer.cli.session import Session
+from healer.cli.settings import Settings
+from healer.errors import ServiceError
+from healer.kube.api import Api, Home
+from healer.kube.reader import Reader
+from healer.model.state import Standing
+from healer.plan.request import Request
 from healer.plan.result import PassResult
-from healer.reconciler import Reconciler
-from healer.tasks import SharedRead, all_of
+from healer.service.probes import Probes
+from healer.telemetry.metrics import Metrics
+from tests.sim.api_server import LOGIN, ApiServer, Wire
+from tests.sim.clouds import SimulatedClouds
 
-from .adapters import Cloud, Killed, Reader, Store, Writer
-from .clock import clock
-
-
-class _NoAuditLog:
-    async def record(self, finding, step):
-        pass
-
-    record_pods = record
+_NUMBERS = itertools.count()
 
 
 class Healer:
-    def __init__(self, world, judge):
-        self.reader, self.store, self.writer = Reader(world), Store(world), Writer(world, judge)
-        config = ObserverConfig(Cluster(), frozenset(), None, None, 240)
-        self.observer = Observer(self.reader, Cloud(world), self.store, None, config, lambda text: None)
+    def __init__(self, server: ApiServer, policy, *, calls: float = math.inf, interval: float = 60):
+        """It is killed once it has made so many calls. Nothing that it asks for happens after that."""
+        self.calls_left = calls
+        reader = Reader(Api(Wire(server, self._call), Home("healer", True)))
+        settings = Settings.model_construct(interval=timedelta(seconds=interval))
+        clouds, name = SimulatedClouds(server, self._call), f"healer-{next(_NUMBERS)}"
+        self.session = Session(settings, LOGIN, reader, clouds, "healer", Standing.POD, policy, name, None)
+        self.executor = self.session.executor(lambda _: None)
 
-    async def run_pass(self, policy, lifetime=math.inf) -> PassResult | None:
-        """None if it is killed, after `lifetime` seconds."""
-        self.reader.world.healer_dies_at = clock() + lifetime
-        with contextlib.suppress(Killed):
-            return await Reconciler(self.observer.observe, self.act).run_pass(policy)
-        return None
+    @property
+    def was_killed(self) -> bool:
+        return self.calls_left < 0
 
-    async def act(self, plan, stop) -> PassResult:
-        """As PlanExecutor does, less the Lease: there is one healer."""
+    async def _call(self) -> None:
+        await asyncio.sleep(0.05)
+        self.calls_left -= 1
+        if self.was_killed:
+            raise ServiceError("it was killed")
 
-        async def attachments():
-            return (await self.reader.attachments(lambda each: True)).items
+    async def run_once(self, request: Request | None = None, *, acts=True) -> PassResult:
+        reconciler = self.session.reconciler(lambda _: None, None, self.executor.act if acts else None, heals=True)
+        return await reconciler.run_pass(self.session.policy, request)
 
-        recorder, writer = StateRecorder(plan, self.store), self.writer
-        clients = Clients(self.reader, SharedRead(attachments, 0), stop, writer, writer, self.store, None, lambda: None)
-        gate = Gate(plan, clients, Refresher(self.observer, plan.view, plan.policy))
-        await recorder.note_observations(None)
-        taken = await all_of(Runner(decision, plan, gate, _NoAuditLog()).run() for decision in plan.planned)
-        decisions = (*taken, *(each for each in plan.decisions if each.outcome is not Outcome.PLANNED))
-        decisions += plan.finished
-        await recorder.note_outcomes(decisions, notifies=False)
-        return PassResult(plan, decisions, recorder.state, dry_run=False)
+    async def run_loop(self, stop: asyncio.Event) -> None:
+        probes, metrics = Probes(200, status_page=False), Metrics(NoOpMeter("healer"))
+        await loop_of(self.session, Request(), probes, metrics, dry_run=False, record=False).run(stop)

@@ -19,10 +19,12 @@ class Judge:
         self.violations: list[tuple[str, str]] = []
         self.seen = Counter()  # what the day came to, to show that the checks had something to check
         self._calm_since = 0.0
+        self._forced: set[Box] = set()
         self._begun: dict[Box, float] = {}  # when healer first disrupted each
 
     def forced(self, box: Box, what: str) -> None:
         self.seen["forced"] += 1
+        self._forced.add(box)
         if box.power != "terminated":
             self.violate("forced a live machine", box, what)
 
@@ -79,6 +81,16 @@ class Judge:
         for box in boxes if not self.world.faults else ():
             if box.attachments:
                 self.violate("left a volume", box, "still holds it")
+
+    def check_history(self, history: dict) -> None:
+        """Through kills and beside a second healer, each repair is there, and counts once."""
+        keys = [each["key"] for each in history.get("episodes", ()) if each.get("ending") == "healed"]
+        counted = sum(day.get("repairs", 0) for day in history.get("days", {}).values())
+        if counted != len(keys) or len(keys) > len(set(keys)):
+            self.violate("miscounted", None, f"{counted} repairs, of {keys}")
+        known = {each["key"] for each in history.get("episodes", ())}
+        for box in (box for box in {*self._begun, *self._forced} if box.id.key not in known):
+            self.violate("miscounted", box, "is not in the history")
 
     def _is_protected(self, box: Box) -> bool:
         return bool(box.protection) or box.pool in self.world.frozen_pools

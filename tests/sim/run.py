@@ -1,4 +1,4 @@
-"""Living through one generated day. To see why a day failed: python -m tests.sim.run SEED"""
+"""Living through one generated day. To see why a day failed: python -m tests.sim.run SEED [loop]"""
 
 import asyncio
 import contextlib
@@ -6,11 +6,16 @@ import math
 import sys
 from functools import cache
 
+from structlog.testing import capture_logs
+
+from tests.sim.api_server import ApiServer
 from tests.unit.clusters import policy_of
 
 from .clock import DAY, HOUR, MINUTE, clock, simulate
 from .healer import Healer
 from .stories import Day
+
+LOOP_HOURS = 4
 
 
 @cache
@@ -19,32 +24,31 @@ def _policy(heals_strays: bool):
     return policy_of({"rules": strays, "crds": {"sources": []}})
 
 
-async def _one_pass(day: Day, healer: Healer, policy, lifetime: float, show) -> None:
+async def _one_pass(day: Day, healer: Healer, show, *, is_alone: bool) -> None:
     judge = day.judge
     left_behind = judge.left_behind()
-    result = await healer.run_pass(policy, lifetime)
-    if result is None:
+    result = await healer.run_once()
+    if healer.was_killed:
         judge.seen["killed"] += 1
         judge.note_disturbance()
         return
     judge.seen["passes"] += 1
-    judge.check_freed(left_behind)
+    judge.check_freed(left_behind if is_alone else [])
     for each in result.decisions:
         show(f"{clock() / HOUR:.2f} h {each.finding.rule} {each.finding.object} {each.outcome}: {each.message}")
-        judge.seen[str(each.blocker.reason if each.blocker else each.outcome)] += 1
-        if "A bug in healer" in (each.message or ""):
-            judge.violate("crashed", None, each.message)
+        judge.seen[str(each.reason or each.outcome)] += 1
 
 
-async def _live(day: Day, show) -> None:
+async def _as_a_cronjob(day: Day, server: ApiServer, policy, show) -> None:
     world, judge, random = day.world, day.judge, day.random
-    healer, policy = Healer(world, judge), _policy(random.random() < 0.5)
     interval, kills = random.choice((2, 5, 5, 10)) * MINUTE, random.choice((0, 0, 0, 0.3))
+    healers = random.choice((1, 1, 1, 1, 2))
     while clock() < DAY and not judge.violations:
         if "asleep" not in world.faults:
             # Not in the first pass, from which healer learns which live machines it cannot see.
-            lifetime = random.uniform(0.2, 3) if clock() and random.random() < kills else math.inf
-            await _one_pass(day, healer, policy, lifetime, show)
+            calls = random.randint(20, 90) if clock() and random.random() < kills else math.inf
+            running = [Healer(server, policy, calls=calls) for _ in range(healers)]
+            await asyncio.gather(*(_one_pass(day, each, show, is_alone=healers == 1) for each in running))
             judge.check_progress()
         # It passes less often once nothing has changed for a while, which only makes the simulation quicker.
         world.changed.clear()
@@ -52,20 +56,39 @@ async def _live(day: Day, show) -> None:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(world.changed.wait(), max(20 * MINUTE, quiet - 2 * HOUR))
         await asyncio.sleep(interval)
+    await Healer(server, policy).run_once()
 
 
-def live_through(seed: int, show=lambda line: None) -> Day:
+async def _as_a_deployment(day: Day, server: ApiServer, policy, show) -> None:
+    """A leader and a standby, for the first hours. While healer is asleep, neither runs."""
+    while clock() < LOOP_HOURS * HOUR and not day.judge.violations:
+        stop, is_awake = asyncio.Event(), "asleep" not in day.world.faults
+        async with asyncio.TaskGroup() as replicas:
+            for _ in range(1 + (clock() < 20 * MINUTE) if is_awake else 0):
+                replicas.create_task(Healer(server, policy, interval=120).run_loop(stop))
+            await asyncio.sleep(30 * MINUTE)
+            stop.set()
+        day.judge.check_progress() if is_awake else day.judge.note_disturbance()
+
+
+def live_through(seed: int, show=lambda line: None, *, looping=False) -> Day:
     async def main() -> Day:
         day = Day(seed)
-        asyncio.get_running_loop().set_exception_handler(
-            lambda loop, context: day.judge.violate("crashed", None, context)
-        )
-        await asyncio.gather(day.play(), _live(day, show))
+        server, policy = ApiServer(day.world, day.judge), _policy(day.random.random() < 0.5)
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: day.judge.violate("crashed", None, context))
+        with capture_logs() as logs:
+            playing = asyncio.create_task(day.play())
+            await (_as_a_deployment if looping else _as_a_cronjob)(day, server, policy, show)
+            playing.cancel()
+        for line in (line for line in logs if "crashed" in line["event"]):
+            day.judge.violate("crashed", None, line)
+        if not day.world.faults:
+            day.judge.check_history(server.stored("healer-history"))
         return day
 
     return simulate(main())
 
 
 if __name__ == "__main__":
-    lived = live_through(int(sys.argv[1]), print)
+    lived = live_through(int(sys.argv[1]), print, looping="loop" in sys.argv)
     print(*lived.told, *lived.judge.violations, sep="\n")

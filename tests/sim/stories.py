@@ -21,7 +21,7 @@ MARKS = (names.DO_NOT_REPAIR, names.DO_NOT_DISRUPT, names.IGNORE)
 class Day:
     def __init__(self, seed: int):
         self.random = random = Random(seed)
-        self.world = World(has_ghost_bug=random.random() < 0.6)
+        self.world = World(has_ghost_bug=random.random() < 0.6, cloud="azure" if seed % 4 == 3 else "aws")
         self.judge = Judge(self.world)
         self.told: list[str] = []
         self.own = [
@@ -50,7 +50,7 @@ class Day:
                 world.add("group", GROUP_ZONE, claim=False, is_karpenters=False)
         if random.random() < 0.1:
             world.frozen_pools.add(POOLS[1])
-        if random.random() < 0.15:
+        if random.random() < 0.15 and world.provider.name == "aws":
             for _ in range(2):
                 world.add("elsewhere", ZONES[0], other_account=True, claim=False)
 
@@ -161,8 +161,11 @@ class Day:
     async def outage(self) -> None:
         """A pool, a zone or everything is cut off. EC2 may lose sight of a zone, and healer may be caught too."""
         random = self.random
-        place = random.choice((*POOLS, *ZONES, GROUP_ZONE, None))
-        also = [f"{random.choice(('omitting', 'failing'))} {place}"] if place in ZONES and random.random() < 0.5 else []
+        place = random.choice(
+            (*POOLS, *ZONES, None, *[GROUP_ZONE] * 3 * any(box.zone == GROUP_ZONE for box in self.world.boxes))
+        )
+        how = random.choice(("omitting", "failing")) if self.world.provider.name == "aws" else "failing"
+        also = [f"{how} {place}"] if place in ZONES and random.random() < 0.5 else []
         also += ["asleep"] if random.random() < 0.5 else []
         new_ones_work = place in POOLS and random.random() < 0.5
         await self._shared(lambda box: place in (box.pool, box.zone, None), "Unknown", also, new_ones_work)

@@ -5,7 +5,6 @@ The delays are those measured beside Karpenter's AWS provider 1.12.
 
 import asyncio
 import itertools
-import math
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ from healer.model.objects import (
     Term,
     VolumeAttachment,
 )
+from healer.model.providers import provider_of
 
 from .clock import DAY, at, clock, later, now
 
@@ -55,11 +55,21 @@ class Box:
     claim: NodeClaim | None = None
     pods: list[Pod] = field(default_factory=list)
     attachments: list[VolumeAttachment] = field(default_factory=list)
-    volume: PersistentVolume | None = None
+    volumes: list[PersistentVolume] = field(default_factory=list)
+    cloud: str = "aws"
 
     def __post_init__(self):
         self.name, self.provider_id = f"node-{self.number}", f"aws:///{self.zone}/i-{self.number:08x}"
+        if self.cloud == "azure":
+            self.name = f"aks-{self.name}"
+            self.provider_id = (
+                f"azure:///subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/{self.name}"
+            )
         self.id = parse_provider_id(self.provider_id)
+
+    @property
+    def heartbeat(self):
+        return at(clock() - 5 if self.silent_since is None else self.silent_since)
 
     @property
     def status(self) -> str:
@@ -73,7 +83,8 @@ class Box:
 
 
 class World:
-    def __init__(self, *, has_ghost_bug: bool):
+    def __init__(self, *, has_ghost_bug: bool, cloud: str = "aws"):
+        self.provider = provider_of(cloud)
         self.has_ghost_bug = has_ghost_bug  # Karpenter never notices that a reclaimed instance is gone
         self.boxes: list[Box] = []
         self.outages: dict[object, tuple] = {}  # each with whom it catches and their status, for new machines too
@@ -82,7 +93,6 @@ class World:
         self.cannot_launch: dict[str, float] = {}  # by pool: since when
         self.frozen_pools: set[str] = set()
         self.pool_marks: dict[str, dict[str, str]] = {}
-        self.healer_dies_at = math.inf
         self.changed_at, self.changed = 0.0, asyncio.Event()
         self._numbers = itertools.count(1)
 
@@ -91,7 +101,7 @@ class World:
         self.changed.set()
 
     def add(self, pool, zone, *, age=2 * DAY, claim=True, node=True, pods=("web",), **truth) -> Box:
-        box = Box(next(self._numbers), pool, zone, clock() - age, **truth)
+        box = Box(next(self._numbers), pool, zone, clock() - age, cloud=self.provider.name, **truth)
         self.boxes.append(box)
         born = at(box.started)
         common = {"created": born, "revision": "1", "provider_id": box.provider_id, "machine": box.id}
@@ -107,8 +117,9 @@ class World:
                 box.pods[-1] = replace(box.pods[-1], host_paths=("/var/run/docker.sock",))
             if "database" in pods:
                 zonal = ((Term(names.ZONE_LABEL, "In", (zone,)),),)
-                box.volume = PersistentVolume(f"pv-{box.number}", f"database/data-{box.number}", zonal)
-                disk = {"node": box.name, "driver": "ebs.csi.aws.com", "node_id": box.id.name, "revision": "1"}
+                box.volumes.append(PersistentVolume(f"pv-{box.number}", f"database/data-{box.number}", zonal))
+                disk = {"node": box.name, "driver": self.provider.disk_driver, "node_id": box.id.name, "revision": "1"}
+                disk["volume"] = f"pv-{box.number}"
                 box.attachments = [
                     VolumeAttachment(name=f"disk-{box.number}", uid=box.name + "/disk", created=born, **disk)
                 ]
@@ -119,7 +130,7 @@ class World:
                 finalizers=(names.FINALIZER,),
                 conditions=(Condition("Registered", "True", born), Condition("Initialized", "True", born)),
                 node_name=box.name,
-                node_class=ClassRef("default", "EC2NodeClass"),
+                node_class=ClassRef("default", self.provider.class_kind),
                 **common,
             )
         return box
@@ -130,7 +141,7 @@ class World:
         box.pods.append(Pod(name=name, uid=name, created=now(), namespace="broker", host_paths=paths))
         if how == "local volume":
             pin = ((Term(names.HOSTNAME_LABEL, "In", (box.name,)),),)
-            box.volume = PersistentVolume(f"local-{box.number}", f"broker/{name}", pin, is_local=True)
+            box.volumes.append(PersistentVolume(f"local-{box.number}", f"broker/{name}", pin, is_local=True))
 
     # Machines and their kubelets
 

@@ -14,7 +14,7 @@ from healer.model.machines import CloudView, Machine, MachineState, parse_provid
 from healer.model.objects import ClassRef, Condition, Controller, Event, Node, NodeClaim, NodePool, Pod, Ref
 from healer.model.snapshot import EDITION, Snapshot, Source
 from healer.plan.planner import make_plan
-from healer.policies import parse_policy
+from healer.policy_loader import parse_policy
 from healer.safety.view import view_of
 
 NOW = datetime(2026, 6, 3, 12, tzinfo=UTC)  # a Wednesday

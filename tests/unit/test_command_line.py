@@ -11,7 +11,7 @@ from healer.cli.app import app
 from healer.cli.settings import Settings, load_settings
 from healer.model.findings import Action
 from healer.model.reasons import Reason
-from healer.policies import parse_policy
+from healer.policy_loader import parse_policy
 from healer.report.reviewed import load_review
 from healer.safety.actions import ACTIONS
 from healer.telemetry import metrics

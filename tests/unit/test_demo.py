@@ -1,6 +1,6 @@
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policies import default_policy
+from healer.policy_loader import default_policy
 from healer.report.build import build_report
 from healer.rules import RULES
 from tests.fixtures.dumps import demo_story

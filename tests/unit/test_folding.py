@@ -5,7 +5,7 @@ from healer.model.reasons import Reason
 from healer.model.state import Pause, State
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policies import default_policy
+from healer.policy_loader import default_policy
 from healer.report.build import build_report
 from healer.report.folding import Section, section_of, sections
 from tests.unit.clusters import plan_of

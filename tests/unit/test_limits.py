@@ -14,8 +14,8 @@ from healer.model.snapshot import Kind
 from healer.model.state import Disruption, FailedReplacements, Installation, Standing, State
 from healer.policy import windows
 from healer.policy.schema import MOST_PER_HOUR
+from healer.repair.budget import with_charge
 from healer.state import notices
-from healer.state.budget import with_charge
 from tests.unit.clusters import NOW, SICK, WIDE, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
 
 

@@ -14,7 +14,7 @@ from healer.model.state import Installation, Standing, State
 from healer.offline.demo import demo_snapshot
 from healer.offline.load import Saved, load_saved
 from healer.offline.snapshot_file import encode_snapshot, save_snapshot
-from healer.policies import CurrentPolicy, default_policy
+from healer.policy_loader import CurrentPolicy, default_policy
 from tests.fixtures.dumps.samples import node, outcomes, replay, save
 
 # Users keep their snapshots. This file is never written again.

@@ -17,7 +17,7 @@ from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import Breaker, Pause, State
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
-from healer.policies import default_policy
+from healer.policy_loader import default_policy
 from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, Health, map_cluster
 from healer.report.html import render_html

@@ -13,7 +13,7 @@ from healer.errors import InputError
 from healer.model.durations import exact, format_age, parse_duration
 from healer.model.machines import UNKNOWN_REGION, MachineId, MachineState, parse_provider_id
 from healer.model.selectors import parse_selector, selects
-from healer.policies import parse_policy
+from healer.policy_loader import parse_policy
 
 VMS = "/subscriptions/S/resourceGroups/RG/providers/Microsoft.Compute"
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from healer.cli.app import app
 from healer.errors import InputError
 from healer.model.machines import MachineState
-from healer.policies import default_policy, load_policy, parse_policy
+from healer.policy_loader import default_policy, load_policy, parse_policy
 from healer.rules import RULES
 from tests.unit.clusters import NOW, second_plan, sketches, snapshot_of, verdicts
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from healer.errors import InputError
-from healer.policies import load_policy
+from healer.policy_loader import load_policy
 from healer.service.policy_file import PolicyFile
 
 REPORT_ONLY = (Path(__file__).parents[2] / "policies" / "report-only.yaml").read_text()

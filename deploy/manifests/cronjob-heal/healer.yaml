@@ -25,48 +25,6 @@ rules:
   - get
 - apiGroups:
   - ''
-  resources:
-  - nodes
-  verbs:
-  - get
-  - list
-- apiGroups:
-  - ''
-  resources:
-  - pods
-  - persistentvolumes
-  - events
-  verbs:
-  - list
-- apiGroups:
-  - admissionregistration.k8s.io
-  resources:
-  - validatingwebhookconfigurations
-  - mutatingwebhookconfigurations
-  verbs:
-  - list
-- apiGroups:
-  - discovery.k8s.io
-  resources:
-  - endpointslices
-  verbs:
-  - list
-- apiGroups:
-  - apps
-  resources:
-  - deployments
-  verbs:
-  - list
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - karpenter-leader-election
-  resources:
-  - leases
-  verbs:
-  - get
-- apiGroups:
-  - ''
   resourceNames:
   - healer-state
   resources:
@@ -76,33 +34,19 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - events
+  - nodes
   verbs:
-  - create
+  - get
 - apiGroups:
-  - policy
+  - ''
   resources:
-  - poddisruptionbudgets
-  verbs:
-  - list
-- apiGroups:
-  - storage.k8s.io
-  resources:
-  - volumeattachments
+  - nodes
   verbs:
   - list
 - apiGroups:
-  - apiextensions.k8s.io
-  resourceNames:
-  - nodepools.karpenter.sh
-  - nodeclaims.karpenter.sh
-  - nodeoverlays.karpenter.sh
-  - ec2nodeclasses.karpenter.k8s.aws
-  - aksnodeclasses.karpenter.azure.com
-  - capacitybuffers.autoscaling.x-k8s.io
-  - nodeclasses.eks.amazonaws.com
+  - karpenter.sh
   resources:
-  - customresourcedefinitions
+  - nodeclaims
   verbs:
   - get
 - apiGroups:
@@ -110,17 +54,11 @@ rules:
   resources:
   - nodeclaims
   verbs:
-  - get
+  - list
 - apiGroups:
   - karpenter.sh
   resources:
   - nodepools
-  verbs:
-  - list
-- apiGroups:
-  - karpenter.sh
-  resources:
-  - nodeclaims
   verbs:
   - list
 - apiGroups:
@@ -147,6 +85,88 @@ rules:
   - capacitybuffers
   verbs:
   - list
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - karpenter-leader-election
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumes
+  verbs:
+  - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - nodepools.karpenter.sh
+  - nodeclaims.karpenter.sh
+  - ec2nodeclasses.karpenter.k8s.aws
+  - aksnodeclasses.karpenter.azure.com
+  - nodeoverlays.karpenter.sh
+  - capacitybuffers.autoscaling.x-k8s.io
+  - nodeclasses.eks.amazonaws.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
 - apiGroups:
   - ''
   resources:
@@ -465,6 +485,11 @@ rules:
   - leases
   verbs:
   - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
   - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -25,49 +25,6 @@ rules:
   - get
 - apiGroups:
   - ''
-  resources:
-  - nodes
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - ''
-  resources:
-  - pods
-  - persistentvolumes
-  - events
-  verbs:
-  - list
-- apiGroups:
-  - admissionregistration.k8s.io
-  resources:
-  - validatingwebhookconfigurations
-  - mutatingwebhookconfigurations
-  verbs:
-  - list
-- apiGroups:
-  - discovery.k8s.io
-  resources:
-  - endpointslices
-  verbs:
-  - list
-- apiGroups:
-  - apps
-  resources:
-  - deployments
-  verbs:
-  - list
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - karpenter-leader-election
-  resources:
-  - leases
-  verbs:
-  - get
-- apiGroups:
-  - ''
   resourceNames:
   - healer-state
   resources:
@@ -75,29 +32,21 @@ rules:
   verbs:
   - list
 - apiGroups:
-  - policy
+  - ''
   resources:
-  - poddisruptionbudgets
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - nodes
   verbs:
   - list
 - apiGroups:
-  - storage.k8s.io
+  - karpenter.sh
   resources:
-  - volumeattachments
-  verbs:
-  - list
-- apiGroups:
-  - apiextensions.k8s.io
-  resourceNames:
-  - nodepools.karpenter.sh
-  - nodeclaims.karpenter.sh
-  - nodeoverlays.karpenter.sh
-  - ec2nodeclasses.karpenter.k8s.aws
-  - aksnodeclasses.karpenter.azure.com
-  - capacitybuffers.autoscaling.x-k8s.io
-  - nodeclasses.eks.amazonaws.com
-  resources:
-  - customresourcedefinitions
+  - nodeclaims
   verbs:
   - get
 - apiGroups:
@@ -105,18 +54,11 @@ rules:
   resources:
   - nodeclaims
   verbs:
-  - get
-  - watch
+  - list
 - apiGroups:
   - karpenter.sh
   resources:
   - nodepools
-  verbs:
-  - list
-- apiGroups:
-  - karpenter.sh
-  resources:
-  - nodeclaims
   verbs:
   - list
 - apiGroups:
@@ -143,6 +85,124 @@ rules:
   - capacitybuffers
   verbs:
   - list
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - karpenter-leader-election
+  resources:
+  - leases
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumes
+  verbs:
+  - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - nodepools.karpenter.sh
+  - nodeclaims.karpenter.sh
+  - ec2nodeclasses.karpenter.k8s.aws
+  - aksnodeclasses.karpenter.azure.com
+  - nodeoverlays.karpenter.sh
+  - capacitybuffers.autoscaling.x-k8s.io
+  - nodeclasses.eks.amazonaws.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  verbs:
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumes
+  verbs:
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -403,6 +463,11 @@ rules:
   - leases
   verbs:
   - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
   - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from healer.model.durations import HOUR
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.objects import NodePool, Taint
-from healer.model.state import HOUR, FailedJoin
+from healer.model.state import FailedJoin
 from healer.model.view import ClusterView
 
 FAILURE_EVENTS = ("InsufficientCapacityError", "NodeClassNotReady", "AsyncProvisioningError")

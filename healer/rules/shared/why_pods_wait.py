@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 from shlex import quote
 
+from healer.model.durations import HOUR
 from healer.model.objects import NodePool
 from healer.model.scheduling import PendingPod, Placement, can_meet, limits_reached
 from healer.model.snapshot import Kind
-from healer.model.state import HOUR
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.rules.shared import advice
@@ -59,10 +59,8 @@ def telling_clause(message: str, pools: Sequence[str]) -> str | None:
 
 def pools_for(view: ClusterView, placement: Placement) -> tuple[list[NodePool], list[NodePool]]:
     """Those that its selector and affinity allow, and those of them whose taints it tolerates."""
-    selected = [
-        pool for pool in view.pools.values() if not (pool.is_static or pool.deleted) and placement.selects(pool)
-    ]
-    return selected, [pool for pool in selected if not placement.untolerated(pool.taints)]
+    selected = [pool for pool in view.pools_selected_by(placement) if not (pool.is_static or pool.deleted)]
+    return selected, [pool for pool in selected if not (pool.taints and placement.untolerated(pool.taints))]
 
 
 def why_no_pool(view: ClusterView, pod: PendingPod, selected: list[NodePool]) -> Cause:

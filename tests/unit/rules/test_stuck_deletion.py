@@ -19,7 +19,7 @@ VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volum
         ({"protected": True}, {}, "do-not-disrupt protects Pod/default/node-0-0"),
         ({"pods": 0}, {"attachments": (VOLUME,)}, "Volumes are still attached: pv-data"),
         ({}, {}, "Karpenter itself is stuck"),
-        ({}, {"unread": frozenset([Kind.BUDGETS])}, "Pods have not been evicted"),
+        ({}, {"unread": frozenset([Kind.PDBS])}, "Pods have not been evicted"),
         ({}, {"budgets": (LOOSE, replace(LOOSE, name="other"))}, "PodDisruptionBudgets default/keep, default/other"),
         ({"ending": True}, {}, "Its machine has been"),
         ({}, {"state": State(controller="k/karpenter")}, "k/karpenter is gone"),

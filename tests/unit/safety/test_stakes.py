@@ -162,7 +162,7 @@ def test_a_pod_that_still_serves_is_evicted_before_the_claim_may_override_its_bu
     assert steps_of(plan_of(among_healthy(SERVING, budgets=budget(0)))) == ["cordon", "evict-pods"]
     assert risks(among_healthy(SERVING, budgets=budget(0))) == ["Serving"]
     assert risks(among_healthy(SERVING, budgets=budget(1))) == []
-    assert verdict(SERVING, unread=frozenset([Kind.BUDGETS])) == "SourceUnavailable"
+    assert verdict(SERVING, unread=frozenset([Kind.PDBS])) == "SourceUnavailable"
 
 
 @pytest.mark.parametrize("machine", [SERVING | {"pod_says": {}}, SERVING | {"ready": "Unknown", "heartbeat": "2h"}])

@@ -1,57 +1,14 @@
 {{/* The RBAC rules. A test holds them equal to healer/kube/permissions.py. */}}
 
 {{- define "healer.clusterRules" -}}
-{{- $crds := include "healer.crds" . | fromJsonArray -}}
-- apiGroups: [""]
-  resources: [namespaces]
-  resourceNames: [kube-system]
-  verbs: [get]
-- apiGroups: [""]
-  resources: [nodes]
-  verbs: [get, list{{ if ne .Values.kind "CronJob" }}, watch{{ end }}]
-- apiGroups: [""]
-  resources: [pods, persistentvolumes, events]
-  verbs: [list]
-- apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-  verbs: [list]
-- apiGroups: [discovery.k8s.io]
-  resources: [endpointslices]
-  verbs: [list]
-- apiGroups: [apps]
-  resources: [deployments]
-  verbs: [list]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [karpenter-leader-election]
-  verbs: [get]
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [healer-state]
-  verbs: [list]
+{{- $reads := .Files.Get "files/reads.json" | fromJson -}}
+{{- range concat $reads.cluster (ternary list $reads.watching (eq .Values.kind "CronJob")) }}
+- {{ toJson . }}
+{{- end }}
 {{- if not .Values.dryRun }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
-{{- end }}
-- apiGroups: [policy]
-  resources: [poddisruptionbudgets]
-  verbs: [list]
-- apiGroups: [storage.k8s.io]
-  resources: [volumeattachments]
-  verbs: [list]
-- apiGroups: [apiextensions.k8s.io]
-  resources: [customresourcedefinitions]
-  resourceNames: {{ append $crds "nodeclasses.eks.amazonaws.com" | toJson }}
-  verbs: [get]
-- apiGroups: [karpenter.sh]
-  resources: [nodeclaims]
-  verbs: [get{{ if ne .Values.kind "CronJob" }}, watch{{ end }}]
-{{- range $crds }}
-{{- $parts := splitn "." 2 . }}
-- apiGroups: [{{ $parts._1 }}]
-  resources: [{{ $parts._0 }}]
-  verbs: [list]
 {{- end }}
 {{- range (include "healer.healingNeeds" . | fromJson).cluster }}
 - {{ toJson . }}
@@ -67,11 +24,10 @@
   {{- range include "healer.crds" . | fromJsonArray }}
     {{- $configMaps = append $configMaps (printf "healer-crd-%s" (splitList "." . | first)) }}
   {{- end }}
-{{- end -}}
-- namespace: kube-node-lease
-  apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [get, list]
+{{- end }}
+{{- range (.Files.Get "files/reads.json" | fromJson).namespaced }}
+- {{ toJson . }}
+{{- end }}
 {{- if not .Values.dryRun }}
 - namespace: default
   apiGroups: [""]

@@ -1,24 +1,22 @@
 """What a pass leaves in the state for the next one, kept far below a ConfigMap's 1 MiB."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from msgspec.structs import replace
 
+from healer.model.durations import HOUR
 from healer.model.findings import Finding
 from healer.model.hosts import JOINING_TAKES_UP_TO
-from healer.model.machines import MachineState
-from healer.model.snapshot import Kind
-from healer.model.state import HOUR, Disruption, FailedReplacements, State
+from healer.model.state import FailedReplacements, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
+from healer.repair.progress import advanced
 from healer.rules.shared.launches import failed_joins
 from healer.safety import breaker, half_open, zones
-from healer.state import sightings
-from healer.state.repairs import still_open
+from healer.state import observations
 
 _MOST_FIRST_SEEN = 1000
-_MOST_OLD_CHARGES = 100
 _MOST_POOLS = 100
 _FAILED_REPLACEMENTS_LAST = timedelta(hours=24)
 # A dry run keeps these apart, or the first healing pass would find every wait over.
@@ -30,7 +28,10 @@ _EVIDENCE = (
 )
 
 
-def remember(state: State, view: ClusterView, findings: Sequence[Finding], policy: Policy) -> State:
+def remember(
+    state: State, view: ClusterView, findings: Sequence[Finding], policy: Policy, busy: Collection[str] = ()
+) -> State:
+    state = advanced(state, view, findings, busy)
     failures = breaker.failures_in(view, _faults(view, findings, policy), state)
     breakers = breaker.open_breakers(view, failures, state, policy.limits)
     if state.observed_at and timedelta(0) < state.observed_at - view.now < HOUR:
@@ -39,29 +40,27 @@ def remember(state: State, view: ClusterView, findings: Sequence[Finding], polic
             state,
             breakers=breakers | state.breakers,
             shifted_zones=zones.announced(state, view) | state.shifted_zones,
-            invisible=tuple(sorted({*state.invisible, *sightings.invisible(state, view)})),
+            invisible=tuple(sorted({*state.invisible, *observations.invisible(state, view)})),
         )
     seen = {key: since for finding in findings for key, since in finding.first_seen.items()}
-    oldest = sorted((since, key) for key, since in (seen | sightings.stopped(state, view)).items())
+    oldest = sorted((since, key) for key, since in (seen | observations.stopped(state, view)).items())
     failed = sorted(state.failed_replacements.items(), key=lambda item: item[1].at)[-_MOST_POOLS:]
     return replace(
-        state.with_controllers(sightings.controllers(state, view)),
+        state.with_controllers(observations.controllers(state, view)),
         observed_at=view.now,
         first_seen={key: since for since, key in oldest[:_MOST_FIRST_SEEN]},
         breakers=breakers,
         failed_together=half_open.failed_together(failures, breakers),
-        disruptions=_charges(state, view, findings),
         failed_replacements={pool: each for pool, each in failed if not _has_ended(each, pool, view, findings)},
         failed_joins=failed_joins(view),
-        ignored=sightings.ignored(state, view),
-        invisible=sightings.invisible(state, view),
-        seen_ending=sightings.seen_ending(state, view),
-        seen_terminated=sightings.seen_terminated(state, view),
-        host_directories=sightings.host_directories(state, view),
-        boots=sightings.boots(state, view, findings),
+        ignored=observations.ignored(state, view),
+        invisible=observations.invisible(state, view),
+        seen_ending=observations.seen_ending(state, view),
+        seen_terminated=observations.seen_terminated(state, view),
+        host_directories=observations.host_directories(state, view),
+        boots=observations.boots(state, view, findings),
         shifted_zones=zones.announced(state, view),
-        last_seen=sightings.last_seen(state, view, policy),
-        repairs=still_open(state, view, findings),
+        last_seen=observations.last_seen(state, view, policy),
     )
 
 
@@ -77,10 +76,6 @@ def as_dry_run_sees(stored: State) -> State:
 def with_unsaved(stored: State, unsaved: State | None) -> State:
     """A dry run may store nothing, so it carries its own observations from one pass to the next."""
     return _taking(stored, unsaved, _CLOCKS + _EVIDENCE) if unsaved and _is_later(unsaved, stored) else stored
-
-
-def observed_part(state: State) -> State:
-    return _taking(State(), state, _CLOCKS + _EVIDENCE)
 
 
 def _is_later(one: State, other: State) -> bool:
@@ -102,37 +97,11 @@ def _faults(view: ClusterView, findings: Sequence[Finding], policy: Policy) -> d
     return faults
 
 
-def _charges(state: State, view: ClusterView, findings: Sequence[Finding]) -> tuple[Disruption, ...]:
-    faulty = {(each.host.key, each.rule) for each in findings if each.host and not each.must_finish}
-    troubled = {each.host.key for each in findings if each.host and each.fault}
-    charges = []
-    for charge in state.disruptions:
-        if charge.at <= view.now and view.snapshot.has(Kind.NODES, Kind.CLAIMS):
-            goes_on = (charge.key, charge.rule) in faulty
-            if _is_over(charge, view, is_troubled=goes_on or charge.key in troubled):
-                charge = replace(charge, finished=True)
-            elif not goes_on:  # a person's request lapses with the fault
-                charge = replace(charge, asked_by=None)
-        charges.append(charge)
-    old = [charge for charge in charges if not charge.is_recent(view.now) and not charge.finished]
-    return (*old[-_MOST_OLD_CHARGES:], *(charge for charge in charges if charge.is_recent(view.now)))
-
-
-def _is_over(charge: Disruption, view: ClusterView, *, is_troubled: bool) -> bool:
-    """Its objects are gone, or it recovered before anything irreversible."""
-    host = view.by_key.get(charge.key)
-    if host is None:
-        return bool(charge.uids) or all(cloud.error is None for cloud in view.snapshot.views.values())
-    if not charge.covers(host.key, host.uids) or (not host.objects and host.state is MachineState.GONE):
-        return True
-    return host.exists and bool(host.nodes) and not (host.deleted or host.is_ending or is_troubled)
-
-
 def _has_ended(failed: FailedReplacements, pool: str, view: ClusterView, findings: Sequence[Finding]) -> bool:
     """By a replacement that has been healthy for an hour, or by a day's rest."""
     troubled = {finding.host for finding in findings}
     return view.now - failed.at > _FAILED_REPLACEMENTS_LAST or any(
         host.node and host.node.is_ready and view.now - host.node.created >= HOUR
         for host in view.by_pool.get(pool, ())
-        if failed.is_replacement(host) and host not in troubled and not host.deleted
+        if host.came_after(failed.newest) and host not in troubled and not host.deleted
     )

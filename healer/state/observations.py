@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from healer.model import marks, names
+from healer.model.durations import HOUR
 from healer.model.findings import Finding
 from healer.model.hosts import live_nodes
 from healer.model.machines import MachineState
 from healer.model.providers import provider_of
 from healer.model.snapshot import Kind
-from healer.model.state import EVERYTHING, HOUR, Boot, LastSeen, State
+from healer.model.state import EVERYTHING, Boot, LastSeen, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
 from healer.safety import others, stakes

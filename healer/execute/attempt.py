@@ -1,4 +1,4 @@
-"""The repair of one finding, as its steps see it."""
+"""One go at a finding's steps: what they are given, and how each action says how it is carried out."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,12 +10,12 @@ from healer.execute.backup_writer import BackupWriter
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.reader import Reader
-from healer.model.findings import Finding, Outcome, Step
+from healer.model.findings import Action, Finding, Outcome, Step
 from healer.model.hosts import Host
 from healer.model.machines import Machine
 from healer.model.objects import Node, Pod, VolumeAttachment
 from healer.model.reasons import Blocker, Reason
-from healer.model.state import Disruption
+from healer.model.repairs import Repair
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
 from healer.tasks import SharedRead, clock
@@ -59,21 +59,21 @@ class Clients(Reads):
 
 
 @dataclass
-class Repair:
+class Attempt:
     planned: Finding
     finding: Finding  # the gate keeps it fresh
     view: ClusterView  # and this too, for a CRD
     policy: Policy
     was_admitted: bool = False
     answer: Machine | None = None  # the cloud's, from just before a clean-up
-    charge: Disruption | None = None
+    record: Repair | None = None  # as the gate last stored it
+    saving: asyncio.Future[bool] | None = None  # whether that of a clean-up could be
+    announced: set[str] = field(default_factory=set)  # the actions that went into the record before they were taken
     note: str | None = None
     blocker: Blocker | None = None  # what holds the repair, though its steps were taken
     refusals: dict[str, str] = field(default_factory=dict)  # what admission refused, and what that costs
     follow_on: Step | None = None  # a step that the last one has made necessary
     pods_taken: list[Pod] = field(default_factory=list)  # force-deleted or evicted
-    pods_released: int = 0
-    volumes_released: int = 0
     pods_listed: list[Pod] = field(default_factory=list)
     attachments_listed: list[VolumeAttachment] = field(default_factory=list)
     volumes_seen: frozenset[str] = frozenset()
@@ -92,7 +92,34 @@ class Repair:
 
 
 # A step gives a few words on what it did, or None where there was nothing left to do.
-Take = Callable[[Clients, Repair, Step], Awaitable[str | None]]
+Take = Callable[[Clients, Attempt, Step], Awaitable[str | None]]
+Look = Callable[[Reads, Attempt, Step], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Handler:
+    take: Take
+    prepare: Look | None  # slow reads and waits come before the gate, so that they do not age what it reads
+    has_work: Callable[[Attempt], object] | None  # once prepared. If not, the gate's reads are spared
+    verify: Look | None  # after the last step. Raises StopRepair unless the repair is healed
+
+
+HANDLERS: dict[Action, Handler] = {}
+
+
+def handles(
+    *actions: Action,
+    prepare: Look | None = None,
+    has_work: Callable[[Attempt], object] | None = None,
+    verify: Look | None = None,
+) -> Callable[[Take], Take]:
+    """Whether an action may be taken is for `safety.actions` and the gate."""
+
+    def register(take: Take) -> Take:
+        HANDLERS.update(dict.fromkeys(actions, Handler(take, prepare, has_work, verify)))
+        return take
+
+    return register
 
 
 async def wait_for(is_done: Callable[[], Awaitable[bool]], seconds: float, stop: asyncio.Event | None = None) -> bool:

@@ -1,0 +1,77 @@
+"""The one record of a repair. The budget, the history, notices, metrics and `status` all follow from it."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from healer.model.durations import HOUR, Time
+from healer.model.objects import Ref
+from healer.model.record import Record
+
+
+class Stage(StrEnum):
+    DRAIN = "drain"
+    SHUTDOWN = "shutdown"
+    CLEAN_UP = "clean-up"
+    DETACH = "detach"
+    CRD = "crd"
+
+
+class Ending(StrEnum):
+    HEALED = "healed"
+    RECOVERED = "recovered"  # by itself
+    REMOVED = "removed"  # by someone else
+    OPEN = "open"
+
+
+class Repair(Record, frozen=True, kw_only=True):
+    key: str  # the machine's, or else the object's uid
+    object: Ref
+    rule: str  # the one that began it
+    began: Time  # the fault
+    opened: Time
+    stage: Stage
+    since: Time  # in that stage, or healer's latest step in it
+    summary: str = ""
+    asked_by: str | None = None
+    actions: tuple[str, ...] = ()
+    ending: Ending = Ending.OPEN
+    ended: Time | None = None
+    is_filed: bool = False  # its ending is in the history, and has been told
+
+    uids: tuple[str, ...] = ()
+    attachments: tuple[str, ...] = ()  # their uids
+    scope: str | None = None
+    pool: str | None = None
+    zone: str | None = None
+    machine: str | None = None
+    machine_type: str | None = None
+    pods: tuple[str, ...] = ()
+    pods_held: int = 0  # when the machine was gone, as are the volumes
+    volumes_held: int = 0
+
+    # Of a disruption:
+    charged: Time | None = None  # to the budget
+    failed_at: Time | None = None  # where the machine was down, for the circuit breaker
+    requested: str | None = None  # the rule under which a person asked, for as long as that fault lasts
+    asked_cloud: Time | None = None
+    refusal: str | None = None  # in the cloud's own words; None where it agreed
+    set_aside: bool = False  # it cannot go on for now, so it gives its turn to a neighbour
+
+    @property
+    def is_open(self) -> bool:
+        return self.ending is Ending.OPEN
+
+    @property
+    def seconds(self) -> float:
+        """From the fault to its ending."""
+        return max(0.0, ((self.ended or self.since) - self.began).total_seconds())
+
+    def spends_budget(self, now: datetime) -> bool:
+        return self.charged is not None and now - self.charged < HOUR
+
+    def takes_a_turn(self, now: datetime) -> bool:
+        return self.is_open and self.stage is not Stage.DETACH and not self.set_aside and self.spends_budget(now)
+
+    def is_of(self, key: str, uids: tuple[str, ...]) -> bool:
+        """An Azure VM's name can come back, so its objects must be the same too."""
+        return self.key == key and not (self.uids and uids and set(self.uids).isdisjoint(uids))

@@ -1,0 +1,1 @@
+"""A repair's stages, and how its record advances through them. No I/O."""

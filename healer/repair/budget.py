@@ -1,0 +1,62 @@
+"""Charging a disruption to the budget. The planner charges a copy of the state, and the gate the stored one."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from healer.model.findings import Finding, Step
+from healer.model.hosts import Host
+from healer.model.state import FailedReplacements, State
+from healer.model.view import ClusterView
+from healer.policy.schema import Limits
+from healer.repair.progress import with_step
+from healer.safety.breaker import failure_of
+
+
+@dataclass(frozen=True)
+class Budget:
+    hourly_left: int
+    hourly_limit: int
+    concurrent_left: int
+    concurrent_limit: int
+
+
+def budget_left(state: State, limits: Limits, now: datetime) -> Budget:
+    spent = sum(each.spends_budget(now) for each in state.repairs)
+    under_way = sum(each.takes_a_turn(now) for each in state.repairs)
+    concurrent = limits.concurrent_disruptions
+    return Budget(max(0, limits.hourly - spent), limits.hourly, max(0, concurrent - under_way), concurrent)
+
+
+def with_charge(state: State, finding: Finding, step: Step, view: ClusterView, asked_by: str | None) -> State:
+    host, now = finding.host, view.now
+    assert host is not None
+    repair = replace(with_step(state, finding, step, now, asked_by), set_aside=False)
+    if asked_by:
+        repair = replace(repair, requested=finding.rule, charged=now)
+    if host.active_disruption(state, finding.since, now):
+        return state.with_repair(repair)
+    failure = failure_of(host, view, finding)
+    repair = replace(
+        repair,
+        charged=now,
+        failed_at=failure.began if failure and not failure.is_serving else None,
+        requested=finding.rule if asked_by else None,
+        asked_cloud=None,
+        refusal=None,
+    )
+    return replace(state.with_repair(repair), failed_replacements=_failed(state, finding, host, view))
+
+
+def _failed(state: State, finding: Finding, host: Host, view: ClusterView) -> dict[str, FailedReplacements]:
+    if finding.fault is None or host.pool is None or not host.objects:
+        return state.failed_replacements
+    before, length = state.failed_replacements.get(host.pool), 1
+    if before and before.fault == finding.fault:
+        if not host.came_after(before.newest):
+            return state.failed_replacements  # one more of the same generation
+        length = before.length + 1
+    newest = max(item.created for member in view.by_pool[host.pool] for item in member.objects)
+    latest = FailedReplacements(fault=finding.fault, length=length, at=view.now, newest=newest)
+    return {**state.failed_replacements, host.pool: latest}

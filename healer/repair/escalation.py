@@ -1,0 +1,89 @@
+"""Ending a node, gentlest step first. The first of these that applies says what comes next."""
+
+from dataclasses import dataclass, replace
+
+from healer.model import names
+from healer.model.durations import format_time
+from healer.model.findings import Action, Finding, Step
+from healer.model.hosts import Host
+from healer.model.text import join_names
+from healer.model.view import ClusterView
+from healer.policy.rules import RuleSettings
+from healer.safety.stakes import serving_pods
+
+
+@dataclass(frozen=True)
+class _Sick:
+    finding: Finding
+    host: Host
+    view: ClusterView
+    settings: RuleSettings
+
+    def taking(self, *actions: Action) -> Finding:
+        """Without the steps that are done already."""
+        host, node = self.host, self.host.nodes[0]
+        targets = {
+            Action.CORDON: [] if names.DRAINING in node.annotations and node.unschedulable else [node.ref],
+            Action.EVICT_PODS: [node.ref],
+            Action.DELETE_CLAIM: [claim.ref for claim in host.claims[:1] if not claim.deleted],
+        }
+        steps = (Step(action, ref) for action in actions for ref in targets.get(action, [host.machine_ref]))
+        return replace(self.finding, steps=tuple(steps))
+
+    @property
+    def keeps_its_claim(self) -> bool:
+        return self.host.claim is not None and not self.host.claim.deleted
+
+
+def with_next_steps(finding: Finding, view: ClusterView, settings: RuleSettings) -> Finding:
+    assert finding.host is not None
+    sick = _Sick(finding, finding.host, view, settings)
+    for choose in (_await_shutdown, _skip_pointless_drain, _evict_what_serves, _end_overdue_drain):
+        if found := choose(sick):
+            return found
+    return _drain(sick)
+
+
+def _await_shutdown(sick: _Sick) -> Finding | None:
+    progress = f"Its machine is {sick.host.cloud_state}; the clean-up follows once it is proven gone"
+    return replace(sick.finding, progress=progress, waits_since=sick.host.ending_since) if sick.host.is_ending else None
+
+
+def _skip_pointless_drain(sick: _Sick) -> Finding | None:
+    host = sick.host
+    if (not host.claim and host.is_known_empty) or (sick.settings.skips_drain and not host.kubelet_alive):
+        return sick.taking(Action.CORDON, Action.DELETE_CLAIM, Action.TERMINATE)
+    return None
+
+
+def _evict_what_serves(sick: _Sick) -> Finding | None:
+    """Once its NodeClaim is deleted, Karpenter may override the budgets."""
+    serving = serving_pods(sick.host, sick.view)
+    if not serving or not sick.keeps_its_claim or sick.settings.ignore_pod_protection:
+        return None
+    staying = {pod.full_name for pod in sick.host.workloads if not pod.deleted}
+    refused = {pod for pod, budgets in serving.items() if len(budgets) > 1 or budgets[0].allowed <= 0}
+    if sick.taking(Action.CORDON).steps or staying - refused:
+        return sick.taking(Action.CORDON, Action.EVICT_PODS)
+    if staying:
+        return sick.taking(Action.DELETE_CLAIM)  # which waits, and names them
+    return replace(sick.finding, progress=f"Its NodeClaim is deleted once {join_names(serving)} has left")
+
+
+def _end_overdue_drain(sick: _Sick) -> Finding | None:
+    host, began = sick.host, sick.host.drain_began
+    if began is None or sick.view.now - began < sick.settings.escalate_after:
+        return None
+    must_wait = host.kubelet_alive and host.workloads and not sick.settings.ignore_pod_protection
+    can_drain_more = sick.keeps_its_claim or (not host.claim and any(not pod.deleted for pod in host.workloads))
+    return None if must_wait and can_drain_more else sick.taking(Action.TERMINATE)
+
+
+def _drain(sick: _Sick) -> Finding:
+    host, began = sick.host, sick.host.drain_began
+    if sick.keeps_its_claim:
+        return sick.taking(Action.CORDON, Action.DELETE_CLAIM)
+    if not host.claim and (began is None or any(not pod.deleted for pod in host.workloads)):
+        return sick.taking(Action.CORDON, Action.EVICT_PODS)
+    escalation = format_time((began or sick.view.now) + sick.settings.escalate_after)
+    return replace(sick.finding, progress=f"It is draining; from {escalation} healer may terminate its machine")

@@ -1,0 +1,61 @@
+"""The stages of a repair, in order. Whether one is done is read from the cluster, so any step may be the last."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from healer.model.findings import Action
+from healer.model.hosts import Host
+from healer.model.repairs import Stage
+from healer.safety.actions import ACTIONS, ActionClass
+
+
+@dataclass(frozen=True)
+class Rung:
+    actions: tuple[Action, ...]
+    remains: Callable[[Host], object]  # the test for done: in words, what is still to happen
+    timeout: timedelta
+    then: str  # what a person is asked to do once that has passed
+
+
+def _of_class(kind: ActionClass) -> tuple[Action, ...]:
+    return tuple(action for action, spec in ACTIONS.items() if spec.kind is kind)
+
+
+def _objects_left(host: Host) -> object:
+    return f"{host.ref} is still there" if host.objects else host.unforced_pods and "its pods are still held"
+
+
+def _volumes_left(host: Host) -> object:
+    return host.volumes and f"the volume {host.volumes[0].volume or host.volumes[0].name} is still attached"
+
+
+_HALF_AN_HOUR = timedelta(minutes=30)
+_ASK_KARPENTER = "Search Karpenter's log for {name}, and look at the machine in the cloud's console."
+
+LADDER = {
+    Stage.DRAIN: Rung(
+        (Action.CORDON, Action.EVICT_PODS, Action.DELETE_CLAIM),
+        lambda host: host.exists and not host.is_ending and host.describe_machine(),
+        _HALF_AN_HOUR,
+        _ASK_KARPENTER,
+    ),
+    Stage.SHUTDOWN: Rung(
+        (Action.TERMINATE,), lambda host: host.exists and host.describe_machine(), _HALF_AN_HOUR, _ASK_KARPENTER
+    ),
+    Stage.CLEAN_UP: Rung(
+        tuple(action for action in _of_class(ActionClass.FORCE) if action is not Action.DELETE_ATTACHMENT),
+        _objects_left,
+        _HALF_AN_HOUR,
+        "Look at it with `healer explain {name}`.",
+    ),
+    Stage.DETACH: Rung(
+        (Action.DELETE_ATTACHMENT,),
+        _volumes_left,
+        timedelta(minutes=10),
+        "Read the CSI driver's log. Never remove the VolumeAttachment's finalizer: the disk would stay attached.",
+    ),
+    # It has no machine, and is done once its rule finds no more fault.
+    Stage.CRD: Rung(_of_class(ActionClass.CRD), lambda host: None, _HALF_AN_HOUR, "Run `healer report`."),
+}
+STAGE_OF = {action: stage for stage, rung in LADDER.items() for action in rung.actions}

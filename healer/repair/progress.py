@@ -1,0 +1,144 @@
+"""Following a repair to its end, whoever takes the last step: safety rule 11."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from healer.model.findings import Finding, Step
+from healer.model.hosts import Host
+from healer.model.repairs import Ending, Repair, Stage
+from healer.model.snapshot import Kind
+from healer.model.state import State
+from healer.model.text import shorten
+from healer.model.view import ClusterView
+from healer.repair.ladder import LADDER, STAGE_OF
+
+_IS_SEEN_IN = (Kind.NODES, Kind.CLAIMS, Kind.ATTACHMENTS, Kind.PODS)
+_FOLLOWED_FOR = timedelta(days=7)
+# So that the state stays far below a ConfigMap's 1 MiB.
+_MOST_REPAIRS, _MOST_WITH_PODS, _MOST_PODS = 500, 120, 110
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What was seen of a repair. By default, that nothing is left to do."""
+
+    remains: dict[Stage, str] = field(default_factory=dict)
+    rules: frozenset[str] = frozenset()  # those that still find fault
+    has_recovered: bool = False
+    is_well: bool = False  # though it may be too late to keep it
+
+
+def advance(repair: Repair, progress: Progress, now: datetime) -> Repair:
+    """The only place where a repair ends."""
+    if progress.has_recovered or not progress.remains:
+        ending = Ending.RECOVERED if progress.has_recovered else Ending.HEALED if repair.actions else Ending.REMOVED
+        return replace(repair, ending=ending, ended=now)
+    stages = list(LADDER)
+    stage = next((each for each in stages[stages.index(repair.stage) :] if each in progress.remains), repair.stage)
+    return replace(
+        repair,
+        stage=stage,
+        since=repair.since if stage is repair.stage else now,
+        requested=repair.requested if repair.requested in progress.rules else None,
+        set_aside=repair.set_aside or progress.is_well,
+    )
+
+
+def has_recovered(host: Host, *, is_troubled: bool) -> bool:
+    """Before anything irreversible was done."""
+    return _is_well(host, is_troubled) and not (host.deleted or host.is_ending)
+
+
+def _is_well(host: Host, is_troubled: bool) -> bool:
+    return host.exists and host.node is not None and host.node.is_ready and not is_troubled
+
+
+def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) -> Progress | None:
+    """None where this view cannot tell. `findings` are those under the repair's key."""
+    snapshot, rules = view.snapshot, frozenset(each.rule for each in findings)
+    if repair.stage is Stage.CRD:
+        remains = {Stage.CRD: "its rule still finds fault"} if repair.rule in rules else {}
+        return Progress(remains, rules) if snapshot.has(Kind.CRDS, Kind.POOLS, Kind.OVERLAYS) else None
+    cloud = snapshot.views.get(repair.scope or "")
+    if not snapshot.has(*_IS_SEEN_IN) or (repair.scope and (cloud is None or cloud.error)):
+        return None
+    host = view.by_key.get(repair.key)
+    if host is None or not repair.is_of(host.key, host.uids):
+        # A machine's own record may go before its attachments do.
+        own = (each for each in snapshot.attachments if each.uid == repair.key or each.uid in repair.attachments)
+        host = Host(repair.key, None, volumes=tuple(own))
+    is_troubled = any(each.fault or (each.rule == repair.rule and not each.must_finish) for each in findings)
+    remains = {stage: str(text) for stage, rung in LADDER.items() if (text := rung.remains(host))}
+    is_undone = repair.stage is Stage.CLEAN_UP and bool(host.exists or host.kubelet_alive) and not findings
+    recovered = has_recovered(host, is_troubled=is_troubled) or is_undone
+    return Progress(remains, rules, recovered, _is_well(host, is_troubled))
+
+
+def by_key(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    found: dict[str, list[Finding]] = {}
+    for finding in findings:
+        found.setdefault(finding.key, []).append(finding)
+    return found
+
+
+def advanced(state: State, view: ClusterView, findings: Sequence[Finding], busy: Collection[str] = ()) -> State:
+    """Every open repair, but those that a worker has in hand, and those that are newer than the view."""
+    own = by_key(findings)
+
+    def follow(repair: Repair) -> Repair:
+        if not repair.is_open or repair.key in busy or repair.since > view.now:
+            return repair
+        progress = progress_of(repair, view, own.get(repair.key, ()))
+        return advance(repair, progress, view.snapshot.latest) if progress else repair
+
+    return pruned(replace(state, repairs=tuple(map(follow, state.repairs))), view.now)
+
+
+def pruned(state: State, now: datetime) -> State:
+    """Those that spend the budget are the last to go."""
+
+    def matters(repair: Repair) -> bool:
+        return repair.spends_budget(now) or (
+            (repair.is_open or not repair.is_filed) and now - repair.since < _FOLLOWED_FOR
+        )
+
+    kept = sorted(filter(matters, state.repairs), key=lambda each: (each.spends_budget(now), each.opened))[
+        -_MOST_REPAIRS:
+    ]
+    slim = (replace(each, pods=(), summary="") for each in kept[:-_MOST_WITH_PODS])
+    return replace(state, repairs=(*slim, *kept[-_MOST_WITH_PODS:]))
+
+
+def with_step(state: State, finding: Finding, step: Step, now: datetime, asked_by: str | None) -> Repair:
+    """The record as it must be stored before this step. A clean-up after a disruption is part of the same repair."""
+    host, stage = finding.host, STAGE_OF[step.action]
+    repair = state.open_repair(finding.key, finding.uids) or Repair(
+        key=finding.key,
+        object=finding.object,
+        rule=finding.rule,
+        began=finding.since,
+        opened=now,
+        stage=stage,
+        since=now,
+        summary=shorten(finding.summary, 150),
+    )
+    repair = replace(repair, stage=stage, since=now, asked_by=asked_by or repair.asked_by)
+    if host is None:
+        return replace(repair, volumes_held=int(stage is Stage.DETACH))
+    is_gone = stage is Stage.CLEAN_UP
+    return replace(
+        repair,
+        uids=repair.uids or host.uids,
+        attachments=repair.attachments or tuple(each.uid for each in host.volumes),
+        scope=host.id.scope if host.id else None,
+        pool=host.pool or repair.pool,
+        zone=host.zone or repair.zone,
+        machine=host.id.name if host.id else None,
+        machine_type=host.size or repair.machine_type,
+        pods=tuple(dict.fromkeys([*repair.pods, *(pod.full_name for pod in host.workloads)]))[:_MOST_PODS],
+        pods_held=max(repair.pods_held, len(host.unforced_pods) if is_gone else 0),
+        volumes_held=max(repair.volumes_held, len(host.volumes) if is_gone else 0),
+    )

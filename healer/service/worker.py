@@ -1,0 +1,85 @@
+"""Works off the queue of machines, so that a new ghost waits for no survey and for no other repair."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from healer.kube import sources
+from healer.kube.cache import Cache
+from healer.model.findings import Decision, Outcome
+from healer.model.objects import Node
+from healer.observe.observer import Observer
+from healer.plan.planner import make_plan
+from healer.plan.request import Request
+from healer.plan.result import PassResult
+from healer.policy.schema import Policy
+from healer.reconciler import Act
+from healer.rules import RULES
+from healer.safety.view import view_of
+from healer.service.queue import Queue
+from healer.tasks import unless_stopped
+
+_MOST_AT_ONCE = 20  # for more, a survey is the cheaper way
+_MOST_REMOVED = 1000
+
+
+@dataclass
+class Worker:
+    observer: Observer
+    cache: Cache
+    repair: Act | None  # None in a dry run
+    request: Request
+    removed: dict[str, Node]  # Nodes that went while NotReady, for the next survey to look into
+    machines: Queue = field(default_factory=Queue)  # by the Node's name
+    surveys: Queue = field(default_factory=Queue)
+    _failed: dict[str, object] = field(default_factory=dict)
+
+    def node_changed(self, node: Node, is_gone: bool, policy: Policy) -> None:
+        ready, before = node.readiness, self._failed.pop(node.uid, None)
+        since = ready.since or node.created
+        is_booting = ready.status == "False" and since - node.created < timedelta(seconds=1)
+        if node.is_foreign or node.is_ready or is_booting:
+            return
+        if is_gone:
+            self.removed |= {node.name: node} if len(self.removed) < _MOST_REMOVED else {}
+            self.machines.add(node.name)
+            return
+        self._failed[node.uid] = since
+        if since != before:
+            after = min(policy.by_rule[name].settings_for(node.labels).after for name in RULES if RULES[name].is_urgent)
+            self.machines.add(node.name, self.cache.api.connection.when(since + after))
+
+    async def look(self, names: list[str], policy: Policy, stop: asyncio.Event) -> PassResult | None:
+        """Reads those machines live, and clears the ghosts among them. Whatever needs more is left to a survey."""
+        if len(names) > _MOST_AT_ONCE:
+            self.surveys.add()
+            return None
+        nodes = self.cache.last_seen(sources.NODES)
+        keys = {node.machine.key for node in nodes if node.machine and node.name in names}
+        node_names = [each.name for each in nodes if each.machine and each.machine.key in keys]
+        claim_names = [
+            each.name for each in self.cache.last_seen(sources.CLAIMS) if each.machine and each.machine.key in keys
+        ]
+        removed = [self.removed[name] for name in names if name in self.removed]
+        snapshot = await unless_stopped(self.observer.observe_machines(node_names, claim_names, removed), stop)
+        plan = make_plan(view_of(snapshot, policy), policy, self.request)
+        is_whole = self.repair is not None and all(source.ok for source in snapshot.sources)
+        ghosts = tuple(each for each in plan.decisions if is_whole and _can_go_alone(each))
+        if snapshot.vanished_nodes or any(_needs_a_survey(each) for each in plan.decisions if each not in ghosts):
+            self.surveys.add()
+        if not (ghosts and self.repair):
+            return PassResult.of_dry_run(plan)
+        result = await self.repair(replace(plan, decisions=ghosts, state=snapshot.state), stop)
+        return replace(result, decisions=(*result.decisions, *(each for each in plan.decisions if each not in ghosts)))
+
+
+def _can_go_alone(decision: Decision) -> bool:
+    """Only a list can show that one of Karpenter's Nodes has no claim."""
+    host = decision.finding.host
+    is_urgent = decision.outcome is Outcome.PLANNED and RULES[decision.finding.rule].is_urgent
+    return bool(is_urgent and host and len(host.nodes) == 1 and (host.claims or not host.is_karpenters))
+
+
+def _needs_a_survey(decision: Decision) -> bool:
+    """A machine that is shutting down comes back to this queue."""
+    return not (decision.finding.host and decision.finding.host.is_ending)
