@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import print_as, progress
-from healer.cli.session import Session, open_session
+from healer.cli.session import Session, open_session, person_at
 from healer.errors import ServiceError
 from healer.execute.dry_runs import refusals
 from healer.kube import permissions
@@ -71,8 +71,8 @@ async def _run_checks(
     try:
         async with open_session(invocation, context) as session:
             api = session.reader.api
-            detail = f"{await server_version(api)} at {api.connection.host}, as {(user := await session.person())}"
-            checks.append(Check("API server", "ok", detail))
+            version, user = await server_version(api), await person_at(api)
+            checks.append(Check("API server", "ok", f"{version} at {api.connection.host}, as {user}"))
             with progress() as show:
                 view = (await session.reconciler(show).run_pass(session.policy)).plan.view
             checks += await _permission_checks(session, view, healing=healing, looping=looping)

@@ -8,7 +8,7 @@ from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import Printer, progress
 from healer.cli.running import stop_on_signal
-from healer.cli.session import open_session
+from healer.cli.session import open_session, person_at
 from healer.errors import InputError
 from healer.model import names
 from healer.model.reasons import Reason
@@ -42,7 +42,7 @@ def heal(
 
     async def look() -> PassResult:
         async with open_session(invocation, context, writes=True) as session:
-            request = replace(asked, asked_by=await session.person())
+            request = replace(asked, asked_by=await person_at(session.reader.api))
             with progress() as show:
                 reconciler = session.reconciler(show, extra)
                 result = await reconciler.run_pass(session.policy, request)

@@ -20,7 +20,6 @@ from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
 from healer.kube.access import who_am_i
 from healer.kube.api import Api
-from healer.kube.backups import Backups
 from healer.kube.connection import Connection
 from healer.kube.kubeconfig import Login, find_login
 from healer.kube.leases import ACTOR
@@ -30,7 +29,6 @@ from healer.model.snapshot import Cluster
 from healer.model.state import Installation, Standing
 from healer.observe.machines import KeptListings
 from healer.observe.observer import ExtraReads, Observer, ObserverConfig
-from healer.observe.refresh import Refresher
 from healer.policy.schema import Limits, Policy
 from healer.policy_loader import default_policy
 from healer.reconciler import Act, Reconciler
@@ -58,10 +56,6 @@ class Session:
     identity: str
     shared: Shared | None  # the installation that this process is a guest of
 
-    @property
-    def store(self) -> StateStore:
-        return StateStore(self.reader.api, self.namespace)
-
     def observer(self, progress: Callable[[str], None]) -> Observer:
         settings, api = self.settings, self.reader.api
         config = ObserverConfig(
@@ -72,7 +66,7 @@ class Session:
             timeout=settings.pass_timeout.total_seconds() / 2,
         )
         kept = KeptListings(_LISTS_CLOUDS_EVERY * self.reader.cache.interval) if self.reader.cache else None
-        return Observer(self.reader, self.clouds, self.store, Backups(api, self.namespace), config, progress, kept)
+        return Observer(self.reader, self.clouds, StateStore(api, self.namespace), config, progress, kept)
 
     def executor(self, progress: Callable[[str], None], *, installs: bool = False) -> PlanExecutor:
         """`installs` makes this the installation whose policy and settings a laptop will share."""
@@ -87,14 +81,11 @@ class Session:
             notifies=webhook is not None,
         )
         return PlanExecutor(
-            self.reader,
-            self.clouds,
+            observer,
             Lease(self.reader.api, self.namespace, ACTOR, self.identity),
             webhook,
             installation if installs and self.standing is not Standing.VISITOR and not self.shared else None,
             self._installed_limits(),
-            lambda plan, reader: Refresher(replace(observer, reader=reader), plan.view, plan.policy),
-            progress,
         )
 
     def reconciler(
@@ -113,9 +104,6 @@ class Session:
         with contextlib.suppress(InputError):
             return self.shared.policy().limits if self.shared else None
         return None
-
-    async def person(self) -> str:
-        return await person_at(self.reader.api)
 
 
 async def person_at(api: Api) -> str:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from healer.clouds.records import ec2_machine
+from healer.clouds.records import ec2_instance
 from healer.errors import ServiceError
-from healer.model.machines import Machine, MachineId
+from healer.model.machines import Machine
+
+_FIELDS = ("InstanceId", "LaunchTime", "InstanceType", "PrivateDnsName", "VpcId")
+_PLAIN = {name: name[0].lower() + name[1:] for name in _FIELDS} | {"StateTransitionReason": "reason"}
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,18 @@ def _without(body: bytes, element: bytes) -> bytes:
 
 
 def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:
-    def text(parent: str, child: str) -> str | None:
-        element = item.find(ns + parent)
-        return None if element is None else element.findtext(ns + child)
+    def text(parent: str, child: str) -> str:
+        return "" if (element := item.find(ns + parent)) is None else element.findtext(ns + child, "")
 
-    instance_id = item.findtext(f"{ns}instanceId")
-    if not instance_id:
-        raise ServiceError("EC2 listed an instance without an ID")
-    tags = item.find(f"{ns}tagSet")
-    return ec2_machine(
-        MachineId(scope, instance_id, instance_id),
-        text("instanceState", "name") or "",
-        {} if tags is None else {tag.findtext(f"{ns}key", ""): tag.findtext(f"{ns}value", "") for tag in tags},
-        launched=item.findtext(f"{ns}launchTime"),
-        zone=text("placement", "availabilityZone"),
-        size=item.findtext(f"{ns}instanceType"),
-        hostname=item.findtext(f"{ns}privateDnsName"),
-        vpc=item.findtext(f"{ns}vpcId"),
-        managed=text("operator", "managed") == "true",
-        transition=item.findtext(f"{ns}reason"),
-        reason=(text("stateReason", "code"), text("stateReason", "message")),
-    )
+    tags = (tag for tags in item.findall(f"{ns}tagSet") for tag in tags)
+    described = {name: item.findtext(ns + tag) for name, tag in _PLAIN.items()} | {
+        "State": {"Name": text("instanceState", "name")},
+        "Tags": [{"Key": tag.findtext(f"{ns}key", ""), "Value": tag.findtext(f"{ns}value", "")} for tag in tags],
+        "Placement": {"AvailabilityZone": text("placement", "availabilityZone") or None},
+        "Operator": {"Managed": text("operator", "managed") == "true"},
+        "StateReason": {"Code": text("stateReason", "code"), "Message": text("stateReason", "message")},
+    }
+    try:
+        return ec2_instance(described, scope)
+    except ValueError as error:
+        raise ServiceError(f"EC2 listed something that is no instance: {error}") from None

@@ -72,62 +72,32 @@ class _Instance(_Aws, frozen=True):
 def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
     """From the form that botocore gives and the AWS CLI prints. Raises ValueError."""
     raw = msgspec.convert(item, _Instance)
-    machine = parse_provider_id(raw.instance_id, raw.placement.availability_zone)
+    machine, state = parse_provider_id(raw.instance_id, raw.placement.availability_zone), raw.state.name
     if machine is None:
         raise ValueError("that is not an instance ID")
-    return ec2_machine(
-        MachineId(scope or machine.scope, machine.key, machine.name),
-        raw.state.name,
-        {tag.key: tag.value for tag in raw.tags or ()},
-        launched=str(raw.launch_time),
-        zone=raw.placement.availability_zone,
-        size=raw.instance_type,
-        hostname=raw.private_dns_name,
-        vpc=raw.vpc_id,
-        managed=raw.operator.managed,
-        transition=raw.state_transition_reason,
-        reason=(raw.state_reason.code, raw.state_reason.message) if raw.state_reason else (None, None),
-        profile=raw.iam_instance_profile.arn if raw.iam_instance_profile else None,
-    )
-
-
-def ec2_machine(
-    machine: MachineId,
-    state: str,
-    tags: Mapping[str, str],
-    *,
-    launched: str | None,
-    zone: str | None,
-    size: str | None,
-    hostname: str | None,
-    vpc: str | None,
-    managed: bool,
-    transition: str | None = None,
-    reason: tuple[str | None, str | None] = (None, None),
-    profile: str | None = None,
-) -> Machine:
-    stopped = _EC2_TRANSITION_TIME.search(transition or "") if state not in ("pending", "running") else None
-    code, message = reason
+    is_running, tags = state in ("pending", "running"), {tag.key: tag.value for tag in raw.tags or ()}
+    stopped = None if is_running else _EC2_TRANSITION_TIME.search(raw.state_transition_reason or "")
+    code, message = (raw.state_reason.code, raw.state_reason.message) if raw.state_reason else ("", "")
     owners = {key.removeprefix(_EC2_OWNER_PREFIX) for key in tags if key.startswith(_EC2_OWNER_PREFIX)}
     owners |= {tags[key] for key in ("eks:eks-cluster-name", "karpenter.sh/managed-by") if key in tags}
     return Machine(
-        id=machine,
+        id=MachineId(scope or machine.scope, machine.key, machine.name),
         state=_EC2_STATES.get(state, MachineState.UNKNOWN),
         detail=state if state in _EC2_STATES else f"the unfamiliar state {state!r}",
         ending=state == "shutting-down",
-        launched=parse_time(launched),
+        launched=parse_time(str(raw.launch_time)),
         stopped=parse_time(f"{stopped[1]}Z") if stopped else None,
-        state_reason=f"{code}: {(message or '').removeprefix(code).strip(': ')}".strip(": ") if code else None,
-        profile=profile,
-        zone=zone,
-        size=size,
-        hostname=hostname or None,
-        vpc=vpc or None,
+        state_reason=f"{code}: {message.removeprefix(code).strip(': ')}".strip(": ") if code else None,
+        profile=raw.iam_instance_profile.arn if raw.iam_instance_profile else None,
+        zone=raw.placement.availability_zone,
+        size=raw.instance_type,
+        hostname=raw.private_dns_name or None,
+        vpc=raw.vpc_id or None,
         karpenter=any(key in tags for key in EC2_KARPENTER_TAGS),
         clusters=tuple(sorted(owners)),
         pool=tags.get(names.POOL_LABEL),
         claim=tags.get("karpenter.sh/nodeclaim"),
-        auto_mode=managed or "eks:kubernetes-node-pool-name" in tags or "eks:kubernetes-node-class-name" in tags,
+        auto_mode=raw.operator.managed or any(f"eks:kubernetes-node-{of}-name" in tags for of in ("pool", "class")),
     )
 
 

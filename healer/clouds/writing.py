@@ -1,7 +1,6 @@
 """Ending a machine: the one write to a cloud. Only `execute` may import this."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from healer.clouds.base import CloudError, Clouds
@@ -37,16 +36,7 @@ async def _delete_vm(connection: Any, machine: MachineId, before_attempt: Check,
         raise
 
 
-_BY_CLOUD: dict[str, Callable[[Any, MachineId, Check, bool], Awaitable[None]]] = {
-    "aws": _terminate_instance,
-    "azure": _delete_vm,
-}
-
-
-@dataclass(frozen=True)
-class CloudWriter:
-    clouds: Clouds
-
-    async def terminate(self, machine: MachineId, before_attempt: Check, *, force: bool) -> None:
-        """Asks, and does not wait. `force` skips Azure's graceful shutdown. Raises RefusedError."""
-        await _BY_CLOUD[machine.cloud](self.clouds[machine.scope].connection, machine, before_attempt, force)
+async def terminate(clouds: Clouds, machine: MachineId, before_attempt: Check, *, force: bool) -> None:
+    """Asks, and does not wait. `force` skips Azure's graceful shutdown. Raises RefusedError."""
+    ask = {"aws": _terminate_instance, "azure": _delete_vm}[machine.cloud]
+    await ask(clouds[machine.scope].connection, machine, before_attempt, force)

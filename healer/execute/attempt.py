@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from healer.clouds.writing import CloudWriter
+from healer.clouds.base import Clouds
 from healer.errors import ServiceError
-from healer.execute.backup_writer import BackupWriter
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.reader import Reader
@@ -52,9 +51,8 @@ class Clients(Reads):
     """What the gate hands to a step that it lets through."""
 
     writer: Writer
-    cloud: CloudWriter
+    clouds: Clouds
     state: StateWriter
-    backups: BackupWriter
     check_lease: Callable[[], None]
 
 

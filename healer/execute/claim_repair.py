@@ -9,9 +9,11 @@ import json
 
 from healer.errors import ConflictError, NotServedError, ServiceError
 from healer.execute.attempt import Attempt, Clients, StopRepair, handles, wait_for, wait_until_it_works
+from healer.execute.backup_writer import save_claims
 from healer.execute.crds import SERVED_WITHIN, manifest_of, rewrite
 from healer.kube.api import Json
 from healer.kube.manifests import class_ref_of
+from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION
 from healer.model.findings import Action, Step
@@ -49,7 +51,7 @@ async def _old_claims(clients: Clients) -> list[Json]:
 async def _save(clients: Clients, attempt: Attempt) -> tuple[list[Json], str]:
     claims = await _old_claims(clients)
     mark = attempt.view.snapshot.crds[names.CLAIM_CRD].annotations[names.REPAIRING]
-    return claims, await clients.backups.save_claims(mark, claims)
+    return claims, await save_claims(WritingApi(clients.reader.api, clients.check_lease), mark, claims)
 
 
 @handles(Action.SAVE_ORIGINALS)

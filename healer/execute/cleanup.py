@@ -1,14 +1,13 @@
 """Clearing away a dead machine's pods, volumes, Node and claim. The gate has just read its objects afresh."""
 
 import asyncio
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from healer.errors import AdmissionError
 from healer.execute.attempt import Attempt, Clients, Reads, StopRepair, handles, wait_for
 from healer.execute.dry_runs import POD_COST, TAINT_COST
 from healer.model import names
-from healer.model.durations import format_time, parse_time
 from healer.model.findings import BRIEFLY, Action, Outcome, Step
 from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 from healer.model.text import join_names, pluralize
@@ -71,24 +70,15 @@ async def confirm_gone(clients: Clients, attempt: Attempt, step: Step) -> str:
 async def taint(clients: Clients, attempt: Attempt, step: Step) -> str | None:
     node = _target(attempt, step)
     attempt.volumes_seen = frozenset(attachment.name for attachment in attempt.host.volumes)
-    if not isinstance(node, Node) or _out_of_service_since(node):
+    if not isinstance(node, Node) or _out_of_service(node):
         return None
-    now = clients.reader.api.now
-    taints = list(node.taints)
-    if not any(each.key == names.OUT_OF_SERVICE and each.effect == "NoExecute" for each in taints):
-        taints.append(Taint(names.OUT_OF_SERVICE, "NoExecute", names.OUR_TAINT_VALUE, now))
+    added = Taint(names.OUT_OF_SERVICE, "NoExecute", names.OUR_TAINT_VALUE, clients.reader.api.now)
     try:
-        await clients.writer.change_node(node, {names.OUT_OF_SERVICE_SINCE: format_time(now)}, taints=taints)
+        await clients.writer.change_node(node, {}, taints=[*node.taints, added])
     except AdmissionError as error:
         attempt.refusals["taint"] = f"Admission refused the taint ({error}); {TAINT_COST}"
         return None
     return "added the out-of-service taint"
-
-
-def _out_of_service_since(node: Node) -> datetime | None:
-    """A taint that someone else added may have no time of its own."""
-    taints = [each for each in node.taints if each.key == names.OUT_OF_SERVICE and each.effect == "NoExecute"]
-    return (taints[0].added or parse_time(node.annotations.get(names.OUT_OF_SERVICE_SINCE))) if taints else None
 
 
 @handles(Action.REMOVE_TAINT)
@@ -97,7 +87,7 @@ async def remove_taint(clients: Clients, attempt: Attempt, step: Step) -> str | 
     if not isinstance(node, Node) or not any(each.is_ours for each in node.taints):
         return None
     others = [each for each in node.taints if not each.is_ours]
-    await clients.writer.change_node(node, {names.OUT_OF_SERVICE_SINCE: None}, taints=others)
+    await clients.writer.change_node(node, {}, taints=others)
     return "took healer's taint off"
 
 
@@ -126,8 +116,13 @@ async def force_delete_pods(clients: Clients, attempt: Attempt, step: Step) -> s
     return f"force-deleted {pluralize(len(taken), 'pod')}" if taken else None
 
 
-def _volumes_are_overdue(reads: Reads, node: Node) -> bool:
-    since = _out_of_service_since(node)
+def _out_of_service(node: Node) -> Taint | None:
+    return next((each for each in node.taints if (each.key, each.effect) == (names.OUT_OF_SERVICE, "NoExecute")), None)
+
+
+def _volumes_are_overdue(reads: Reads, attempt: Attempt, node: Node) -> bool:
+    """A taint that someone else added may have no time of its own."""
+    since = ((found := _out_of_service(node)) and found.added) or (attempt.record.opened if attempt.record else None)
     return since is not None and reads.reader.api.now - since >= _VOLUMES_MAY_HOLD_FOR
 
 
@@ -140,7 +135,7 @@ async def wait_for_volumes(reads: Reads, attempt: Attempt, step: Step) -> None:
 
     node = _target(attempt, step)
     is_worth_waiting = (
-        isinstance(node, Node) and "taint" not in attempt.refusals and not _volumes_are_overdue(reads, node)
+        isinstance(node, Node) and "taint" not in attempt.refusals and not _volumes_are_overdue(reads, attempt, node)
     )
     await wait_for(all_released, _VOLUME_WAIT * is_worth_waiting, reads.stop)
 
@@ -149,7 +144,7 @@ async def wait_for_volumes(reads: Reads, attempt: Attempt, step: Step) -> None:
 async def count_volumes(clients: Clients, attempt: Attempt, step: Step) -> str | None:
     node, held = _target(attempt, step), join_names(attempt.volumes_held)
     if held and isinstance(node, Node) and "taint" not in attempt.refusals:
-        if not _volumes_are_overdue(clients, node):
+        if not _volumes_are_overdue(clients, attempt, node):
             note = f"The Node stays until its volumes detach, 10 minutes at most: {held}"
             raise StopRepair(Outcome.STARTED, note=note)
         attempt.note = f"{held} had not detached after 10 minutes, so healer went on"

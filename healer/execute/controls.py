@@ -30,7 +30,7 @@ async def lift_pause(api: Api, by: str, *, forget_controller: bool) -> None:
         if state.pause_at(now):
             state = _with_notice(state, Notice(at=now, type="resumed", text=f"Resumed by {by}"))
         state = replace(state, pause=None, failed_replacements={}, shifted_zones={})
-        return state.with_controllers([]) if forget_controller else state
+        return replace(state, controllers=()) if forget_controller else state
 
     def note(past: History) -> History:
         ended = (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from healer.clouds import writing
 from healer.errors import AdmissionError, HealerError, RefusedError, ServiceError
 from healer.execute.attempt import Attempt, Clients, Reads, StopRepair, Take, handles
 from healer.model import names
@@ -102,7 +103,7 @@ async def terminate(clients: Clients, attempt: Attempt, step: Step) -> str:
     # Forcing skips the shutdown that leaves disks fit to be used again.
     may_hold_volumes = attempt.host.volumes or record.data_disks or not attempt.view.snapshot.has(Kind.ATTACHMENTS)
     is_second_try = bool(attempt.record and attempt.record.asked_cloud and not attempt.record.refusal)
-    await clients.cloud.terminate(machine, check_still_admitted, force=is_second_try or not may_hold_volumes)
+    await writing.terminate(clients.clouds, machine, check_still_admitted, force=is_second_try or not may_hold_volumes)
     await _note(clients, attempt, asked_cloud=clients.reader.api.now, refusal=None)
     return "the cloud is terminating it"
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from healer.errors import AdmissionError, ServiceError
-from healer.kube import paths
+from healer.kube import paths, sources
 from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
 from healer.model import names
@@ -16,7 +16,7 @@ POD_COST = "Kubernetes removes such a pod about a minute after its Node"
 
 async def refusals(reader: Reader, node: Node) -> AsyncIterator[tuple[str, str, str]]:
     """What would be refused, in admission's words, and what that costs. The API server stores none of it."""
-    api, path = WritingApi(reader.api), f"{paths.NODES}/{node.name}"
+    api, path = WritingApi(reader.api), f"{sources.NODES.path}/{node.name}"
     taints = [{"key": each.key, "effect": each.effect, "value": each.value} for each in node.taints]
     taints.append({"key": names.OUT_OF_SERVICE, "effect": "NoExecute", "value": names.OUR_TAINT_VALUE})
     others = [each for each in node.finalizers if each != names.FINALIZER]

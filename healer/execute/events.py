@@ -3,23 +3,15 @@
 import hashlib
 
 from healer.errors import ConflictError
-from healer.kube import paths
+from healer.kube import paths, sources
 from healer.kube.api import as_json
 from healer.kube.writing import WritingApi
 from healer.model import names
-from healer.model.crds import CRD
 from healer.model.durations import format_time
 from healer.model.objects import Ref
 from healer.model.text import shorten
 
-_API_VERSIONS = {
-    "Node": "v1",
-    "Pod": "v1",
-    "NodePool": "karpenter.sh/v1",
-    "NodeClaim": "karpenter.sh/v1",
-    "VolumeAttachment": "storage.k8s.io/v1",
-    CRD: "apiextensions.k8s.io/v1",
-}
+_API_VERSIONS = {each.object_kind: f"{each.group}/v1".lstrip("/") for each in sources.ALL}
 
 
 async def record_event(

@@ -2,19 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from msgspec import structs
 
-from healer.clouds.base import Clouds
-from healer.clouds.writing import CloudWriter
 from healer.errors import HealerError
 from healer.execute.attempt import Clients, StopRepair
 from healer.execute.audit_log import AuditLog
-from healer.execute.backup_writer import BackupWriter, back_up_crds
-from healer.execute.gate import INTERRUPTED, Gate, Refresh
+from healer.execute.backup_writer import back_up_crds
+from healer.execute.gate import INTERRUPTED, Gate
 from healer.execute.lease import Lease
 from healer.execute.notify import send_outbox
 from healer.execute.owners import remove_owners
@@ -22,7 +19,6 @@ from healer.execute.recorder import Recorder
 from healer.execute.runner import Runner
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
-from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
@@ -30,6 +26,8 @@ from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Ending
 from healer.model.snapshot import Source
 from healer.model.state import Installation
+from healer.observe.observer import Observer
+from healer.observe.refresh import Refresher
 from healer.plan.follow_up import healed
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
@@ -46,14 +44,11 @@ _LARGEST_STORED_POLICY = 50_000
 class PlanExecutor:
     """One process may carry out several plans side by side. A machine is in the hands of one of them."""
 
-    reader: Reader
-    clouds: Clouds
+    observer: Observer
     lease: Lease
     webhook: str | None
     installation: Installation | None  # what a healing pass records of itself
     installed_limits: Limits | None  # for a guest, whose own policy must not close the installation's circuit breakers
-    refresh: Callable[[Plan, Reader], Refresh]
-    progress: Callable[[str], None]
     _busy: set[str] = field(default_factory=set)
     _sending: asyncio.Lock = field(default_factory=asyncio.Lock)
     _has_no_owners: bool = False
@@ -65,7 +60,7 @@ class PlanExecutor:
         decisions = await self._repair(plan, stop, recorder)
         if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
             try:
-                await back_up_crds(self.reader, plan.view)
+                await back_up_crds(self.observer.reader, plan.view)
             except (HealerError, ValueError) as error:
                 recorder.failures.append(Source("kubernetes/crd-backups", False, str(error)))
         await recorder.file(plan)
@@ -90,10 +85,10 @@ class PlanExecutor:
 
     @cached_property
     def _store(self) -> StateWriter:
-        return StateWriter(self.reader.api)
+        return StateWriter(self.observer.reader.api)
 
     def _recorder(self, plan: Plan) -> Recorder:
-        return Recorder(plan, self.reader.api, self._store, notifies=self.webhook is not None)
+        return Recorder(plan, self.observer.reader.api, self._store, notifies=self.webhook is not None)
 
     def _installation(self, policy: Policy) -> Installation | None:
         stored = policy.as_stored()
@@ -101,7 +96,7 @@ class PlanExecutor:
         return structs.replace(self.installation, policy=stored if fits else None) if self.installation else None
 
     async def _tell(self, plan: Plan, decisions: tuple[Decision, ...], recorder: Recorder) -> PassResult:
-        api = self.reader.api
+        api = self.observer.reader.api
         if not self._has_no_owners:
             with_backups = plan.policy.crds.uses("backup")
             self._has_no_owners = await remove_owners(api, api.home.namespace, with_backups=with_backups)
@@ -134,7 +129,7 @@ class PlanExecutor:
     ) -> list[Decision]:
         if not planned:
             return []
-        self.progress("Taking the actor Lease")
+        self.observer.progress("Taking the actor Lease")
         async with contextlib.AsyncExitStack() as held:
             try:
                 await unless_stopped(held.enter_async_context(self.lease.shared(_LEASE_TIMEOUT)), stop)
@@ -147,20 +142,16 @@ class PlanExecutor:
     async def _run_all(
         self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
     ) -> list[Decision]:
-        reader, objects = self.reader.live(), {decision.finding.object.name for decision in planned}
+        reader, objects = self.observer.reader.live(), {decision.finding.object.name for decision in planned}
         api, finished, room = WritingApi(reader.api, self.lease.check), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
 
         async def attachments() -> list[VolumeAttachment]:
             return (await reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
 
-        writers = (
-            Writer(api, reader),
-            CloudWriter(self.clouds),
-            self._store,
-            BackupWriter(api, reader.api.home.namespace),
-        )
+        writers = Writer(api, reader), self.observer.clouds, self._store
         clients = Clients(reader, SharedRead(attachments, 0.5), stop, *writers, self.lease.check)
-        gate, audit_log = Gate(plan, clients, self.refresh(plan, reader)), AuditLog(api, plan.request.asker)
+        refresher = Refresher(replace(self.observer, reader=reader), plan.view, plan.policy)
+        gate, audit_log = Gate(plan, clients, refresher), AuditLog(api, plan.request.asker)
 
         async def run(decision: Decision) -> Decision:
             nonlocal finished
@@ -169,7 +160,7 @@ class PlanExecutor:
                 result = await runner.run()
             is_ours = not _is_a_repair(result) or await recorder.note_attempt(runner.attempt, result) or result.done
             finished += 1
-            self.progress(f"Healing: {finished} of {len(planned)}")
+            self.observer.progress(f"Healing: {finished} of {len(planned)}")
             if result.outcome is Outcome.HEALED and not is_ours:
                 return replace(
                     result, outcome=Outcome.BLOCKED, blocker=StopRepair.changed("It has gone already").blocker
@@ -177,7 +168,7 @@ class PlanExecutor:
             record = recorder.state.open_repair(result.finding.key, result.finding.uids)
             return replace(result, stage=record.stage if record else None)
 
-        self.progress(f"Healing: 0 of {len(planned)}")
+        self.observer.progress(f"Healing: 0 of {len(planned)}")
         return await all_of(map(run, planned))
 
 

@@ -2,23 +2,21 @@
 
 import asyncio
 import contextlib
-from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from datetime import datetime
-from typing import Protocol
 
 from msgspec import structs
 
 from healer.errors import HealerError, StateError
 from healer.execute.attempt import Attempt, Clients, Reads, StopRepair
-from healer.model.findings import READ_ONLY_ACTIONS, Action, Finding, Outcome, Step
+from healer.model.findings import READ_ONLY_ACTIONS, Action, Outcome, Step
 from healer.model.hosts import Host
-from healer.model.machines import Machine, MachineState
+from healer.model.machines import MachineState
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Repair
-from healer.model.snapshot import Snapshot
 from healer.model.state import State
 from healer.model.view import ClusterView
+from healer.observe.refresh import Refresher
 from healer.plan.planner import Plan, reconsider, terms_of
 from healer.repair.budget import with_charge
 from healer.repair.progress import with_step
@@ -35,16 +33,8 @@ INTERRUPTED = Blocker(
 _RECORD_TAKES_UP_TO = 1.5  # seconds, by which it may age the reads behind a step
 
 
-class Refresh(Protocol):
-    def cluster(self, finding: Finding) -> AbstractAsyncContextManager[Snapshot]: ...
-
-    def machine(
-        self, host: Host | None, answer: Machine | None, by_name: bool
-    ) -> AbstractAsyncContextManager[Snapshot]: ...
-
-
 class Gate:
-    def __init__(self, plan: Plan, clients: Clients, refresh: Refresh) -> None:
+    def __init__(self, plan: Plan, clients: Clients, refresh: Refresher) -> None:
         self._plan, self._clients, self._refresh = plan, clients, refresh
         self._asker = plan.request.asker
         self.reads = Reads(clients.reader, clients.attachments, clients.stop)
@@ -68,8 +58,8 @@ class Gate:
             self._check(attempt, step, view, view.state)
             if kind is ActionClass.DISRUPTION:
                 await self._charge(attempt, step, view)
-        has_a_target = host is None or attempt.host.objects or by_name
-        if kind in (ActionClass.FORCE, ActionClass.CRD) and step.action not in READ_ONLY_ACTIONS and has_a_target:
+        writes = step.action not in READ_ONLY_ACTIONS and (host is None or attempt.host.objects or by_name)
+        if writes and kind in (ActionClass.FORCE, ActionClass.CRD):
             await self._open_record(attempt, step, view.now)
         attempt.was_admitted = True
         return self._clients

@@ -25,11 +25,6 @@ from healer.state.update import remember, with_dry_run
 _FILED_TOGETHER = 100
 
 
-def _installed(state: State, installation: Installation | None) -> State:
-    is_outranked = installation and state.installation and installation.standing < state.installation.standing
-    return replace(state, installation=installation) if installation and not is_outranked else state
-
-
 class Recorder:
     def __init__(self, plan: Plan, api: Api, store: StateWriter, *, notifies: bool) -> None:
         self._plan, self._api, self._store, self._notifies = plan, api, store, notifies
@@ -43,20 +38,12 @@ class Recorder:
     ) -> None:
         plan = self._plan
         policy = plan.policy.model_copy(update={"limits": limits}) if limits else plan.policy
-        await self._update(
-            lambda state: self._with_breakers(
-                remember(_installed(state, installation), plan.view, plan.matches, policy, busy)
-            )
-        )
+        await self._note(installation, lambda state: remember(state, plan.view, plan.matches, policy, busy))
 
     async def note_dry_run(self, installation: Installation | None) -> None:
         """It also follows the repairs that a person began."""
         plan = self._plan
-        await self._update(
-            lambda state: self._with_breakers(
-                advanced(with_dry_run(_installed(state, installation), plan.state), plan.view, plan.matches)
-            )
-        )
+        await self._note(installation, lambda state: advanced(with_dry_run(state, plan.state), plan.view, plan.matches))
 
     async def note_attempt(self, attempt: Attempt, decision: Decision) -> bool:
         """Whether a repair stands behind it. If not, someone else got there first."""
@@ -121,14 +108,17 @@ class Recorder:
     def _to_file(self) -> set[Repair]:
         return {each for each in self.state.repairs if not each.is_open and not each.is_filed}
 
-    def _with_breakers(self, state: State) -> State:
+    async def _note(self, installation: Installation | None, observe: Change) -> None:
         plan = self._plan
-        seen = replace(state, breakers=plan.state.breakers)
         findings = (*plan.matches, *(each.finding for each in plan.decisions))
-        state = replace(state, announced=notices.still_announced(seen, findings, saw_everything=plan.saw_everything))
-        return self._with_news(
-            state, notices.news_of_breakers(seen, plan.policy.limits.breaker_cooldown, plan.view.now)
-        )
+        news = notices.news_of_breakers(plan.state, plan.policy.limits.breaker_cooldown, plan.view.now)
+
+        def change(state: State) -> State:
+            is_outranked = installation and state.installation and installation.standing < state.installation.standing
+            state = observe(replace(state, installation=installation) if installation and not is_outranked else state)
+            return self._with_news(notices.without_past_news(state, findings, news, plan.saw_everything), news)
+
+        await self._update(change)
 
     def _with_news(self, state: State, news: notices.News) -> State:
         # What a person does from a laptop is announced by the installation's next pass.

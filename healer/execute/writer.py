@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 
 from healer.errors import ConflictError, NotFoundError, ServiceError
-from healer.kube import paths
+from healer.kube import paths, sources
 from healer.kube.api import Json
 from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
@@ -73,7 +73,7 @@ class Writer:
 
     async def create_crd(self, manifest: Json, *, as_helm: bool) -> None:
         if not as_helm:
-            await self._api.create(paths.CRDS, manifest)
+            await self._api.create(sources.CRDS.path, manifest)
             return
         # Helm's next upgrade conflicts with any fields but those that it applied itself. An apply creates what is
         # absent, and this revision, which no object can have, makes it fail on whatever exists.
@@ -102,11 +102,11 @@ class Writer:
             await self._apply_as_helm(manifest, revision)
         else:
             metadata = {**manifest["metadata"], "resourceVersion": revision}
-            await self._api.put(f"{paths.CRDS}/{metadata['name']}", {**manifest, "metadata": metadata})
+            await self._api.put(f"{sources.CRDS.path}/{metadata['name']}", {**manifest, "metadata": metadata})
 
     async def patch_crd(self, manifest: Json, patch: Json, subresource: str = "", *, patient: bool = False) -> None:
         api = self._patient if patient else self._api
-        await api.merge(f"{paths.CRDS}/{manifest['metadata']['name']}{subresource}", _pinned(manifest, patch))
+        await api.merge(f"{sources.CRDS.path}/{manifest['metadata']['name']}{subresource}", _pinned(manifest, patch))
 
     async def patch_custom(self, crd: str, version: str, manifest: Json, patch: Json) -> None:
         metadata = manifest["metadata"]
@@ -118,7 +118,7 @@ class Writer:
         metadata = {**manifest["metadata"], "resourceVersion": revision}
         await self._api.request(
             "PATCH",
-            f"{paths.CRDS}/{metadata['name']}",
+            f"{sources.CRDS.path}/{metadata['name']}",
             {**manifest, "metadata": metadata},
             params={"fieldManager": "helm"},
             content_type="application/apply-patch+yaml",
@@ -129,7 +129,7 @@ class Writer:
             return self._reader.claim_path(item.name)
         if isinstance(item, Pod):
             return f"{paths.core(item.namespace, 'pods')}/{item.name}"
-        return f"{paths.NODES if isinstance(item, Node) else paths.ATTACHMENTS}/{item.name}"
+        return f"{sources.NODES.path if isinstance(item, Node) else sources.ATTACHMENTS.path}/{item.name}"
 
     async def _patch(self, item: Node | NodeClaim, metadata: Json, spec: Json) -> None:
         patch: Json = {"metadata": {**metadata, "uid": item.uid, "resourceVersion": item.revision}}

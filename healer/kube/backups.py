@@ -36,27 +36,15 @@ class Backup:
     digest: str
     packed: str
     is_newer_format: bool
-    revision: str
 
     def manifest(self) -> Json:
         return as_json(unpack(self.packed))
 
 
-class Backups:
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._api = api
-        self._path = paths.core(namespace, "configmaps")
-
-    async def load_crd(self, crd: str) -> Backup | None:
-        stored = await self._api.find(f"{self._path}/{backup_name(crd)}", as_json)
-        if stored is None:
-            return None
-        data = stored.get("data") or {}
-        return Backup(
-            karpenter_version=data.get("karpenterVersion", ""),
-            beside=data.get("beside", ""),
-            digest=data.get("digest", ""),
-            packed=(stored.get("binaryData") or {}).get(CRD_KEY, ""),
-            is_newer_format=data.get("version", FORMAT) != FORMAT,
-            revision=stored.get("metadata", {}).get("resourceVersion", ""),
-        )
+async def load_backup(api: Api, crd: str) -> Backup | None:
+    stored = await api.find(f"{paths.core(api.home.namespace, 'configmaps')}/{backup_name(crd)}", as_json)
+    if stored is None:
+        return None
+    data, packed = stored.get("data") or {}, (stored.get("binaryData") or {}).get(CRD_KEY, "")
+    facts = [data.get(key, "") for key in ("karpenterVersion", "beside", "digest")]
+    return Backup(facts[0], facts[1], facts[2], packed, data.get("version", FORMAT) != FORMAT)

@@ -15,7 +15,7 @@ CHART_KEY, POLICY_KEY = "installation.json", "policy.yaml"
 
 
 class ChartSettings(msgspec.Struct, frozen=True, rename="camel"):
-    """What the chart writes beside its policy. An earlier chart wrote none of it."""
+    """What the chart writes beside its policy."""
 
     cluster_name: str | None = None
     aws_account_id: str | None = None

@@ -4,20 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from healer.errors import ServiceError
-from healer.kube import sources
 from healer.kube.api import Json
 from healer.kube.leases import ACTOR, LEADER, read_lease
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore, Stored
 from healer.model import names
 from healer.model.crds import Crd
-from healer.model.objects import Node
 
 
 @dataclass(frozen=True)
 class Installed:
     stored: Stored
-    nodes: list[Node]
     claim_crd: Crd | None
     leader: Json | None
     actor: Json | None
@@ -28,7 +25,6 @@ class Installed:
 async def read_installed(reader: Reader, namespace: str) -> Installed:
     return Installed(
         await StateStore(reader.api, namespace).load_own(),
-        (await reader.read(sources.NODES)).items,
         await reader.crd(names.CLAIM_CRD),
         await _lease(reader, namespace, LEADER),
         await _lease(reader, namespace, ACTOR),

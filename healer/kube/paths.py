@@ -1,9 +1,5 @@
 """Where each kind lives on the API server."""
 
-NODES = "/api/v1/nodes"
-PODS = "/api/v1/pods"
-ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 # Events about cluster-scoped objects are accepted only here.
 EVENTS = "/api/v1/namespaces/default/events"
 

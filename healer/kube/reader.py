@@ -1,7 +1,7 @@
 """Everything that healer reads from a cluster, as records."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TypeVar
@@ -20,7 +20,6 @@ from healer.model.objects import (
     Leader,
     Node,
     NodeClaim,
-    PersistentVolume,
     Pod,
     VolumeAttachment,
 )
@@ -65,7 +64,7 @@ class Reader:
         return uid
 
     async def node(self, name: str) -> Node | None:
-        return await self.api.find(f"{paths.NODES}/{name}", records.node)
+        return await self.api.find(f"{sources.NODES.path}/{name}", records.node)
 
     async def heartbeat(self, node: str) -> datetime | None:
         lease = await self.api.find(f"{sources.HEARTBEATS.path}/{node}", records.heartbeat)
@@ -97,7 +96,9 @@ class Reader:
     async def pods_on(self, node: str, *, exact: bool) -> list[Pod]:
         """The cache has an index by node, but may lag. An exact read can make etcd scan every pod in the cluster."""
         freshness = {} if exact else {"resourceVersion": "0"}
-        listing = await self.api.list(paths.PODS, pods.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness)
+        listing = await self.api.list(
+            sources.PODS.path, pods.pod, None, fieldSelector=f"spec.nodeName={node}", **freshness
+        )
         return sorted(listing.whole(), key=lambda pod: pod.full_name)
 
     async def with_pods_counted(self, controller: Controller) -> Controller:
@@ -117,15 +118,7 @@ class Reader:
         if not all(re.fullmatch(r"[a-z0-9.-]+", part) for part in (name, namespace or name)):
             return Listing()
         selector = f"metadata.name={name}" + (f",metadata.namespace={namespace}" if namespace else "")
-        return await self.api.list(paths.PODS, pods.pod, fieldSelector=selector, resourceVersion="0")
-
-    async def volumes_of(self, name: str, claims: Container[str]) -> Listing[PersistentVolume]:
-        """Those with that name, with a claim of that name, or with one of those claims."""
-
-        def keep(volume: PersistentVolume) -> bool:
-            return name in (volume.name, volume.claim.partition("/")[2]) or volume.claim in claims
-
-        return await self.read(sources.VOLUMES, keep)
+        return await self.api.list(sources.PODS.path, pods.pod, fieldSelector=selector, resourceVersion="0")
 
     async def webhooks(self) -> list[Webhook]:
         return [
@@ -158,10 +151,10 @@ class Reader:
         return await self.api.find(f"{paths.leases(namespace)}/{names.LEADER_LEASE}", records.leader)
 
     async def crd(self, name: str) -> Crd | None:
-        return await self.api.find(f"{paths.CRDS}/{name}", records.crd)
+        return await self.api.find(f"{sources.CRDS.path}/{name}", records.crd)
 
     async def crd_manifest(self, name: str) -> Json | None:
-        return await self.api.find(f"{paths.CRDS}/{name}", as_json)
+        return await self.api.find(f"{sources.CRDS.path}/{name}", as_json)
 
     async def manifests(self, crd: str, version: str) -> list[Json]:
         return (await self.api.list(paths.custom(crd, version), as_json)).whole()

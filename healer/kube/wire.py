@@ -233,11 +233,6 @@ class NodeAffinity(Wire, frozen=True):
     required: NodeTerms = NodeTerms()
 
 
-class ClaimRef(Wire, frozen=True):
-    namespace: str = ""
-    name: str = ""
-
-
 class HostPath(Wire, frozen=True):
     path: str = ""
     type: str = ""
@@ -248,7 +243,7 @@ class VolumeSpec(Wire, frozen=True):
     local: HostPath | None = None
     host_path: HostPath | None = None
     node_affinity: NodeAffinity = NodeAffinity()
-    claim_ref: ClaimRef | None = None
+    claim_ref: Named | None = None
 
 
 class VolumeStatus(Wire, frozen=True):

@@ -93,7 +93,7 @@ class Finding:
     summary: str
     evidence: tuple[str, ...]
     since: datetime
-    advice: str  # the next thing that a person can do
+    advice: str = ""  # the next thing that a person can do
     rule: str = ""  # the registry fills it in
     host: Host | None = None
     labels: dict[str, str] = field(default_factory=dict)

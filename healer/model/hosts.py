@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from healer.model import names
 from healer.model.durations import parse_time
@@ -245,10 +246,6 @@ def could_own(claim: NodeClaim, machine: Machine) -> bool:
     return names_claim(machine, claim) or (machine.claim is None and machine.pool == claim.pool)
 
 
-def _by_name(item: Node | NodeClaim) -> str:
-    return item.name
-
-
 def join(snapshot: Snapshot) -> dict[str, Host]:
     hosts: dict[str, Host] = {}
 
@@ -261,14 +258,14 @@ def join(snapshot: Snapshot) -> dict[str, Host]:
             host.id = machine
         return host
 
-    for node in sorted(snapshot.nodes, key=_by_name):
+    for node in sorted(snapshot.nodes, key=attrgetter("name")):
         host = host_of(node.machine, f"node/{node.uid}")
         host.nodes.append(node)
         host.is_foreign |= node.is_foreign
         host.kubelet_alive |= is_kubelet_alive(node, snapshot.heartbeats.get(node.name), snapshot.now)
-    for node in sorted(snapshot.vanished_nodes, key=_by_name):
+    for node in sorted(snapshot.vanished_nodes, key=attrgetter("name")):
         host_of(node.machine, f"node/{node.uid}").vanished.append(node)
-    for claim in sorted(snapshot.claims, key=_by_name):
+    for claim in sorted(snapshot.claims, key=attrgetter("name")):
         host = host_of(claim.machine, f"claim/{claim.uid}")
         host.claims.append(claim)
         host.is_foreign |= claim.is_foreign

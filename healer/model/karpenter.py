@@ -68,7 +68,7 @@ class Karpenter:
 def identify(snapshot: Snapshot, stated_provider: str | None, stated_version: str | None) -> Karpenter:
     controller = min(snapshot.controllers, key=lambda found: (found.is_stopped, found.full_name), default=None)
     provider = _provider_of(controller) or stated_provider or _provider_in(snapshot)
-    never_seen = controller is None and snapshot.state.controller is None and snapshot.has(Kind.CONTROLLERS)
+    never_seen = controller is None and not snapshot.state.controllers and snapshot.has(Kind.CONTROLLERS)
     has_crds = any(crd in snapshot.crds for crd in names.CRD_KINDS if crd != names.BUFFER_CRD)
     is_auto_mode = names.AUTO_MODE_CRD in snapshot.crds and names.EC2_CLASS_CRD not in snapshot.crds
     return Karpenter(

@@ -43,7 +43,6 @@ OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 OUR_TAINT_VALUE = "healer"
 
 IGNORE = "healer/ignore"
-OUT_OF_SERVICE_SINCE = "healer/out-of-service-since"
 DRAINING = "healer/draining"  # the rule that began the drain
 DRAINING_SINCE = "healer/draining-since"
 CORDONED = "healer/cordoned"  # only where the cordon is healer's own

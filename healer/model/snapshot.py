@@ -51,10 +51,6 @@ class Kind(StrEnum):
     STATE = "state"
 
 
-# A snapshot that was saved before healer read these holds none, which must not pass for none in the cluster.
-EDITION, _SINCE_EDITION_2 = 2, frozenset({Kind.PENDING, Kind.POD_EVENTS, Kind.WEBHOOKS, Kind.LEADERS})
-
-
 class Source(Struct, frozen=True):
     name: str
     ok: bool = True
@@ -74,7 +70,6 @@ class Cluster(Struct, frozen=True):
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     now: datetime  # when the reading began
     read_until: datetime | None = None  # and ended, where that is known
-    edition: int = 1
     cluster: Cluster = Cluster()
     sources: tuple[Source, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -93,7 +88,6 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pending_pods: tuple[PendingPod, ...] = ()
     asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
     episodes: tuple[Episode, ...] = ()  # for `explain` too
-    volume_claims: dict[str, str] = {}  # by volume, likewise
     webhooks: tuple[Webhook, ...] = ()
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks
     buffers: int | None = None  # how many CapacityBuffers there are
@@ -130,7 +124,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return max(self.now, self.read_until or self.now)
 
     def has(self, *kinds: Kind) -> bool:
-        return self.unread.isdisjoint(kinds) and (self.edition >= 2 or _SINCE_EDITION_2.isdisjoint(kinds))
+        return self.unread.isdisjoint(kinds)
 
     def failed(self, *kinds: Kind) -> set[Kind]:
         """Those that healer tried to read, and could not."""

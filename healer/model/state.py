@@ -1,6 +1,5 @@
 """What healer remembers between passes. The stored names are format version 2 of the state ConfigMap."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
 
@@ -171,8 +170,7 @@ class State(Record, frozen=True, kw_only=True):
     observed_at: Time | None = None
     pause: Pause | None = None
     installation: Installation | None = None
-    controller: str | None = None  # Karpenter's Deployment, once seen
-    other_controllers: tuple[str, ...] = ()
+    controllers: tuple[str, ...] = ()  # Karpenter's Deployments, once seen
     # The faults that the last pass saw, and when each began.
     first_seen: dict[str, Time] = field(default_factory=dict, name="sightings")
     breakers: dict[str, Breaker] = {}
@@ -194,13 +192,6 @@ class State(Record, frozen=True, kw_only=True):
     history: tuple[Entry, ...] = ()
     announced: tuple[str, ...] = ()
     outbox: tuple[Notice, ...] = ()
-
-    @property
-    def controllers(self) -> tuple[str, ...]:
-        return (self.controller, *self.other_controllers) if self.controller else ()
-
-    def with_controllers(self, names: Sequence[str]) -> "State":
-        return replace(self, controller=names[0] if names else None, other_controllers=tuple(names[1:]))
 
     def taking_over(self, other: "State") -> "State":
         """Its spent budget, what it could not see, and its pause: once, so that resuming here lifts it."""

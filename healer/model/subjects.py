@@ -31,8 +31,9 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
     kind, namespace, name = split_name(asked)
     seen: list[Pod | PendingPod] = [*snapshot.pending_pods, *snapshot.asked_pods]
     pods = {pod.full_name: pod for pod in [*seen, *(pod for each in snapshot.pods.values() for pod in each)]}.values()
-    claims = {*snapshot.volume_claims.values(), *(claim for pod in pods for claim in _claims(pod))}
-    volumes = {*snapshot.volume_claims, *(each.volume for each in snapshot.attachments)}
+    bound = {each.name: each.claim for each in snapshot.volumes}
+    claims = {*bound.values(), *(claim for pod in pods for claim in _claims(pod))}
+    volumes = {*bound, *(each.volume for each in snapshot.attachments)}
 
     def is_meant(full_name: str) -> bool:
         place, _, own = full_name.rpartition("/")
@@ -43,7 +44,7 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
         return _subject(snapshot, ref, users, own_volumes)
 
     def volumes_of(wanted: list[str]) -> list[str]:
-        return [volume for volume, claim in snapshot.volume_claims.items() if claim in wanted]
+        return [volume for volume, claim in bound.items() if claim in wanted]
 
     found = {
         "pool": [Subject(pool.ref) for pool in snapshot.pools if is_meant(pool.name)],
@@ -58,7 +59,7 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
             for claim in sorted(filter(is_meant, claims))
         ],
         "volume": [
-            of_claim(Ref("PersistentVolume", volume), snapshot.volume_claims.get(volume, ""), [volume])
+            of_claim(Ref("PersistentVolume", volume), bound.get(volume, ""), [volume])
             for volume in filter(is_meant, volumes)
         ],
     }

@@ -1,7 +1,7 @@
 """Reading the cluster's objects into a snapshot."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Collection, Iterable
 from typing import TypeVar
 
 from healer.errors import NotServedError, ServiceError
@@ -93,15 +93,18 @@ class ClusterReads:
         ]
         self._builder.set(controllers=tuple(counted))
 
-    async def by_name(self, node_names: Sequence[str], claim_names: Sequence[str]) -> None:
-        builder, reader = self._builder, self._reader
-        nodes, claims, beats = await asyncio.gather(
-            builder.attempt(Kind.NODES, all_of(map(reader.node, node_names))),
-            builder.attempt(Kind.CLAIMS, all_of(map(reader.claim, claim_names))),
-            builder.attempt(Kind.LEASES, all_of(map(reader.heartbeat, node_names))),
+    async def by_name(self, node_names: Collection[str], claim_names: Collection[str]) -> None:
+        """The Nodes last, so that the least time passes between that read and a write. Raises ServiceError."""
+        reader, snapshot = self._reader, self._builder.snapshot
+        claims, beats = await asyncio.gather(
+            all_of(map(reader.claim, claim_names)), all_of(map(reader.heartbeat, node_names))
         )
-        builder.set(nodes=tuple(filter(None, nodes or ())), claims=tuple(filter(None, claims or ())))
-        builder.set(heartbeats={name: beat for name, beat in zip(node_names, beats or (), strict=False) if beat})
+        nodes = await all_of(map(reader.node, node_names))
+        self._builder.set(
+            nodes=(*(node for node in snapshot.nodes if node.name not in node_names), *filter(None, nodes)),
+            claims=(*(claim for claim in snapshot.claims if claim.name not in claim_names), *filter(None, claims)),
+            heartbeats=snapshot.heartbeats | {name: beat for name, beat in zip(node_names, beats, strict=True) if beat},
+        )
 
     async def pending_pods(self, *, any_age: bool) -> None:
         """And what was said of them. A pod that has only just come is neither kept nor asked about."""

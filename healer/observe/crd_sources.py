@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from healer.errors import InputError, ServiceError
 from healer.kube.api import Api, Json
-from healer.kube.backups import Backups
+from healer.kube.backups import load_backup
 from healer.kube.helm import Release, deployed_releases
 from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
 from healer.model import names
@@ -78,8 +78,8 @@ def helm_namespace(view: ClusterView) -> str:
 
 
 class CrdSources:
-    def __init__(self, api: Api, backups: Backups, view: ClusterView) -> None:
-        self._api, self._backups, self._view = api, backups, view
+    def __init__(self, api: Api, view: ClusterView) -> None:
+        self._api, self._view = api, view
         self.releases: SharedRead[list[Release]] = SharedRead(lambda: deployed_releases(api, helm_namespace(view)), 600)
 
     async def offer(self, name: str, sources: Sequence[CrdSource]) -> Offer:
@@ -126,7 +126,7 @@ class CrdSources:
         crds, running = self._view.snapshot.crds, self._view.karpenter.version_text
         if name in crds:
             raise ValueError("it only holds what is installed")
-        backup = await self._backups.load_crd(name)
+        backup = await load_backup(self._api, name)
         if backup is None:
             raise ValueError("no healing pass has seen this CRD")
         if backup.is_newer_format:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from healer.kube import manifests
-from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.model import names
 from healer.model.crds import Crd, Offer
@@ -15,14 +14,9 @@ from healer.rules.stale_crd import leftovers, skew_of
 
 
 async def read_crd_details(
-    builder: SnapshotBuilder,
-    reader: Reader,
-    backups: Backups,
-    view: ClusterView,
-    policy: Policy,
-    supplied: Mapping[str, Offer],
+    builder: SnapshotBuilder, reader: Reader, view: ClusterView, policy: Policy, supplied: Mapping[str, Offer]
 ) -> None:
-    sources = CrdSources(reader.api, backups, view)
+    sources = CrdSources(reader.api, view)
     installed = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
     if policy.crds.uses("helm") and any(crd.helm_owner for crd in installed):
         releases = await builder.attempt("kubernetes/helm", sources.releases.get()) or []

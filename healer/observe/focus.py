@@ -8,6 +8,7 @@ from healer.kube.reader import Reader
 from healer.model.snapshot import Kind
 from healer.model.subjects import split_name
 from healer.observe.builder import SnapshotBuilder
+from healer.observe.cluster import ClusterReads
 
 
 async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) -> set[str]:
@@ -15,10 +16,14 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
     kind, namespace, name = split_name(asked)
     pods = await builder.items(Kind.PODS, reader.pods_named(name, namespace)) if kind in (None, "pod") else ()
     claims = {f"{pod.namespace}/{claim}" for pod in pods for claim in pod.volume_claims}
-    found = await builder.attempt(Kind.VOLUMES, reader.volumes_of(name, claims))
-    volumes = {each.name: each.claim for each in found.items} if found else {}
+    await ClusterReads(builder, reader).read(Kind.VOLUMES)
+    volumes = {
+        each.name
+        for each in builder.snapshot.volumes
+        if name in (each.name, each.claim.split("/")[-1]) or each.claim in claims
+    }
     attached = await builder.items(Kind.ATTACHMENTS, reader.attachments(lambda each: each.volume in volumes))
     with contextlib.suppress(HealerError):  # it may be something that healer has removed
         builder.set(episodes=(await load_history(reader.api, reader.api.home.namespace))[0].episodes)
-    builder.set(asked_pods=pods, volume_claims=volumes)
+    builder.set(asked_pods=pods)
     return {*(pod.node for pod in pods), *(each.node for each in attached)} - {""}

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
 from healer.kube.api import SAMPLE
-from healer.kube.backups import Backups
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.crds import Offer
@@ -17,7 +16,7 @@ from healer.model.hosts import join
 from healer.model.machines import UNKNOWN_REGION, MachineState
 from healer.model.objects import Node
 from healer.model.providers import provider_of
-from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
+from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.text import pluralize
 from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.builder import SnapshotBuilder
@@ -73,7 +72,6 @@ class Observer:
     reader: Reader
     clouds: Clouds
     store: StateStore
-    backups: Backups
     config: ObserverConfig
     progress: Callable[[str], None]
     kept: KeptListings | None = None
@@ -95,7 +93,7 @@ class Observer:
             return unreachable(config.cluster, str(error))
         cluster = Cluster(config.cluster.name, uid, config.cluster.context)
         builder = SnapshotBuilder(
-            Snapshot(now=now, edition=EDITION, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod),
+            Snapshot(now=now, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod),
             config.timeout,
         )
         builder.errors["kubernetes"] = denied
@@ -114,12 +112,11 @@ class Observer:
         """Those alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
         config, reader, places = self.config, self.reader, {*node_names, *(node.name for node in removed)}
         cluster_now = replace(config.cluster, uid=await reader.cluster_uid())  # which also tells the time
-        snapshot = Snapshot(
-            now=reader.api.now, edition=EDITION, cluster=cluster_now, unread=frozenset(Kind) - _READ_OF_A_FEW
-        )
+        snapshot = Snapshot(now=reader.api.now, cluster=cluster_now, unread=frozenset(Kind) - _READ_OF_A_FEW)
         builder = SnapshotBuilder(snapshot, config.timeout)
         cluster, cloud = ClusterReads(builder, reader), CloudReads(builder, self.clouds)
-        own = [cluster.by_name(node_names, claim_names), cluster.pods(places), cluster.attachments(places, only=True)]
+        objects = builder.attempt(Kind.NODES, cluster.by_name(node_names, claim_names))
+        own = [objects, cluster.pods(places), cluster.attachments(places, only=True)]
         await all_of([*own, cluster.state(self.store), cluster.read(Kind.POOLS)])
         hosts = [host for host in join(builder.snapshot).values() if host.id and not host.is_foreign]
         await cloud.listings({host.id.scope for host in hosts if host.id} - {UNKNOWN_REGION}, only_the_account=True)
@@ -173,18 +170,19 @@ class Observer:
         focus = [extra.focus] if extra.focus else []
         if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.host_named(extra.focus):
             focus += await read_subjects(builder, self.reader, extra.focus)
-        suspects = pick(view, policy, focus, any_policy=extra.any_policy)
-        self.progress(f"Looking closer at {pluralize(max(len(suspects.nodes), len(suspects.machines)), 'suspect')}")
+        suspects, unlisted = pick(view, policy, focus, any_policy=extra.any_policy)
+        nodes, asked = {node.name for host in suspects for node in host.nodes}, [*suspects, *unlisted]
+        self.progress(f"Looking closer at {pluralize(len(asked), 'suspect')}")
 
         async def volumes() -> None:
-            if builder.snapshot.has(Kind.NODES) or suspects.nodes:
-                await cluster.attachments(suspects.nodes)
+            if builder.snapshot.has(Kind.NODES) or nodes:
+                await cluster.attachments(nodes)
             if builder.snapshot.has(Kind.NODES):
-                await self._follow_vanished(builder, policy, extra, {host.key for host in suspects.machines})
+                await self._follow_vanished(builder, policy, extra, {host.key for host in asked})
 
         async def machines() -> None:
-            await cloud.look_up(suspects.machines)
-            await cloud.others_named_like(suspects.machines)
+            await cloud.look_up(asked)
+            await cloud.others_named_like(asked)
             await cloud.why_not_joined(slow_to_join(view), view.cluster_name)
 
         focused = filter(None, map(view.host_named, focus))
@@ -192,11 +190,9 @@ class Observer:
         await all_of(
             [
                 machines(),
-                cluster.read(
-                    *([Kind.VOLUMES, Kind.PDBS] if suspects.managed else [Kind.PDBS] if suspects.draining else [])
-                ),
-                cluster.pods(suspects.nodes),
-                read_crd_details(builder, self.reader, self.backups, view, policy, extra.offers),
+                cluster.read(*(Kind.VOLUMES, Kind.PDBS) if suspects or extra.any_policy else ()),
+                cluster.pods(nodes),
+                read_crd_details(builder, self.reader, view, policy, extra.offers),
                 volumes(),
                 cluster.events_about(chronicled),
             ]

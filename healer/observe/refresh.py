@@ -62,7 +62,7 @@ class Refresher:
             await cluster.pods([node.name for node in host.nodes] if host else vanished, exact=True)
             if host:
                 builder.set(pools=await self._pools.get())
-                await self._read_own_objects(builder, host)
+                await self._read_own(builder, host)
             snapshot = self._finish(builder)
             lists.check("The API server or the cloud is slow to answer")
             yield snapshot
@@ -71,10 +71,8 @@ class Refresher:
     async def machine(self, host: Host | None, answer: Machine | None, by_name: bool) -> AsyncIterator[Snapshot]:
         """A snapshot that holds one machine and no other. Without a proof in hand, the cloud is asked."""
         builder = self._builder(self._snapshot)
-        builder.set(
-            nodes=(), claims=(), heartbeats={}, pods={}, attachments=(), listing={}, found_by_name={}, lookups={}
-        )
-        builder.set(vanished_nodes=())
+        builder.set(nodes=(), claims=(), vanished_nodes=(), heartbeats={}, pods={}, attachments=())
+        builder.set(listing={}, found_by_name={}, lookups={})
         if host and host.machine and host.machine.state is MachineState.GONE:  # `terminated` is final
             answer = answer or self._snapshot.lookups.get(host.key)
         # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
@@ -84,7 +82,7 @@ class Refresher:
             await self._read_state(builder)
             if host:
                 builder.set(pools=await self._pools.get(), attachments=host.volumes, now=self._observer.reader.api.now)
-                await self._read_own_objects(builder, host)
+                await self._read_own(builder, host)
                 present = {node.uid for node in builder.snapshot.nodes}
                 vanished = [node for node in (*host.nodes, *host.vanished) if node.uid not in present]
                 builder.set(vanished_nodes=tuple(vanished))
@@ -95,7 +93,7 @@ class Refresher:
     async def _read_bearers(self, builder: SnapshotBuilder, host: Host, node_names: list[str]) -> None:
         """And after the cloud the Node once more, which must be the last thing read."""
         await CloudReads(builder, self._observer.clouds).instances_by_node_name(node_names)
-        await self._read_own_objects(builder, host)
+        await self._read_own(builder, host)
         rivals = [
             claim for claim in self._snapshot.claims if claim.node_name in node_names and claim not in host.claims
         ]
@@ -143,15 +141,5 @@ class Refresher:
         builder.set(nodes=_reusing(self._snapshot.nodes, nodes), claims=_reusing(self._snapshot.claims, claims))
         return self._finish(builder)
 
-    async def _read_own_objects(self, builder: SnapshotBuilder, host: Host) -> None:
-        """Last of all, so that the least time passes between this read and the write."""
-        reader, snapshot = self._observer.reader, builder.snapshot
-        node_names, claim_names = host.node_names, {claim.name for claim in host.claims}
-        claims = await all_of(map(reader.claim, claim_names))
-        beats = {name: await reader.heartbeat(name) for name in node_names}
-        nodes = await all_of(map(reader.node, node_names))
-        builder.set(
-            nodes=(*(node for node in snapshot.nodes if node.name not in node_names), *filter(None, nodes)),
-            claims=(*(claim for claim in snapshot.claims if claim.name not in claim_names), *filter(None, claims)),
-            heartbeats=snapshot.heartbeats | {name: beat for name, beat in beats.items() if beat},
-        )
+    async def _read_own(self, builder: SnapshotBuilder, host: Host) -> None:
+        await ClusterReads(builder, self._observer.reader).by_name(host.node_names, [each.name for each in host.claims])

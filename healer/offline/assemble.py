@@ -7,12 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from healer.errors import InputError
+from healer.kube import sources
 from healer.model import names
 from healer.model.durations import LATEST
 from healer.model.machines import CloudView, Machine, MachineState
 from healer.model.objects import Controller, Node, NodeClaim, Object, Pod
 from healer.model.selectors import selects
-from healer.model.snapshot import EDITION, Cluster, Kind, Snapshot, Source
+from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import State
 from healer.model.text import join_names
 from healer.model.vanished import left_something, vanished_nodes
@@ -33,33 +34,22 @@ def assemble(contents: Contents) -> Snapshot:
         )
     state, damage, is_illegible = next(iter(objects.of(Kind.STATE)), (State(), None, False))
     # One that is left out of the dump is not uninstalled.
-    state = state.with_controllers(
-        [name for name in state.controllers if name.partition("/")[0] in objects.deployed_in]
-    )
+    state = replace(state, controllers=tuple(n for n in state.controllers if n.split("/")[0] in objects.deployed_in))
     has_all_pods = _has_all_pods(objects)
     snapshot = Snapshot(
         now=_NO_TIME,
-        edition=EDITION,
         cluster=Cluster(
             state.installation.cluster_name if state.installation else None, min(objects.cluster_uids, default=None)
         ),
         unread=frozenset(_unread(objects)),
         left_out=frozenset(_unread(objects)).difference(objects.faults),
-        nodes=objects.of(Kind.NODES),
-        claims=objects.of(Kind.CLAIMS),
-        pools=objects.of(Kind.POOLS),
-        classes=objects.of(Kind.CLASSES),
-        overlays=objects.of(Kind.OVERLAYS),
         heartbeats={name: renewed for name, renewed in objects.of(Kind.LEASES) if renewed},
         pods=_pods_by_node(objects, has_all_pods),
         pending_pods=tuple(filter(None, objects.of(Kind.PENDING))),
-        volume_claims={each.name: each.claim for each in objects.of(Kind.VOLUMES)},
         webhooks=sum(objects.of(Kind.WEBHOOKS), ()),
         endpoints=objects.of(Kind.ENDPOINTS),
         buffers=len(objects.of(Kind.BUFFERS)) if Kind.BUFFERS in objects.given else None,
         attachments=objects.of(Kind.ATTACHMENTS),
-        volumes=objects.of(Kind.VOLUMES),
-        budgets=objects.of(Kind.PDBS),
         events=objects.of(Kind.EVENTS),
         controllers=_controllers(objects, has_all_pods),
         leaders={leader.namespace: leader for leader in objects.of(Kind.LEADERS)},
@@ -68,6 +58,7 @@ def assemble(contents: Contents) -> Snapshot:
         state_damage=damage,
         state_is_illegible=is_illegible,
     )
+    snapshot = replace(snapshot, **{each.field: objects.of(each.kind) for each in sources.ALL if each.field})
     snapshot = _with_machines(snapshot, contents.instances.by_key)
     now, doubt = _time_of(snapshot, objects.status_heartbeats)
     snapshot = _with_vanished(replace(snapshot, now=now.astimezone(UTC).replace(microsecond=0)))

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from healer.kube import pods, records, sources, wire
+from healer.kube.state import STATE_NAME, decode_state
 from healer.model import names
 from healer.model.durations import bounded
 from healer.model.objects import Event
@@ -21,7 +22,6 @@ from healer.policy.schema import KarpenterHints
 Json = dict[str, Any]
 
 _LONG_AGO = "2000-01-01T00:00:00Z"  # for a manifest that no API server has seen
-_STATE_NAME = "healer-state"
 # A Lease or a pod is looked at again below, for what else it may be.
 _KINDS = {(each.group, each.object_kind): (each.kind, each.decode) for each in reversed(sources.ALL)}
 _KINDS = {("events.k8s.io", "Event"): _KINDS["", "Event"]} | _KINDS
@@ -79,7 +79,7 @@ class Objects:
         if (item["kind"], name) == ("Namespace", "kube-system") and isinstance(metadata.get("uid"), str):
             self.cluster_uids.add(printable(metadata["uid"]))
             return True
-        known = (Kind.STATE, _state) if (item["kind"], name) == ("ConfigMap", _STATE_NAME) else _known(item)
+        known = (Kind.STATE, _state) if (item["kind"], name) == ("ConfigMap", STATE_NAME) else _known(item)
         if known is None:
             return False
         kind, decode = known
@@ -164,7 +164,5 @@ def _misspelt(group: str, kind: str) -> tuple[Kind, Callable[[bytes], Any]] | No
 
 
 def _state(data: bytes) -> tuple[object, str | None, bool]:
-    from healer.kube.state import decode_state  # late: only a dump with the state should pay for what it imports
-
     stored = decode_state(msgspec.json.decode(data))
     return stored.state, stored.damage, stored.is_illegible

@@ -62,7 +62,7 @@ def encode_snapshot(snapshot: Snapshot, policy: Policy) -> bytes:
         "version": FORMAT_VERSION,
         "healerVersion": __version__,
         "policy": _public_policy(policy.as_stored()),
-        "snapshot": msgspec.Raw(msgspec.json.encode(_public(snapshot), order="deterministic")),
+        "snapshot": {"edition": 2} | msgspec.to_builtins(_public(snapshot), order="deterministic"),
     }
     return msgspec.json.encode(content)
 

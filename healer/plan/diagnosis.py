@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from shlex import quote
 
-from healer.model.findings import Finding
+from healer.model.findings import Finding, Impact
+from healer.model.names import POOL_LABEL
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.plan.request import Request
-from healer.policy.rules import RulePolicy
 from healer.policy.schema import Policy
 from healer.repair.escalation import with_next_steps
 from healer.rules import RULES
@@ -21,26 +22,32 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
         (name, finding)
         for name, rule in RULES.items()
         if view.snapshot.has(*rule.needs)
-        for finding in rule.find(view, request.policy_of(name, policy))
+        for finding in rule.find(view, policy.by_rule[name])
     ]
     view.launch_stops = {
         finding.object.name if finding.object.kind == "NodePool" else None: _in_short(finding)
         for _, finding in reversed(found)
         if finding.stops_launches
     }
-    return [_completed(finding, request.policy_of(name, policy), name, view) for name, finding in found]
+    completed = (_completed(finding, name, view) for name, finding in found)
+    return [with_next_steps(f, view, request.settings_for(f, policy)) if f.escalates else f for f in completed]
 
 
 def _in_short(finding: Finding) -> str:
     return f"{finding.object.short_kind}/{finding.object.name}: {finding.summary}"
 
 
-def _completed(finding: Finding, policy: RulePolicy, rule: str, view: ClusterView) -> Finding:
-    if (host := finding.host) is None:
-        return replace(finding, rule=rule)
+def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:
+    name, host = finding.object.name, finding.host
+    finding = replace(finding, rule=rule, advice=finding.advice or f"Look at it with `healer explain {quote(name)}`.")
+    if host is None:
+        is_pool = finding.object.kind == "NodePool"
+        return replace(finding, labels={POOL_LABEL: name, **view.pools[name].labels}) if is_pool else finding
     held = tuple(pod.full_name for pod in stakes.held_pods(host, view))
-    finding = replace(finding, rule=rule, labels=host.labels, held_pods=held, at_risk=tuple(stakes.at_risk(host, view)))
-    return with_next_steps(finding, view, policy.settings_for(host.labels)) if finding.escalates else finding
+    impact = Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists))
+    return replace(
+        finding, labels=host.labels, impact=impact, held_pods=held, at_risk=tuple(stakes.at_risk(host, view))
+    )
 
 
 def unchecked(view: ClusterView, policy: Policy) -> Iterator[tuple[str, str]]:

@@ -50,5 +50,4 @@ def _finding(repair: Repair, summary: str) -> Finding:
         evidence=(f"healer took its first step at {format_time(repair.opened)}",),
         pods=repair.pods,
         since=repair.began,
-        advice="",
     )

@@ -78,7 +78,7 @@ def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, requ
     return Terms(
         policy=policy,
         despite=request.despite,
-        settings=request.policy_of(finding.rule, policy).settings_for(finding.labels),
+        settings=request.settings_for(finding, policy),
         since=finding.since,
         fault=finding.fault,
         by_hand=by_hand,

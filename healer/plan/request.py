@@ -1,13 +1,13 @@
 """How a person narrowed or overrode one pass."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from healer.errors import InputError
 from healer.model.findings import Action, Decision, Finding, RiskKind
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
-from healer.policy.rules import RulePolicy
+from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
 from healer.safety.case import Despite
 
@@ -71,8 +71,9 @@ class Request:
         set_aside = f" despite the {' and the '.join(sorted(self.despite))}" * bool(self.despite)
         return self.asked_by and self.asked_by + set_aside
 
-    def policy_of(self, rule: str, policy: Policy) -> RulePolicy:
-        return policy.by_rule[rule].skipping_drains() if self.now else policy.by_rule[rule]
+    def settings_for(self, finding: Finding, policy: Policy) -> RuleSettings:
+        settings = policy.by_rule[finding.rule].settings_for(finding.labels)
+        return replace(settings, skips_drain=True) if self.now else settings
 
     def wants(self, finding: Finding) -> bool:
         if self.rules and finding.rule not in self.rules:

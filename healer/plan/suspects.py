@@ -1,7 +1,6 @@
 """Which objects deserve a closer look. Everything else costs no call of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from healer.model.hosts import Host
 from healer.model.objects import Node
@@ -10,16 +9,10 @@ from healer.policy.schema import Policy
 from healer.rules import RULES
 
 
-@dataclass(frozen=True)
-class Suspects:
-    machines: list[Host]  # for a direct look-up
-    nodes: set[str]  # for their pods and volumes
-    draining: bool  # whether a PodDisruptionBudget could be holding a deletion or a drift
-    managed: list[Host]  # those that a rule could want to disrupt
-
-
-def pick(view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_policy: bool = False) -> Suspects:
-    """`any_policy` also takes what another policy might call bad, for a snapshot that will be replayed."""
+def pick(
+    view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_policy: bool = False
+) -> tuple[list[Host], list[Host]]:
+    """The suspects, and those that only need a look-up. `any_policy` adds what another policy might call bad."""
     rules = [rule for name, rule in RULES.items() if any_policy or policy.by_rule[name].is_enabled or focus]
     wanted = {
         host
@@ -40,13 +33,7 @@ def pick(view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_po
         # A live node that a good listing leaves out is looked up too: it is a witness, or a contradiction.
         elif host.id and not host.id.scale_set and not (listed and listed.exists) and cloud and not cloud.error:
             unlisted.append(host)
-    is_drifting = any(claim.is_true("Drifted") for host in suspects for claim in host.claims)
-    return Suspects(
-        machines=[*suspects, *unlisted],
-        nodes={node.name for host in suspects for node in host.nodes},
-        draining=any_policy or is_drifting or any(host.deleted for host in suspects),
-        managed=[host for host in suspects if host.is_karpenters],
-    )
+    return suspects, unlisted
 
 
 def _is_troubled(host: Host, view: ClusterView) -> bool:

@@ -61,10 +61,6 @@ class RulePolicy:
                 return settings
         return self.base
 
-    def skipping_drains(self) -> "RulePolicy":
-        overrides = tuple((terms, replace(settings, skips_drain=True)) for terms, settings in self.overrides)
-        return RulePolicy(replace(self.base, skips_drain=True), overrides)
-
     @property
     def variants(self) -> list[RuleSettings]:
         return [self.base, *(settings for _, settings in self.overrides)]

@@ -1,12 +1,12 @@
 """Charging a disruption to the budget. The planner charges a copy of the state, and the gate the stored one."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from healer.model.findings import Finding, Step
 from healer.model.hosts import Host
+from healer.model.record import Record
 from healer.model.state import FailedReplacements, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Limits
@@ -14,8 +14,7 @@ from healer.repair.progress import with_step
 from healer.safety.breaker import failure_of
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Record, frozen=True):
     hourly_left: int
     hourly_limit: int
     concurrent_left: int

@@ -14,8 +14,9 @@ from healer.safety.actions import ACTIONS, ActionClass
 class Rung:
     actions: tuple[Action, ...]
     remains: Callable[[Host], object]  # the test for done: in words, what is still to happen
-    timeout: timedelta
-    then: str  # what a person is asked to do once that has passed
+    timeout: timedelta = timedelta(minutes=30)
+    # What a person is asked to do once that has passed.
+    then: str = "Search Karpenter's log for {name}, and look at the machine in the cloud's console."
 
 
 def _of_class(kind: ActionClass) -> tuple[Action, ...]:
@@ -30,25 +31,13 @@ def _volumes_left(host: Host) -> object:
     return host.volumes and f"the volume {host.volumes[0].volume or host.volumes[0].name} is still attached"
 
 
-_HALF_AN_HOUR = timedelta(minutes=30)
-_ASK_KARPENTER = "Search Karpenter's log for {name}, and look at the machine in the cloud's console."
-
 LADDER = {
     Stage.DRAIN: Rung(
         (Action.CORDON, Action.EVICT_PODS, Action.DELETE_CLAIM),
         lambda host: host.exists and not host.is_ending and host.describe_machine(),
-        _HALF_AN_HOUR,
-        _ASK_KARPENTER,
     ),
-    Stage.SHUTDOWN: Rung(
-        (Action.TERMINATE,), lambda host: host.exists and host.describe_machine(), _HALF_AN_HOUR, _ASK_KARPENTER
-    ),
-    Stage.CLEAN_UP: Rung(
-        tuple(action for action in _of_class(ActionClass.FORCE) if action is not Action.DELETE_ATTACHMENT),
-        _objects_left,
-        _HALF_AN_HOUR,
-        "Look at it with `healer explain {name}`.",
-    ),
+    Stage.SHUTDOWN: Rung((Action.TERMINATE,), lambda host: host.exists and host.describe_machine()),
+    Stage.CLEAN_UP: Rung(_of_class(ActionClass.FORCE), _objects_left, then="Look at it with `healer explain {name}`."),
     Stage.DETACH: Rung(
         (Action.DELETE_ATTACHMENT,),
         _volumes_left,
@@ -56,6 +45,6 @@ LADDER = {
         "Read the CSI driver's log. Never remove the VolumeAttachment's finalizer: the disk would stay attached.",
     ),
     # It has no machine, and is done once its rule finds no more fault.
-    Stage.CRD: Rung(_of_class(ActionClass.CRD), lambda host: None, _HALF_AN_HOUR, "Run `healer report`."),
+    Stage.CRD: Rung(_of_class(ActionClass.CRD), lambda host: None, then="Run `healer report`."),
 }
-STAGE_OF = {action: stage for stage, rung in LADDER.items() for action in rung.actions}
+STAGE_OF = {action: stage for stage, rung in LADDER.items() for action in rung.actions}  # the later wins

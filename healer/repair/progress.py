@@ -77,16 +77,11 @@ def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) 
     return Progress(remains, rules, recovered, _is_well(host, is_troubled))
 
 
-def by_key(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
-    found: dict[str, list[Finding]] = {}
-    for finding in findings:
-        found.setdefault(finding.key, []).append(finding)
-    return found
-
-
 def advanced(state: State, view: ClusterView, findings: Sequence[Finding], busy: Collection[str] = ()) -> State:
     """Every open repair, but those that a worker has in hand, and those that are newer than the view."""
-    own = by_key(findings)
+    own: dict[str, list[Finding]] = {}
+    for finding in findings:
+        own.setdefault(finding.key, []).append(finding)
 
     def follow(repair: Repair) -> Repair:
         if not repair.is_open or repair.key in busy or repair.since > view.now:

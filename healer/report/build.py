@@ -1,7 +1,6 @@
 """From the result of a pass to its report."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import UTC
 from shlex import quote
 
@@ -76,7 +75,7 @@ def build_report(result: PassResult) -> document.Report:
             )
             for scope, opened in sorted(result.state.breakers.items())
         ),
-        budget=document.BudgetReport(**asdict(budget_left(result.state, policy.limits, view.now))),
+        budget=budget_left(result.state, policy.limits, view.now),
     )
 
 
@@ -100,7 +99,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         due=decision.due.astimezone(UTC) if decision.due else None,
         pool=finding.pool,
         zone=host.zone if host else None,
-        impact=document.ImpactReport(**asdict(finding.impact)),
+        impact=finding.impact,
         hints=finding.hints,
         next=_next_thing(decision),
         cause=finding.cause,

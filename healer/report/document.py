@@ -4,9 +4,10 @@ from datetime import datetime
 
 import msgspec
 
-from healer.model.findings import Risk
+from healer.model.findings import Impact, Risk
 from healer.model.objects import Ref
 from healer.model.snapshot import Cluster, Source
+from healer.repair.budget import Budget
 
 SCHEMA_VERSION = 1
 
@@ -20,13 +21,6 @@ class StepReport(Part, frozen=True, kw_only=True):
     target: str
     result: str
     detail: str | None = None
-
-
-class ImpactReport(Part, frozen=True, kw_only=True):
-    pods: int
-    volumes: int
-    pools: int
-    machines: int
 
 
 class MachineReport(Part, frozen=True, kw_only=True):
@@ -54,7 +48,7 @@ class FindingReport(Part, frozen=True, kw_only=True):
     due: datetime | None
     pool: str | None
     zone: str | None
-    impact: ImpactReport
+    impact: Impact
     hints: tuple[str, ...]
     next: str | None  # what a person can do
     cause: str | None = None
@@ -81,13 +75,6 @@ class KarpenterReport(Part, frozen=True, kw_only=True):
     managed: bool
     missing_crds: tuple[str, ...]
     known_faults: tuple[KnownFaultReport, ...]
-
-
-class BudgetReport(Part, frozen=True, kw_only=True):
-    hourly_left: int
-    hourly_limit: int
-    concurrent_left: int
-    concurrent_limit: int
 
 
 class BreakerReport(Part, frozen=True, kw_only=True):
@@ -124,7 +111,7 @@ class Report(Part, frozen=True, kw_only=True):
     karpenter: KarpenterReport
     paused: str | None
     breakers: tuple[BreakerReport, ...]
-    budget: BudgetReport  # in a dry run, before the planned disruptions
+    budget: Budget  # in a dry run, before the planned disruptions
 
     @property
     def title(self) -> str:

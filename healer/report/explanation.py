@@ -162,9 +162,7 @@ def _what_next(host: Host | None, decision: Decision | None, *, is_complete: boo
     if decision.outcome is Outcome.PLANNED:
         command = f"healer heal {quote(decision.finding.object.name)}"
         return f"The next healing pass takes these steps. To take them now: `{command}`."
-    if decision.outcome is Outcome.WAITING:
-        return f"{decision.message}."
-    if decision.outcome is Outcome.STARTED:
+    if decision.outcome in (Outcome.WAITING, Outcome.STARTED):
         return f"{decision.message}."
     if decision.blocker:
         return "healer does nothing to it for as long as it is blocked."

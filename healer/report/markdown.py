@@ -20,7 +20,8 @@ _LITERAL = re.compile(r"`([^`]+)`|((?<![^\s`])[^\s`]*(?:://|www\.|@)[^\s`]*)", r
 def render_markdown(reports: Sequence[Report]) -> str:
     if len(reports) == 1:
         return "\n\n".join(_report(reports[0], reports[0].title, "#")) + "\n"
-    blocks = [f"# healer: {pluralize(len(reports), 'cluster')}", _overview(reports)]
+    overview = _table(wording.FLEET_HEADING, [list(map(_text, wording.fleet_row(each))) for each in reports])
+    blocks = [f"# healer: {pluralize(len(reports), 'cluster')}", overview]
     blocks += [
         block
         for report in reports
@@ -58,29 +59,15 @@ def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in [heading, ["---"] * len(heading), *rows])
 
 
-def _overview(reports: Sequence[Report]) -> str:
-    rows = [
-        [
-            _text(report.title_in_fleet),
-            _text(wording.karpenter(report)),
-            str(report.counts.nodes),
-            wording.tally(report) or ("none" if report.complete else "unknown"),
-            _text("; ".join(wording.concerns(report))) or "none",
-        ]
-        for report in reports
-    ]
-    return _table(["Cluster", "Karpenter", "Nodes", "Findings", "Concerns"], rows)
-
-
 def _report(report: Report, title: str, level: str) -> Iterator[str]:
     yield f"{level} {_text(title)}: {wording.headline(report)}"
-    notes = [f"- **Error:** {_text(error)}" for error in wording.source_errors(report)]
+    notes = [f"- **Error:** {_text(error)}" for error in wording.errors_of(report.sources)]
     if notes := notes + [f"- **Warning:** {_text(warning)}" for warning in wording.cautions(report)]:
         yield "\n".join(notes)
     yield (
         f"Observed at {format_time(report.observed_at)} by healer {_text(report.healer_version)}. "
         f"Karpenter: {_text(wording.karpenter(report))}. {'Dry run: nothing changed. ' if report.dry_run else ''}"
-        f"{wording.budget(report)}"
+        f"{wording.budget_left(report.budget)}"
     )
     if not report.findings:
         yield wording.coverage(report)

@@ -1,23 +1,21 @@
 """An installation's leader, pause, circuit breakers, budget and recent actions: `healer status`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from datetime import datetime
 
 from healer.kube.api import Json
 from healer.kube.installed import Installed
 from healer.kube.leases import holder_of
-from healer.model import names
 from healer.model.durations import format_age, parse_time
 from healer.model.faults import describe_fault
-from healer.model.objects import Node
-from healer.model.state import Entry, State
+from healer.model.repairs import Repair
+from healer.model.state import Entry
 from healer.model.text import pluralize
 from healer.policy.schema import Policy
-from healer.repair.budget import budget_left
+from healer.repair.budget import Budget, budget_left
 from healer.report import wording
 from healer.report.build import UNFINISHED_REPAIR
-from healer.report.document import SCHEMA_VERSION, BudgetReport, Part
+from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 
 _RECENT = 10
@@ -36,7 +34,7 @@ class Status(Part, frozen=True, kw_only=True):
     damage: str | None
     paused: str | None
     breakers: tuple[str, ...]
-    budget: BudgetReport
+    budget: Budget
     unfinished: tuple[str, ...]
     warnings: tuple[str, ...]
     history: tuple[Entry, ...]
@@ -74,8 +72,8 @@ def build_status(installed: Installed, namespace: str, policy: Policy, context: 
             *(group.describe() for group in state.failed_together),
             *loops,
         ),
-        budget=BudgetReport(**asdict(budget_left(state, policy.limits, now))),
-        unfinished=tuple(_unfinished(state, installed.nodes, now)),
+        budget=budget_left(state, policy.limits, now),
+        unfinished=tuple(_unfinished(each, now) for each in state.repairs if each.is_open),
         warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
         history=state.history,
         unsent_notices=len(state.outbox),
@@ -90,17 +88,11 @@ def _holder(lease: Json | None, now: datetime) -> str | None:
     return holder
 
 
-def _unfinished(state: State, nodes: Sequence[Node], now: datetime) -> Iterator[str]:
-    repairs = [each for each in state.repairs if each.is_open]
-    for each in repairs:
-        text = f"{each.object.name}: {each.rule}, in the stage {each.stage}, begun {format_age(now - each.opened)} ago"
-        yield f"{text}. {each.refusal}" if each.refusal else text
-    followed = {uid for each in repairs for uid in each.uids}
-    for node in (each for each in nodes if each.uid not in followed):
-        if any(taint.is_ours for taint in node.taints):
-            yield f"{node.name}: has healer's out-of-service taint"
-        elif names.DRAINING in node.annotations:
-            yield f"{node.name}: cordoned for {node.annotations[names.DRAINING]}"
+def _unfinished(repair: Repair, now: datetime) -> str:
+    text = (
+        f"{repair.object.name}: {repair.rule}, in the stage {repair.stage}, begun {format_age(now - repair.opened)} ago"
+    )
+    return f"{text}. {repair.refusal}" if repair.refusal else text
 
 
 def print_status(screen: Screen, status: Status) -> None:

@@ -41,7 +41,7 @@ def print_report(
         screen.blank()
         _print_map(screen, cluster_map)
     screen.blank()
-    screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget(report)}", "dim")
+    screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget_left(report.budget)}", "dim")
 
 
 def print_trouble(screen: Screen, sources: Sequence[Source], warnings: Sequence[str]) -> None:
@@ -131,17 +131,7 @@ def _print_map(screen: Screen, cluster_map: ClusterMap) -> None:
 
 
 def print_fleet(screen: Screen, clusters: Sequence[tuple[Report, ClusterMap]], *, verbose: bool = False) -> None:
-    rows = [
-        (
-            report.title_in_fleet,
-            wording.karpenter(report),
-            str(report.counts.nodes),
-            str(len(report.findings)),
-            "; ".join(wording.concerns(report)) or "-",
-        )
-        for report, _ in clusters
-    ]
-    screen.table(("CLUSTER", "KARPENTER", "NODES", "FINDINGS", "CONCERNS"), rows)
+    screen.table(list(map(str.upper, wording.FLEET_HEADING)), [wording.fleet_row(report) for report, _ in clusters])
     for report, cluster_map in clusters:
         if not wording.is_all_well(report):
             screen.blank()

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from healer.model.providers import provider_of
 from healer.model.snapshot import Kind, Source
 from healer.model.text import join_names, pluralize
-from healer.report.document import BudgetReport, Report
+from healer.repair.budget import Budget
+from healer.report.document import Report
 from healer.rules import RULES
 
 _SUBJECTS = {
@@ -70,10 +71,6 @@ def cautions(report: Report) -> list[str]:
     return [*warnings(report), *filter(None, [report.paused]), *(each.message for each in report.breakers)]
 
 
-def source_errors(report: Report) -> list[str]:
-    return errors_of(report.sources)
-
-
 def errors_of(sources: Sequence[Source]) -> list[str]:
     """One line for each cause, however many sources share it."""
     by_cause: dict[str, list[Source]] = {}
@@ -85,11 +82,7 @@ def errors_of(sources: Sequence[Source]) -> list[str]:
     return [f"{join_names(each.name for each in failed)}: {failed[0].error}" for failed in by_cause.values()]
 
 
-def budget(report: Report) -> str:
-    return budget_left(report.budget)
-
-
-def budget_left(left: BudgetReport) -> str:
+def budget_left(left: Budget) -> str:
     return (
         f"healer may replace {pluralize(left.hourly_left, 'more node')} this hour, {left.concurrent_limit} at a time."
     )
@@ -111,4 +104,18 @@ def concerns(report: Report) -> list[str]:
         *(f"known fault {fault.name}, fixed in {fault.fixed_in}" for fault in report.karpenter.known_faults),
         *(["paused"] if report.paused else []),
         *{f"circuit breaker {'half open' if each.half_open else 'open'}": None for each in report.breakers},
+    ]
+
+
+FLEET_HEADING = ("Cluster", "Karpenter", "Nodes", "Findings", "Concerns")
+
+
+def fleet_row(report: Report) -> list[str]:
+    found = tally(report) or ("none" if report.complete else "unknown")
+    return [
+        report.title_in_fleet,
+        karpenter(report),
+        str(report.counts.nodes),
+        found,
+        "; ".join(concerns(report)) or "none",
     ]

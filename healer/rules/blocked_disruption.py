@@ -55,7 +55,6 @@ def _blocked(
     return Finding(
         object=pool.ref,
         aspect="/drift",
-        labels={names.POOL_LABEL: pool.name, **pool.labels},
         summary=f"Karpenter has not replaced {pluralize(len(hosts), 'drifted node')} for {view.ago(since)}. "
         + main.text,
         evidence=tuple(

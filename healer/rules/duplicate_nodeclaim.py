@@ -13,7 +13,6 @@ from healer.model.objects import NodeClaim
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.shared import evidence
 from healer.rules.shared.launches import undeclared_taints
 from healer.rules.shared.rule import Rule
 
@@ -44,7 +43,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             advice=f"Remove it with `kubectl delete nodeclaim {quote(claim.name)}`. "
             "Twins come from a taint on new nodes "
             f"that the pool's startupTaints lacks{f': add {taint} there' if taint else ''}.",
-            impact=evidence.impact_of(host),
             steps=(Step(Action.DELETE_CLAIM, claim.ref),),
             cause="StartupTaint" if taint else None,
             ordinary_for=BRIEFLY,

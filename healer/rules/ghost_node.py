@@ -19,7 +19,6 @@ from healer.rules.shared import evidence
 from healer.rules.shared.cleanup import (
     CLEARING_A_CLAIM,
     CLEARING_A_NODE,
-    cleared_with_its_node,
     is_left_behind,
     with_cleanup,
 )
@@ -42,10 +41,8 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
     since = ready.since if ready and ready.since else node.created
     if host.deleted and (node.is_ready or (host.is_known_empty and not host.volumes)):
         # The last seconds of every ordinary termination. Nothing is held, so Karpenter can have its time.
-        since = view.first_seen(_ending_key(node)) if node.is_ready else since
+        since = view.first_seen(f"ended/{node.uid}") if node.is_ready else since
         settings, ordinary_for = replace(settings, after=max(settings.after, BRIEFLY)), BRIEFLY
-    has_waited = view.snapshot.latest - since >= settings.after
-    is_due = settings.mode is Mode.HEAL and not host.kubelet_alive and has_waited
     gone = "terminated" if host.machine and host.machine.state is MachineState.GONE else "gone"
     has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in view.karpenter.known_faults
     finding = Finding(
@@ -60,20 +57,13 @@ def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) ->
             *evidence.deletions(view, host),
         ),
         since=since,
-        advice=f"Look at it with `healer explain {quote(node.name)}`.",
-        impact=evidence.impact_of(host),
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
         after=settings.after,
         ordinary_for=ordinary_for,
         covers=tuple(attachment.ref for attachment in host.volumes),
-        first_seen={cleared_with_its_node(claim): since for claim in host.claims if is_due}
-        | ({_ending_key(node): since} if node.is_ready else {}),
+        first_seen={f"ended/{node.uid}": since} if node.is_ready else {},
     )
     return with_cleanup(finding, host)
-
-
-def _ending_key(node: Node) -> str:
-    return f"ended/{node.uid}"
 
 
 def _may_be_exempt(host: Host, rule: RulePolicy) -> bool:
@@ -91,8 +81,6 @@ def _vanished(view: ClusterView, host: Host, node: Node) -> Finding:
         summary=f"The Node and its instance are gone; {evidence.holdings(host)}",
         evidence=(host.describe_machine(), f"No Node is named {node.name}", *evidence.deletions(view, host)),
         since=since,
-        advice=f"Look at it with `healer explain {quote(node.name)}`.",
-        impact=evidence.impact_of(host),
         covers=tuple(attachment.ref for attachment in host.volumes),
         first_seen={gone_key(node.name): first_sight},
     )
@@ -107,7 +95,6 @@ def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
         evidence=(host.describe_machine(), evidence.kubelet(view, node)),
         since=view.now,
         advice=f"Take it off with `kubectl taint node {quote(node.name)} node.kubernetes.io/out-of-service-`.",
-        impact=evidence.impact_of(host),
         steps=(Step(Action.REMOVE_TAINT, node.ref),),
         must_finish=True,
     )

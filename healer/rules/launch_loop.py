@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from healer.model import names
 from healer.model.findings import Finding, Impact
 from healer.model.snapshot import Kind
 from healer.model.text import pluralize
@@ -25,7 +24,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         waiting = view.waiting_for(pool)
         yield Finding(
             object=pool.ref,
-            labels={names.POOL_LABEL: name, **pool.labels},
             summary=f"{launches if failures[1:] else 'Its launches keep failing'}, because {cause.text}",
             evidence=(
                 *filter(None, [cause.quote]),

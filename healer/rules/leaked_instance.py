@@ -9,7 +9,6 @@ from healer.model.machines import Machine
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.shared import evidence
 from healer.rules.shared.rule import Rule
 
 
@@ -36,7 +35,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             ),
             since=since,
             advice="Make sure that no other cluster has the same name, then end the machine in the cloud.",
-            impact=evidence.impact_of(host),
             steps=(Step(Action.TERMINATE, host.machine_ref),),
             ordinary_for=BRIEFLY,
             first_seen={sighting: first_sight},

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from shlex import quote
 
 from healer.model import faults
 from healer.model.findings import Action, Finding
@@ -79,8 +78,6 @@ def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -
         ),
         since=first.since,
         after=first.after,
-        advice=f"Look at it with `healer explain {quote(node.name)}`.",
-        impact=evidence.impact_of(host),
         # Every node is NotReady while it boots, and again while it shuts down.
         ordinary_for=JOINING_TAKES_UP_TO if is_in_passing else timedelta(0),
         escalates=True,

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from shlex import quote
 
 from healer.model.findings import BRIEFLY, Finding
 from healer.model.machines import MachineState
+from healer.model.repairs import Stage
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.policy.values import Mode
 from healer.rules.shared import evidence
-from healer.rules.shared.cleanup import CLEARING_A_CLAIM, cleared_with_its_node, with_cleanup
+from healer.rules.shared.cleanup import CLEARING_A_CLAIM, with_cleanup
 from healer.rules.shared.rule import Rule
 
 _LEFT_TO_KARPENTER = timedelta(minutes=20)
@@ -24,8 +24,8 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             continue
         if any(view.may_have_a_node(each) for each in host.claims):
             continue
-        sighting = cleared_with_its_node(claim)
-        ghost_since = view.state.first_seen.get(sighting)
+        repair = view.state.open_repair(host.key, host.uids)
+        ghost_since = repair.began if repair and repair.stage is Stage.CLEAN_UP else None
         # Deleting one that never registered would only speed up a launch loop. Karpenter gives up on it by itself.
         is_karpenters_turn = not claim.is_true("Registered") and not claim.deleted
         after = max(rule.settings_for(host.labels).after, _LEFT_TO_KARPENTER) if is_karpenters_turn else None
@@ -37,8 +37,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             since=ghost_since or claim.deleted or claim.created,
             after=timedelta(0) if ghost_since else after,  # it has done its waiting as a ghost
             ordinary_for=_LEFT_TO_KARPENTER if is_karpenters_turn else BRIEFLY * bool(claim.deleted),
-            first_seen={sighting: ghost_since} if ghost_since else {},
-            advice=f"Look at it with `healer explain {quote(claim.name)}`.",
         )
         yield with_cleanup(finding, host, of_its_node=False)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from healer.model import names
 from healer.model.findings import Finding, Impact
 from healer.model.hosts import JOINING_TAKES_UP_TO
 from healer.model.objects import NodePool, Ref
@@ -69,7 +68,6 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
     return Finding(
         object=pool.ref if pool else first.ref,
         aspect=f"/{cause.code}",
-        labels={names.POOL_LABEL: pool.name, **pool.labels} if pool else {},
         summary=f"{pluralize(len(group.pods), 'pod')} waited for a node for up to {view.ago(first.since)}, "
         f"because {cause.text}",
         evidence=(

@@ -67,7 +67,6 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
         starts = [event.first for event in no_types] + ([unready.since or pool.created] if unready else [])
         yield Finding(
             object=pool.ref,
-            labels={names.POOL_LABEL: name, **pool.labels},
             summary=f"It cannot provision, because {cause.text}",
             evidence=(
                 evidence.condition(view, pool, "Ready"),

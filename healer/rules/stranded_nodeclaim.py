@@ -71,7 +71,6 @@ def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
         ),
         since=claim.created,
         advice=advice.search_log(view, claim.name),
-        impact=evidence.impact_of(host),
         steps=(Step(Action.DELETE_CLAIM, claim.ref),),
         ordinary_for=JOINING_TAKES_UP_TO * (not claim.is_true("Registered")),
         depends_on=view.karpenter_refs,

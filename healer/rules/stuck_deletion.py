@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from healer.model.findings import Finding, Impact
+from healer.model.findings import Finding
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.objects import NodeClaim, NodeClass
 from healer.model.snapshot import Kind
@@ -68,7 +68,6 @@ def _stuck(
         since=since,
         advice=f"{cause.advice} Do not remove the finalizer: {loss}.",
         cause=cause.code,
-        impact=evidence.impact_of(host) if host else Impact(),
         ordinary_for=JOINING_TAKES_UP_TO,
         covers=tuple(each.ref for each in host.volumes) if host else (),
         depends_on=view.karpenter_refs * (cause.code in ("ControllerDown", "ControllerStuck", "Unknown")),

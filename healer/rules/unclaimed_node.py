@@ -36,7 +36,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 ),
                 since=node.created,
                 advice=f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then end its machine.",
-                impact=evidence.impact_of(host),
                 ordinary_for=BRIEFLY,
                 first_seen={sighting: view.first_seen(sighting)},
                 seen_as=sighting,

@@ -42,7 +42,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             advice=trouble.advice,
             cause=trouble.cause,
             pods=trouble.pods,
-            impact=evidence.impact_of(host),
             is_serving=node.is_ready,
             ordinary_for=_REPEATS_FOR,
         )

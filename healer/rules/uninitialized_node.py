@@ -50,7 +50,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             ),
             since=stage.since or claim.created,
             advice=fix or "Check the DaemonSet that should advertise the resource or remove the startup taint.",
-            impact=evidence.impact_of(host),
             steps=(Step(Action.DELETE_CLAIM, claim.ref),) if stage.type == "Initialized" else (),
             # False is Karpenter's last word, where Unknown only means not yet.
             after=timedelta(0) if (stage.type, stage.status) == ("Registered", "False") else None,

@@ -35,7 +35,6 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
                 f"It defines {', '.join(crd.versions)}, and storedVersions says {', '.join(crd.stored)}",
             ),
             since=crd.deleted or first_sight,
-            advice="",
             impact=Impact(pools=max(1, len(view.pools))),
             blocker=_BY_PERSON,
             first_seen={sighting: first_sight},

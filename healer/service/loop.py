@@ -139,6 +139,8 @@ class Loop:
                 yield stop
             except StoppedError:
                 log.info(f"{name} abandoned before it acted")
+            except ServiceError as error:
+                log.warning(f"{name} failed", cause=str(error))
             except Exception:
                 log.exception(f"{name} crashed")
                 self._metrics.count_pass(complete=False)

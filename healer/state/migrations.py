@@ -9,7 +9,12 @@ Json = dict[str, Any]
 
 
 def migrate_state(state: Json) -> Json:
-    return _with_fault_codes(_with_one_record(_with_shared_evidence(state)))
+    state = _with_fault_codes(_with_one_record(_with_shared_evidence(state)))
+    return (
+        state | {"controllers": [state["controller"], *state.get("otherControllers", [])]}
+        if "controller" in state
+        else state
+    )
 
 
 def _with_one_record(state: Json) -> Json:
@@ -78,6 +83,9 @@ def _with_shared_evidence(state: Json) -> Json:
 def migrate_snapshot(snapshot: Json) -> Json:
     """Of a local volume's node affinity, only the names in it were kept."""
     snapshot = snapshot | {"ledger": migrate_state(snapshot.get("ledger", {}))}
+    if snapshot.get("edition", 1) < 2:  # healer did not read these yet, which must not pass for none in the cluster
+        unread = ["pending-pods", "pod-events", "webhooks", "leader-leases"]
+        snapshot |= {key: [*snapshot.get(key, []), *unread] for key in ("unread", "left_out")}
     if "local_volumes" in snapshot:
         snapshot["volumes"] = [
             each | {"affinity": [[{"key": names.HOSTNAME_LABEL, "operator": "In", "values": each.get("places", [])}]]}

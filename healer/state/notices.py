@@ -96,14 +96,17 @@ def with_news(state: State, news: Mapping[str, Notice]) -> State:
     known, over = set(state.announced), {key[:8] for key, each in news.items() if each.outcome == Outcome.HEALED}
     announced = [key for key in dict.fromkeys([*state.announced, *news]) if key[:8] not in over]
     state = replace(state, announced=tuple(announced[-_MOST_ANNOUNCED:]))
-    return with_notices(state, _folded([notice for key, notice in news.items() if key not in known]))
+    return with_notices(
+        state,
+        _folded([replace(each, id=_short(key) + _short(each.at)) for key, each in news.items() if key not in known]),
+    )
 
 
-def still_announced(state: State, findings: Iterable[Finding], *, saw_everything: bool) -> tuple[str, ...]:
+def without_past_news(state: State, findings: Iterable[Finding], breakers: News, saw_everything: bool) -> State:
     """What was announced is remembered for as long as its subject lasts. Out of sight is not over."""
-    lasting = {*(_short(*each.identity) for each in findings), *map(_short, state.breakers)}
+    lasting = {*(_short(*each.identity) for each in findings), *(key[:8] for key in breakers)}
     kept = (key for key in state.announced if key[:8] in lasting or not (saw_everything or key.endswith("/open")))
-    return tuple(kept)
+    return replace(state, announced=tuple(kept))
 
 
 def _folded(notices: Sequence[Notice]) -> list[Notice]:

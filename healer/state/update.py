@@ -23,7 +23,7 @@ _FAILED_REPLACEMENTS_LAST = timedelta(hours=24)
 _CLOCKS = ("observed_at", "first_seen", "breakers", "failed_together")
 # What any pass saw counts for all of them.
 _EVIDENCE = (
-    *("controller", "other_controllers", "ignored", "failed_joins", "shifted_zones", "last_seen"),
+    *("controllers", "ignored", "failed_joins", "shifted_zones", "last_seen"),
     *("invisible", "seen_ending", "seen_terminated", "host_directories", "boots"),
 )
 
@@ -46,7 +46,8 @@ def remember(
     oldest = sorted((since, key) for key, since in (seen | observations.stopped(state, view)).items())
     failed = sorted(state.failed_replacements.items(), key=lambda item: item[1].at)[-_MOST_POOLS:]
     return replace(
-        state.with_controllers(observations.controllers(state, view)),
+        state,
+        controllers=tuple(observations.controllers(state, view)),
         observed_at=view.now,
         first_seen={key: since for since, key in oldest[:_MOST_FIRST_SEEN]},
         breakers=breakers,

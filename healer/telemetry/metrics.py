@@ -1,14 +1,13 @@
 """healer's metrics. No label holds the name of a node or a pool, so their number is bounded."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from healer.model.findings import Outcome, StepResult
 from healer.model.repairs import Ending
-from healer.model.snapshot import Source
 from healer.plan.result import PassResult
 from healer.repair.budget import budget_left
 
@@ -70,7 +69,7 @@ class Metrics:
                 for rule in plan.policy.by_rule
                 for outcome in Outcome
             ],
-            "healer_source_up": _source_readings(result.sources),
+            "healer_source_up": [(float(each.ok), {"source": each.name}) for each in result.sources],
             "healer_breakers_open": [(scopes[scope], {"scope": scope}) for scope in ("pool", "zone", "cluster")],
             "healer_budget_left": [
                 (budget.hourly_left, {"limit": "hourly"}),
@@ -102,7 +101,3 @@ class Metrics:
 
     def _observe(self, gauge: str, _options: CallbackOptions) -> Iterable[Observation]:
         return [Observation(value, labels) for value, labels in self._readings.get(gauge, ())]
-
-
-def _source_readings(sources: Sequence[Source]) -> list[Reading]:
-    return [(float(source.ok), {"source": source.name}) for source in sources]

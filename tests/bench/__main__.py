@@ -14,14 +14,15 @@ from .bench import Bench, Sizes
 from .figures import Figure, WrongResultError, note, table
 from .ghost import ghost
 from .mass import mass
-from .quiet import idle, memory
-from .reports import azure, pending, pods, report, scale
+from .reports import azure, pending, pods, pools, report, scale
 from .sick import sick
 from .wake import storm, wake
+from .watching import idle, large, memory
 
 # In the order in which they run. `pods` is last because its pods stay.
 BENCHMARKS = {
-    each.__name__: each for each in (azure, scale, report, pending, ghost, memory, idle, wake, storm, mass, sick, pods)
+    each.__name__: each
+    for each in (azure, scale, report, pending, pools, ghost, memory, idle, large, wake, storm, mass, sick, pods)
 }
 _FAILED = "FAILED"
 

@@ -12,10 +12,11 @@ from .fleet import Fleet
 @dataclass(frozen=True)
 class Sizes:
     nodes: int = field(default=5000, metadata={"help": "in the large fleet"})
+    watched: int = field(default=1000, metadata={"help": "nodes in the fleet of the loop's benchmarks"})
     pods: int = field(default=150_000, metadata={"help": "for `pods`"})
     ghosts: int = field(default=1000, metadata={"help": "for `mass`"})
     repeats: int = field(default=3, metadata={"help": "runs behind each median"})
-    intervals: int = field(default=20, metadata={"help": "minutes, for `idle`"})
+    intervals: int = field(default=10, metadata={"help": "minutes, for `idle`"})
     passes: int = field(default=1000, metadata={"help": "for `memory`"})
     storm: int = field(default=40, metadata={"help": "seconds, for `storm`"})
 
@@ -29,3 +30,7 @@ class Bench:
     @cached_property
     def fleet(self) -> Fleet:
         return self._stack.enter_context(Fleet(self.sizes.nodes))
+
+    @cached_property
+    def watched(self) -> Fleet:
+        return self._stack.enter_context(Fleet(self.sizes.watched))

@@ -38,7 +38,7 @@ class Fleet:
                 self.lab.install_crds(f"azure-v{release}")
             self._pools = {name: self.lab.pool(name, cloud) for name in POOLS}
             self.lab.karpenter(release, cloud)
-            self._store(self.members)
+            self.store(self.members)
             self.cloud.set(self.members, "running")
             self._stack = stack.pop_all()
         note(f"  loaded {size:,} nodes in {time.monotonic() - began:.0f} s")
@@ -61,17 +61,20 @@ class Fleet:
             yield members
         finally:
             etcd = self.kube.etcd
-            etcd.delete([*etcd.revisions("/registry/events/"), *etcd.revisions("/registry/pods/default/stuck-")])
+            etcd.delete_all("/registry/events/")
+            etcd.delete(etcd.revisions("/registry/pods/default/stuck-"))
             etcd.delete(etcd.revisions(f"/registry/leases/{identity.NAMESPACE}/{identity.RELEASE}"))
             self.kube.delete("ConfigMap", STATE_NAME, identity.NAMESPACE)
-            self._store(members)
+            self.store(members)
             self.cloud.set(members, "running")
 
     @contextmanager
-    def ghosts(self, count: int, *, half_forgotten: bool = True) -> Iterator[Sequence[Member]]:
+    def ghosts(
+        self, count: int, *, half_forgotten: bool = True, among: Sequence[Member] = ()
+    ) -> Iterator[Sequence[Member]]:
         """Stuck deleting, with their pods. EC2 shows as terminated those that it has not forgotten."""
-        with self.lent(self.some(count)) as ghosts:
-            self._store(ghosts, ghost=True)
+        with self.lent(among[:count] or self.some(count)) as ghosts:
+            self.store(ghosts, ghost=True)
             self.cloud.set(ghosts, "terminated")
             self.cloud.set(ghosts[1::2] if half_forgotten else [], None)
             self._put([manifests.pod(each, n, ghost=True) for each in ghosts for n in range(PODS_PER_GHOST)])
@@ -84,9 +87,14 @@ class Fleet:
             self._put([manifests.pod(members[n % len(members)], n // len(members)) for n in numbers])
 
     @contextmanager
-    def pending(self, count: int) -> Iterator[None]:
-        said = f"Failed to schedule pod, all available instance types exceed limits for nodepool (NodePool={POOLS[0]})"
-        pods = [objects.pending_pod(f"waiting-{number}", pool=POOLS[0]) for number in range(count)]
+    def pending(self, count: int, pools: Sequence[str] = POOLS[:1], *, distinct=False) -> Iterator[None]:
+        said = "Failed to schedule pod, all available instance types exceed limits for nodepool"
+        pods = [
+            objects.pending_pod(f"waiting-{n}", pool=pools[n % len(pools)], requests={"cpu": f"{100 + n * distinct}m"})
+            for n in range(count)
+        ]
+        for number, pod in enumerate(pods if distinct else ()):
+            pod["spec"]["tolerations"] = [{"key": f"job-{number}", "operator": "Exists"}]
         for start in range(0, count, _BATCH):
             self._put(pods[start : start + _BATCH])
             self.kube.put_in_etcd(
@@ -106,7 +114,7 @@ class Fleet:
         prefix = etcd_key({"kind": kind, "metadata": {"name": "", "namespace": namespace}}) + "/"
         return {key.removeprefix(prefix) for key in self.kube.etcd.revisions(prefix)}
 
-    def _store(self, members: Sequence[Member], *, ghost: bool = False) -> None:
+    def store(self, members: Sequence[Member], *, ghost: bool = False) -> None:
         for start in range(0, len(members), _BATCH):
             batch = members[start : start + _BATCH]
             claims = [manifests.claim(each, self._pools[each.pool], ghost=ghost) for each in batch]

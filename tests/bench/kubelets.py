@@ -19,3 +19,10 @@ def post_ready(fleet: Fleet, member: Member, status: bool | str, since: Age) -> 
 
 def post_heartbeat(fleet: Fleet, member: Member, age: Age) -> None:
     fleet.kube.patch("Lease", member.name, {"spec": {"renewTime": ago_micro(age)}}, "kube-node-lease")
+
+
+def kill(fleet: Fleet, member: Member, silent_for: Age) -> datetime:
+    """Returns when its Node turned Unknown."""
+    fleet.cloud.set([member], "terminated")
+    post_heartbeat(fleet, member, silent_for)
+    return post_ready(fleet, member, "Unknown", 0)

@@ -19,8 +19,7 @@ from .measure import Cost, Metered
 class Loop:
     def __init__(self, process: Metered, probes: urllib3.HTTPConnectionPool):
         self.process, self._probes = process, probes
-        self.findings = 0  # summed over the passes
-        self.lists = self._passes = self._offset = 0
+        self._passes = self._offset = 0
 
     def passes(self) -> int:
         """How many have ended. Each must have been complete."""
@@ -29,12 +28,10 @@ class Loop:
             lines = [line for line in file if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
         for entry in (json.loads(line) for line in lines if line.startswith(b"{")):
-            expect(entry["event"] != "pass crashed", f"a pass crashed: {entry.get('exception')}")
+            expect("crashed" not in entry["event"], f"a pass crashed: {entry.get('exception')}")
             if entry["event"] == "pass ended":
                 expect(entry["complete"], f"a pass was incomplete: {entry.get('errors')}")
                 self._passes += 1
-                self.lists += entry.get("listed", True)
-                self.findings += entry["findings"]
         if not self.process.running():
             self.process.wait().expect_code()
         return self._passes

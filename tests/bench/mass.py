@@ -46,7 +46,7 @@ def mass(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"{len(ghosts)} ghosts of {len(fleet.members):,} nodes, healed", ended.cost)
     yield Figure("calls", f"{len(audit):,} API ({sum(each.write for each in audit):,} writes) and {len(calls)} EC2")
     yield Figure("the bare writes", bare.cost)
-    yield at_most("time against the bare writes'", ended.cost.wall / bare.cost.wall, 2.5)
+    yield at_most("time against the bare writes'", ended.cost.wall / bare.cost.wall, 2)
     yield at_most("EC2 calls", len(calls), 99, "")
     yield at_most("time against the deadline", ended.cost.wall, DEADLINE, " s")
     yield at_most("EC2's bucket, in the worst window", 100 * share_of_bucket(calls), 100 * _SHARE, "%")

@@ -1,5 +1,7 @@
 """Starts programs as in healer's pod: with its service account, straight at the API server, and no proxy between."""
 
+import os
+import shutil
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -18,6 +20,11 @@ class Pod:
         (account / "token").write_text(lab.services.token)
         (account / "ca.crt").write_bytes(lab.services.certs.ca.read_bytes())
         (account / "namespace").write_text(identity.NAMESPACE)
+        # An earlier release has other roles, and cannot read this one's state.
+        shutil.copytree(account, apart := lab.directory / "earlier-account")
+        (apart / "token").write_text(lab.plane.tokens["admin"])
+        (apart / "namespace").write_text("default")
+        self.as_earlier = {"HEALER_SERVICE_ACCOUNT_DIR": str(apart)}
         server = urlsplit(lab.plane.url)
         self.api_port = server.port
         self.env = lab.environment(
@@ -32,7 +39,8 @@ class Pod:
         )
 
     def start(self, command: Sequence, **env: str) -> Metered:
-        return Metered(command, self.env | env, self._directory)
+        is_earlier = command[0] == os.environ.get("EARLIER_HEALER")
+        return Metered(command, self.env | env | (self.as_earlier if is_earlier else {}), self._directory)
 
     def run(self, command: Sequence, timeout: float = 300) -> Ended:
         with self.start(command) as running:

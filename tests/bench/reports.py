@@ -109,6 +109,7 @@ def report(bench: Bench) -> Iterator[Figure]:
         earlier = median(earliers)
         yield Figure("the earlier release", earlier)
         yield at_most("time against the earlier", healer.cost.wall / earlier.wall, _NOISE)
+        yield at_most("memory against the earlier", healer.cost.peak / earlier.peak, _NOISE)
 
 
 def azure(bench: Bench) -> Iterator[Figure]:
@@ -169,3 +170,19 @@ def scale(bench: Bench) -> Iterator[Figure]:
     calls = large.kube_calls + large.ec2_calls - small.kube_calls - small.ec2_calls
     allowed = pages + _CALLS_PER_SUSPECT * (len(ghosts) - len(few_ghosts))
     yield at_most("more calls (1 a page, 2 a suspect)", calls, allowed, "")
+
+
+def pools(bench: Bench) -> Iterator[Figure]:
+    """a report on many Pending pods that all differ, with ten times the pools"""
+    count, costs = bench.sizes.nodes, {}
+    with Fleet(20) as fleet:
+        for number in (15, 150):
+            names = [fleet.lab.pool(f"pool-{each}")["metadata"]["name"] for each in range(number)]
+            with fleet.lent([]), fleet.pending(count, names, distinct=True):
+                runs = [fleet.pod.healer("report") for _ in range(bench.sizes.repeats)]
+            expect(
+                sum(each["podCount"] for each in json.loads(runs[0].stdout)["findings"]) == count, "pods were missed"
+            )
+            costs[number] = median([each.cost for each in runs])
+            yield Figure(f"{count:,} pods, {number} pools", costs[number])
+    yield at_most("CPU", costs[150].cpu / costs[15].cpu, 1.4)

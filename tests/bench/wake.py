@@ -3,31 +3,31 @@
 import json
 import statistics
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 
 from healer.model import names
+from tests.bench.kubelets import kill
+from tests.bench.untidy import untidy
 from tests.lab.clock import wait_until
 from tests.lab.command import HEALER
 
 from .bench import Bench
-from .figures import Figure, at_least, at_most, expect, note
+from .figures import Figure, at_most, expect, note
 from .fleet import Fleet
-from .kubelets import post_heartbeat, post_ready
+from .kubelets import post_ready
 from .loop import Loop, running_loop
 from .member import Member
 
-_AFTER, _FEW = 20, 50
+_AFTER, _PENDING, _OTHER_GHOSTS = 20, 5000, 500
 _SILENCE = 50  # how long a kubelet has been silent when its Node turns Unknown
 _FLAPPING, _CHANGES_A_SECOND = 100, 20
 _BURST, _ONE_PASS_IN = 3, 10
 
 
-def _reaction(fleet: Fleet, loop: Loop, victim: Member) -> float:
-    passes = loop.passes()
-    fleet.cloud.set([victim], "terminated")
-    post_heartbeat(fleet, victim, _SILENCE)
-    due = post_ready(fleet, victim, "Unknown", 0).timestamp() + _AFTER
+def _reaction(fleet: Fleet, loop: Loop, victim: Member, meanwhile: Callable[[], None]) -> float:
+    due = kill(fleet, victim, _SILENCE).timestamp() + _AFTER
+    meanwhile()
 
     def is_tainted() -> bool:
         node = fleet.kube.get("Node", victim.name)
@@ -36,11 +36,11 @@ def _reaction(fleet: Fleet, loop: Loop, victim: Member) -> float:
 
     while not is_tainted():
         expect(time.time() < due + 120, "healer did not act within two minutes")
-        time.sleep(0.05)
+        time.sleep(0.02)
     seconds = time.time() - due
     expect(seconds >= 0, f"healer acted {-seconds:.1f} s before `after` had passed")
     wait_until(lambda: not fleet.kube.get("NodeClaim", victim.claim_name), 60, "the ghost's claim to go")
-    loop.await_pass(passes + 1)
+    loop.passes()
     note(f"  tainted after {seconds:.2f} s")
     return seconds
 
@@ -64,30 +64,46 @@ def _woken_loop(fleet: Fleet, program) -> AbstractContextManager[Loop]:
     return running_loop(fleet, "--policy", str(policy), program=program, HEALER_INTERVAL="1h")
 
 
-def _typical_reaction(fleet: Fleet, program, repeats: int) -> float:
-    with fleet.lent(fleet.some(repeats)) as victims, _woken_loop(fleet, program) as loop:
-        reactions = [_reaction(fleet, loop, victim) for victim in victims]
+def _typical_reaction(fleet: Fleet, program, repeats: int, others: int = 0) -> float:
+    """The other ghosts are found a moment before, so that their clean-up is in full swing."""
+    victims, reactions = fleet.members[:-1:2][:repeats], []
+    with fleet.lent(victims), _woken_loop(fleet, program) as loop:
+        for victim in victims:
+            with ExitStack() as storm_:
+                crowd = fleet.members[2 * repeats : -1 : 2] + fleet.members[-3::-2][: len(fleet.members) // 8]
+
+                def haunt(crowd=crowd, storm_=storm_) -> None:
+                    if others:
+                        storm_.enter_context(fleet.ghosts(others, half_forgotten=False, among=crowd))
+
+                reactions.append(_reaction(fleet, loop, victim, haunt))
+                left = fleet.names("Node") & {each.name for each in crowd[:others]}
+                expect(left or not others, "the other ghosts had all gone already")
+                wait_until(lambda left=left: left.isdisjoint(fleet.names("Node")), 300, "the other ghosts to go")
         loop.stop()
     return statistics.median(reactions)
 
 
 def wake(bench: Bench) -> Iterator[Figure]:
-    """from a node's `after` to its taint, while the pass that it woke reads the fleet"""
-    fleet, repeats = bench.fleet, bench.sizes.repeats
-    with Fleet(_FEW) as few:
-        small = _typical_reaction(few, HEALER, repeats)
-    large = _typical_reaction(fleet, HEALER, repeats)
-    yield Figure(f"to the taint, {_FEW} and {len(fleet.members):,} nodes", f"{small:.2f} s, {large:.2f} s")
-    yield at_most("against the small fleet's", large / small, 1.5)
-    if bench.earlier:
-        earlier = _typical_reaction(fleet, bench.earlier, repeats)
-        yield at_least(f"sooner than the earlier's {earlier:.2f} s", earlier / large, 3)
+    """from a node's `after` to its taint: alone, behind many Pending pods, and behind many other ghosts"""
+    fleet, repeats = bench.watched, bench.sizes.repeats
+    earlier = _typical_reaction(fleet, bench.earlier, repeats) if bench.earlier else None
+    with untidy(fleet):
+        found = {"alone": _typical_reaction(fleet, HEALER, repeats)}
+        with fleet.pending(_PENDING, distinct=True):
+            found[f"behind {_PENDING:,} Pending pods"] = _typical_reaction(fleet, HEALER, repeats)
+        others = min(_OTHER_GHOSTS, len(fleet.members) // 2)
+        found[f"behind {others} ghosts"] = _typical_reaction(fleet, HEALER, repeats, others)
+    for name, seconds in found.items():
+        yield Figure(name, f"{seconds:.2f} s")
+        if earlier:
+            yield at_most(f"  against the earlier's {earlier:.2f} s on a quiet fleet", seconds / earlier, 1.05)
 
 
 def storm(bench: Bench) -> Iterator[Figure]:
     """the passes in a storm of node changes"""
-    fleet, seconds = bench.fleet, bench.sizes.storm
-    with fleet.lent(fleet.some(min(_FLAPPING, len(fleet.members) // 2))) as chosen, _woken_loop(fleet, HEALER) as loop:
+    fleet, seconds = bench.watched, bench.sizes.storm
+    with untidy(fleet), fleet.lent(fleet.members[:-1:2][:_FLAPPING]) as chosen, _woken_loop(fleet, HEALER) as loop:
         fleet.lab.clear_audit()
         before = loop.passes()
         changes = _storm(fleet, chosen, seconds)

@@ -14,10 +14,12 @@ class Receiver(HttpServer):
         self.redirects: dict[str, str] = {}
         self.posts: list[tuple[str, bytes]] = []
         self.is_hung = False
+        self.unanswered: list[bytes] = []
         super().__init__(tls)
 
     async def handle(self, request):
         if self.is_hung:
+            self.unanswered.append(await request.read())
             await asyncio.Event().wait()
         if request.method == "POST":
             self.posts.append((request.path, await request.read()))

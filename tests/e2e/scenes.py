@@ -98,3 +98,7 @@ def hold_lease(lab, name, holder):
 def forget_lease(lab):
     """Saves waiting 15 s for a killed actor's Lease to lapse."""
     lab.kube.delete("Lease", "healer-actor", "kube-system")
+
+
+def charges(lab, namespace="kube-system"):
+    return [each for each in (lab.state(namespace) or {}).get("repairs", []) if "charged" in each]

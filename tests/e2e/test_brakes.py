@@ -195,9 +195,9 @@ def test_a_pause_from_a_laptop_reaches_the_installation_in_another_namespace(lab
 
 def test_with_several_installations_a_laptop_refuses_to_heal(lab):
     admin = {"token": lab.plane.tokens["admin"]}
-    for namespace in ("one", "two"):
-        lab.namespace(namespace)
-        lab.run("--namespace", namespace, **admin)
+    lab.namespace("one"), lab.namespace("two")
+    lab.run("--namespace", "one", **admin)
+    lab.edit_state(lambda _: lab.state("one"), "two")
     dead = ghost(lab)
     result = lab.run(**admin)
     assert (result.code, "one, two" in result.stderr) == (2, True)
@@ -274,7 +274,7 @@ def test_healer_stands_back_during_an_uninstall(lab, sign):
     assert node.untouched() and is_cleared(dead)
     if sign == "gone":
         lab.healer("resume", "--forget-controller")
-        assert lab.report().finding(node.name)["outcome"] == "planned"
+        assert lab.report().finding(node.name)["reason"] == "CannotBeReplaced"  # for its CRDs alone
 
 
 def test_heal_shows_its_steps_asks_and_records_who_asked(lab):

@@ -5,16 +5,14 @@ import pytest
 from tests.e2e.scenes import (
     CLAIMS,
     CRD,
-    TAINT,
     changes,
+    charges,
     ghost,
     healing,
     is_cleared,
-    is_deleting,
     on_cloud,
     sick,
     steps,
-    taints,
 )
 
 both_ways = pytest.mark.parametrize("recovers", [True, False])
@@ -27,7 +25,7 @@ def delay(proxy, match, meanwhile=None, **options):
 
 
 def is_a_charge(request):
-    return request.write and "/configmaps" in request.path and rb"\"disruptions\":" in request.body
+    return request.write and "/configmaps" in request.path and rb"\"charged\":" in request.body
 
 
 @both_ways
@@ -51,35 +49,7 @@ def test_a_termination_whose_charge_is_delayed(lab, recovers):
 
     assert lab.run().finding(node.name)["reason"] == ("Changed" if recovers else None)
     assert node.state() == ("running" if recovers else "terminated")
-    assert len(lab.state()["disruptions"]) == 1
-
-
-@both_ways
-def test_a_claims_deletion_that_is_delayed(lab, recovers):
-    lab.machine()
-    node = sick(lab)
-    delay(lab.kube_proxy, "DELETE /apis/karpenter.sh", recovers and node.recover)
-
-    assert lab.run().finding(node.name)["reason"] == ("Changed" if recovers else None)
-    assert node.untouched() if recovers else is_deleting(node.claim())
-
-
-@both_ways
-def test_an_eviction_that_is_delayed(lab, recovers):
-    lab.machine()
-    node = sick(lab, claim=False)
-    delay(lab.kube_proxy, "/eviction", recovers and node.recover)
-
-    assert lab.run().finding(node.name)["reason"] == ("Changed" if recovers else None)
-    assert node.untouched() if recovers else is_deleting(node.pods()[0])
-
-
-def test_a_force_deletion_that_is_delayed_spares_a_kubelet_that_came_back(lab):
-    dead = ghost(lab)
-    delay(lab.kube_proxy, "DELETE .*/pods/", dead.renew_lease)
-
-    assert lab.run().finding(dead.name)["reason"] == "KubeletAlive"
-    assert len(dead.pods()) == 1 and TAINT not in taints(dead)
+    assert len(charges(lab)) == 1
 
 
 def test_a_force_deletion_that_is_delayed_goes_on_and_counts_every_pod(lab):
@@ -109,14 +79,3 @@ def test_withdrawing_a_repair_is_waited_for_however_long_it_is_delayed(lab):
 
     assert steps(lab.run(policy=healing("unreadable-crd")).finding(CLAIMS)) == ["serve-old-version", "drop-old-version"]
     assert [version["name"] for version in lab.kube.get(CRD, CLAIMS)["spec"]["versions"]] == ["v1"]
-
-
-def test_a_write_that_is_always_delayed_fails_with_its_cause(lab):
-    lab.machine()
-    node = sick(lab)
-    throttle = lab.kube_proxy.fail("PATCH /api/v1/nodes/", 429, headers={"Retry-After": "2"})
-
-    run = lab.run()
-
-    assert (run.code, run.finding(node.name)["reason"], throttle.hits) == (1, "StepFailed", 5)
-    assert "429" in run.finding(node.name)["message"] and node.untouched()

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.e2e.scenes import ghost, is_cleared
 from tests.lab import objects
 
 from .scenes import changes, reasons, sick
@@ -114,7 +115,7 @@ def test_a_role_that_may_not_join(lab, entry, mode, said):
     assert result.json["warnings"] == []
 
 
-def test_reads_that_an_earlier_role_lacks_only_warn(lab):
+def test_reads_that_the_role_lacks_leave_the_report_incomplete_and_the_clouds_optional_ones_only_warn(lab):
     lab.karpenter()
     lab.healthy(2)
     lab.machine(age="6m", node=False, registered=False)
@@ -124,8 +125,8 @@ def test_reads_that_an_earlier_role_lacks_only_warn(lab):
 
     result = lab.report()
 
-    assert (result.code, result.finding("pending-pods")["cause"]) == (0, "NoMatchingPool")
-    assert len(result.json["warnings"]) == 4
+    assert (result.code, result.finding("pending-pods")["cause"]) == (1, "NoMatchingPool")
+    assert len(result.json["warnings"]) == 1
     assert [each["rule"] for each in result.json["unchecked"]] == ["dead-webhook"]
 
 
@@ -189,3 +190,13 @@ def test_preflight_writes_nothing_and_exits_3_only_for_what_must_come_first(lab)
     assert (result.code, codes) == (3, ["KarpenterTooOld", "Drift", "RolloutBlocked"])
     assert lab.healer("preflight", "--karpenter", "latest").code == 2
     assert lab.audit_writes() == []
+
+
+def test_a_ghost_does_not_wait_for_a_service_that_the_cluster_has_no_route_to(lab):
+    lab.karpenter()
+    for pool in "abc":
+        lab.machine(age="6m", node=False, registered=False, pool=pool)
+    dead = ghost(lab)
+    lab.ec2_proxy.hang("GetConsoleOutput")
+    run = lab.run(env={"HEALER_TIMEOUT": "10m"}, timeout=60)
+    assert (run.code, is_cleared(dead), len(run.json["warnings"])) == (0, True, 3 * 2)

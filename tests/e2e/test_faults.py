@@ -11,6 +11,7 @@ from tests.e2e.scenes import (
     ROOMY,
     TAINT,
     changes,
+    charges,
     forget_lease,
     ghost,
     healing,
@@ -118,7 +119,7 @@ def test_a_write_whose_answer_is_lost_does_no_harm(lab):
 
     lab.kube_proxy.cut(first_time, forwarded=True)
     assert lab.run().code == 0
-    assert is_cleared(dead) and is_deleting(node.claim()) and len(lab.state()["disruptions"]) == 1
+    assert is_cleared(dead) and is_deleting(node.claim()) and len(charges(lab)) == 1
 
 
 def test_a_malformed_claim_is_named_and_its_node_is_not_called_unclaimed(lab):
@@ -199,7 +200,7 @@ def kill_after(services, scene, nth, counts) -> bool:
     """Whether there was an nth write. Either way the job must get done, and be charged exactly once."""
     with Lab(services) as lab:
         healthy = lab.machine(pods=1)
-        policy, is_done, charges = scene(lab)
+        policy, is_done, expected = scene(lab)
         policy |= {"limits": ROOMY} | ({} if "crds" in policy else {"crds": {"sources": []}})
         writes = []
 
@@ -213,8 +214,7 @@ def kill_after(services, scene, nth, counts) -> bool:
         for _ in range(5):
             lab.run(policy=policy)
             forget_lease(lab)
-            charged = len((lab.state() or {}).get("disruptions", []))
-            assert charged == charges or not changes(lab), writes
+            assert len(charges(lab)) == expected or not changes(lab), writes
             if is_done():
                 assert healthy.untouched() or (scene is old_stored_versions and not is_deleting(healthy.claim()))
                 return len(writes) >= nth
@@ -222,11 +222,8 @@ def kill_after(services, scene, nth, counts) -> bool:
 
 
 def changes_something(request):
-    """Paperwork aside: Events, the Lease, and updates of the state other than a charge."""
-    is_charge = b'"disruptions' in request.body.replace(b"\\", b"") and not any(
-        word in request.body for word in (b"history", b"refusedAt")
-    )
-    return request.write and (is_charge or not re.search("/(events|leases|configmaps)", request.path))
+    """Paperwork aside. The simulator kills at each of those calls too."""
+    return request.write and not re.search("/(events|leases|configmaps)", request.path)
 
 
 @pytest.mark.parametrize("scene", SCENES)

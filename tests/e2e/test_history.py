@@ -41,7 +41,7 @@ def test_a_recorded_dry_run_is_no_sighting_and_spends_no_budget(lab):
     sick(lab)
     stranded = lab.machine(node=False, age="3h", pool="other")
     lab.run("--dry-run", "--record")
-    assert not {"sightings", "disruptions"} & lab.state().keys()
+    assert not {"sightings", "repairs"} & lab.state().keys()
     assert lab.state()["dryRun"]["sightings"]
     assert reasons(lab.run())[stranded.claim_name] == "SeenOnce"
 

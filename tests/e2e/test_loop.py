@@ -161,11 +161,10 @@ def test_a_swapped_policy_is_picked_up_and_a_broken_one_is_refused(lab):
     dead = ghost(lab)
     loop = Replica(lab, env={"HEALER_POLICY": mount / "policy.yaml"})
 
-    for name, text in (
-        ("two", "rules: {ghost-node: {mode: heal, aftr: 1s}}"),
-        ("three", "# cut off after its comments\n"),
-    ):
+    broken = {"two": "rules: {ghost-node: {mode: heal, aftr: 1s}}", "three": "# cut off after its comments\n"}
+    for number, (name, text) in enumerate(broken.items(), 1):
         swap(name, text)
+        lab.wait_until(lambda number=number: len(loop.logged("policy rejected")) == number)
         lab.wait_until(lambda: loop.metric("healer_policy_rejected") == 1)
         loop.await_passes(lab, 2)
     assert dead.untouched() and "unknown key 'aftr'" in loop.logged("policy rejected")[0]["cause"]

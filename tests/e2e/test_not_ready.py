@@ -5,6 +5,7 @@ from tests.e2e.scenes import (
     TAINT,
     TAKING_THE_LEASE,
     changes,
+    charges,
     healing,
     is_cleared,
     is_deleting,
@@ -52,7 +53,7 @@ def test_a_cut_off_node_is_never_forced_until_its_machine_is_proven_gone(lab, cl
 
     node.terminate()
     assert lab.run().outcomes == {node.name: ("ghost-node", "healed", None)}
-    assert len(lab.state()["disruptions"]) == 1
+    assert len(charges(lab)) == 1
 
 
 def test_a_drain_that_someone_else_began_escalates_and_is_charged(lab):

@@ -1,6 +1,6 @@
 """A laptop and the chart share one policy, one pause and one budget, whichever came first."""
 
-from tests.e2e.scenes import changes, ghost, is_cleared, reasons, sick
+from tests.e2e.scenes import changes, charges, ghost, is_cleared, reasons, sick
 from tests.e2e.test_chart_pod import NAMESPACE, Pod
 
 REPORT_ONLY = {"rules": {"not-ready-node": {"mode": "report"}}}
@@ -16,7 +16,7 @@ def test_a_laptops_state_gives_way_to_the_chart_and_hands_over_its_budget(lab):
     assert lab.healer("heal", sick(lab).name, "--yes").code == 0
     pod = Pod(lab, {"kind": "CronJob", "dryRun": False})
     assert pod.start().wait().code == 0
-    assert len(lab.state(NAMESPACE)["disruptions"]) == 1
+    assert len(charges(lab, NAMESPACE)) == 1
 
     assert lab.healer("pause", "--reason", "an outage", **as_admin(lab)).code == 0
     dead = ghost(lab)

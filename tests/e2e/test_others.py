@@ -109,7 +109,7 @@ def test_a_persons_request_does_not_outlive_the_fault(lab):
     node = sick(lab, age="9d", since="3d")
     assert lab.healer("heal", node.name, "--yes", *REPORT_ONLY).code == 0
     lab.put(node.claim() | {"metadata": node.claim()["metadata"] | {"deletionTimestamp": ago("2d")}})
-    lab.edit_state(lambda state: state["disruptions"][0].update(at=ago("2d")))
+    lab.edit_state(lambda state: state["repairs"][0].update(charged=ago("2d")))
     assert steps(lab.report(*REPORT_ONLY).finding(node.name), "planned") == ["terminate-instance"]
 
     minutes_pass(lab, 2 * 24 * 60)
@@ -132,7 +132,7 @@ def test_blips_do_not_add_up_and_two_sightings_are_minutes_apart(lab):
 def test_azure_is_asked_to_force_only_with_no_disk_attached_or_on_a_second_try(lab):
     on_cloud(lab, "azure")
     lab.machine(cloud="azure")
-    bare, with_disk, with_attachment = (sick(lab, cloud="azure", deleting="1h") for _ in range(3))
+    bare, with_disk, with_attachment = (sick(lab, cloud="azure", deleting="1h", since=f"{n}0m") for n in (7, 8, 9))
     lab.arm.vm(with_disk.instance_id).data_disks = 1
     with_attachment.add_volume()
     accepted_in_vain = lab.arm_proxy.fail(f"DELETE .*{with_disk.instance_id}", 204, body="", times=1)

@@ -24,7 +24,7 @@ def test_stragglers_of_an_outage_that_healer_slept_through_are_spared_until_the_
     for node in nodes[:9]:
         node.set_ready("Unknown"), node.set_ready(True, since="11m")
     lab.kube.delete("ConfigMap", "healer-state", "kube-system")
-    assert tally(lab.report()) == {"planned": 1, "PoolLimit": 2}
+    assert tally(lab.report()) == {"planned": 1, "OneAtATime": 2}
 
 
 def test_nothing_is_disrupted_during_a_bad_rollout_though_kubernetes_has_emptied_the_nodes(lab):

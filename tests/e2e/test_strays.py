@@ -80,7 +80,7 @@ def test_a_rogue_node_is_only_reported_by_default_and_drained_under_a_real_budge
 
 
 @pytest.mark.parametrize("failure", ["forbidden", "html", "no crd", "malformed"])
-def test_while_claims_cannot_be_read_nothing_is_unclaimed_or_leaked_but_ghosts_are_cleared(lab, failure):
+def test_while_claims_cannot_be_read_nothing_is_unclaimed_or_leaked(lab, failure):
     machines = [lab.machine(), lab.machine(node=False)]
     dead = ghost(lab, claim=False)
     if failure == "forbidden":
@@ -102,7 +102,8 @@ def test_while_claims_cannot_be_read_nothing_is_unclaimed_or_leaked_but_ghosts_a
         "stalled-nodepool",
     }
     assert runs[0].code == (0 if failure == "no crd" else 1)
-    assert is_cleared(dead) and all(each.state() == "running" for each in machines)
+    # A NodeClaim that is there, and cannot be read, may be marked healer/ignore.
+    assert is_cleared(dead) == (failure == "no crd") and all(each.state() == "running" for each in machines)
 
 
 def test_a_launch_during_a_pass_is_no_leak_because_the_cloud_is_listed_first(lab):

@@ -73,3 +73,16 @@ def test_a_telemetry_setting_never_stops_healing(lab, setting):
         run = lab.run(env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url} | setting)
     assert (run.code, is_cleared(dead)) == (0, True)
     assert collector.posts or any(line["level"] == "warning" for line in log_lines(run.stderr))
+
+
+def test_a_notice_whose_post_is_cut_off_by_a_kill_is_sent_again_under_the_same_id(lab):
+    ghost(lab)
+    with receiver(lab) as hook:
+        hook.is_hung, env = True, {"HEALER_WEBHOOK_URL": hook.url}
+        process = lab.start("run", "--once", env=env)
+        (first,) = lab.wait_until(lambda: hook.unanswered)
+        process.kill()
+        hook.is_hung = False
+        lab.run(env=env), lab.run(env=env)
+    (event,) = json.loads(first)["events"]
+    assert event["id"] and [json.loads(body)["events"] for _, body in hook.posts] == [[event]]

@@ -150,7 +150,7 @@ def test_a_repair_without_effect_asks_for_a_person(lab):
     lab.ec2.hold_shutting_down(machine.instance_id)
 
     assert reasons(lab.run()) == {machine.name: "started"}
-    lab.edit_state(lambda state: state["repairs"][0].update(at=objects.ago("31m")))
+    lab.edit_state(lambda state: state["repairs"][0].update(since=objects.ago("31m")))
     finding = lab.run().finding(machine.name)
     assert finding["reason"] == "NeedsPerson"
     assert "shutting-down" in finding["message"]

@@ -1,21 +1,20 @@
-"""The loop between its lists: what it spares, and that no fault of a watch hides anything or harms anyone."""
+"""The loop's cache and queue: what they spare, and that no fault of a watch hides anything or harms anyone."""
 
 import json
 import threading
 
 import pytest
 
-from tests.e2e.scenes import changes, ghost, is_cleared, is_deleting, on_cloud, sick, taints
+from tests.e2e.scenes import changes, ghost, is_cleared, is_deleting, let_karpenter_finish, on_cloud, sick, taints
 from tests.e2e.test_loop import Replica
+from tests.lab import objects
 
-LISTING_NODES = r"GET /api/v1/nodes\?limit=250"
+SURVEYING = r"GET /apis/apps/v1/deployments"
 REPORTING = {"rules": {"not-ready-node": {"mode": "report"}}}
 
 
 def at_rest(lab, loop):
-    """Returns just after a pass that listed nothing."""
-    seen = len(loop.logged("pass ended"))
-    lab.wait_until(lambda: any(each["listed"] is False for each in loop.logged("pass ended")[seen:]), 60)
+    loop.await_passes(lab, 2)
 
 
 def findings_of(loop):
@@ -24,17 +23,23 @@ def findings_of(loop):
     }
 
 
-def test_a_quiet_cluster_is_neither_listed_nor_written_to_and_a_failing_cloud_is_still_noticed(lab):
+def test_an_untidy_cluster_is_listed_once_and_a_failing_cloud_is_still_noticed(lab):
     lab.karpenter()
     lab.healthy(3)
-    lab.machine(claim=False)  # a finding that only lasts is no reason to list
+    lab.machine(claim=False)
+    lab.put(objects.pending_pod("web", pool="default", since="4m"))
     loop = Replica(lab)
     at_rest(lab, loop)
-    lists, writes = len(lab.kube_proxy.matching(LISTING_NODES)), len(lab.kube_proxy.matching("PUT .*configmaps"))
-    before = loop.metric("healer_last_complete_pass_timestamp_seconds")
+    seen, before = len(lab.kube_proxy.requests), loop.metric("healer_last_complete_pass_timestamp_seconds")
+    joining, leaving = lab.machine(age="1m"), lab.machine(deleting="5s")
+    leaving.set_ready("Unknown")
     loop.await_passes(lab, 2)
-    assert lists == len(lab.kube_proxy.matching(LISTING_NODES)) > 0
-    assert writes == len(lab.kube_proxy.matching("PUT .*configmaps"))
+    let_karpenter_finish(lab, leaving)
+    loop.await_passes(lab, 2)
+
+    lists = {each.path.rpartition("/")[2] for each in lab.kube_proxy.requests[seen:] if "limit" in each.query}
+    assert "nodepools" in lists and lists.isdisjoint({"nodes", "nodeclaims", "events", "volumeattachments"})
+    assert joining.untouched()
     assert findings_of(loop) == {("unclaimed-node", 1)}
     assert loop.metric("healer_last_complete_pass_timestamp_seconds") > before
 
@@ -47,7 +52,7 @@ def test_a_quiet_cluster_is_neither_listed_nor_written_to_and_a_failing_cloud_is
 def test_after_a_fault_of_the_watch_the_findings_are_those_of_a_fresh_list(lab, fault):
     lab.karpenter()
     node = lab.healthy(4, pods=1)[0]
-    loop = Replica(lab, policy=REPORTING, env={"HEALER_TIMEOUT": "3s"})
+    loop = Replica(lab, interval="200ms", policy=REPORTING, env={"HEALER_TIMEOUT": "3s"})
     at_rest(lab, loop)
     if fault == "dropped":
         lab.kube_proxy.drop_changes(node.name)
@@ -60,10 +65,7 @@ def test_after_a_fault_of_the_watch_the_findings_are_those_of_a_fresh_list(lab, 
         lab.kube_proxy.disconnect()
     node.set_ready("Unknown", since="1h")
 
-    loop.await_passes(lab, 3 if fault != "restarted" else 1)
-    if fault == "restarted":
-        lab.wait_until(lambda: ("not-ready-node", 1) in findings_of(loop), 60)
-    assert ("not-ready-node", 1) in findings_of(loop)
+    lab.wait_until(lambda: ("not-ready-node", 1) in findings_of(loop), 60)
     assert lab.report(policy=REPORTING).finding("not-ready-node")["object"]["name"] == node.name
     assert changes(lab) == []
 
@@ -82,18 +84,19 @@ def test_a_recreated_node_is_not_taken_for_the_one_that_the_watch_last_saw(lab):
     new = lab.machine("reused", pods=1)
 
     lab.wait_until(lambda: lab.kube_proxy.matching("GET /api/v1/nodes/reused"), 30)
-    loop.await_passes(lab)
+    loop.process.terminate()
+    assert loop.process.wait().code == 0
     assert new.untouched() and changes(lab) == []
 
 
 @pytest.mark.parametrize("cloud", ["aws", "azure"])
-def test_a_new_ghost_is_cleared_while_the_list_of_nodes_hangs_and_counted_once(lab, cloud):
+def test_a_new_ghost_is_cleared_while_a_survey_hangs_and_counted_once(lab, cloud):
     on_cloud(lab, cloud)
     node, cut_off, ignored = (lab.machine(cloud=cloud, pods=2) for _ in range(3))
     lab.kube.patch("NodeClaim", ignored.claim_name, {"metadata": {"annotations": {"healer/ignore": "true"}}})
     loop, released = Replica(lab, interval="1h", env={"HEALER_TIMEOUT": "60s"}), threading.Event()
     lab.wait_until(lambda: loop.logged("pass ended"), 60)
-    lab.kube_proxy.after(LISTING_NODES, lambda: released.wait(50))
+    lab.kube_proxy.after(SURVEYING, lambda: released.wait(50))
     try:
         node.terminate(), ignored.terminate()
         for each in (node, cut_off, ignored):
@@ -128,7 +131,7 @@ def test_alone_a_pause_still_holds_and_ec2s_not_found_proves_nothing(lab):
     forgotten, dead = lab.machine(pods=1, age="9h"), lab.machine(pods=1)
     loop, released = Replica(lab, interval="1h", env={"HEALER_TIMEOUT": "60s"}), threading.Event()
     lab.wait_until(lambda: loop.logged("pass ended"), 60)
-    lab.kube_proxy.after(LISTING_NODES, lambda: released.wait(50))
+    lab.kube_proxy.after(SURVEYING, lambda: released.wait(50))
     try:
         lab.ec2.forget(forgotten.instance_id)
         forgotten.set_ready("Unknown")

@@ -30,6 +30,12 @@ class Etcd:
         for key in keys:
             self._post("deleterange", {"key": _encode(key)})
 
+    def delete_all(self, prefix: str) -> None:
+        """In one revision, so only while nothing watches them."""
+        self._post(
+            "deleterange", {"key": _encode(prefix), "range_end": _encode(prefix[:-1] + chr(ord(prefix[-1]) + 1))}
+        )
+
     def revision(self, key: str) -> int | None:
         found = self._post("range", {"key": _encode(key), "keys_only": True}).get("kvs")
         return int(found[0]["mod_revision"]) if found else None

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from healer.errors import ConflictError, NotFoundError, ServiceError
 from healer.kube.connection import Connection
@@ -37,6 +38,7 @@ class ApiServer:
         self.world, self.judge = world, judge
         self.own: dict[str, dict] = {}  # healer's ConfigMaps and Leases
         self.events: list[dict] = []
+        self.detaches = True  # False: the CSI driver never finishes
         self.writes: list[str] = []
         self.before_write = lambda what: None  # for a test to change the world, or to refuse
         self._revisions = map(str, itertools.count(1))
@@ -168,7 +170,7 @@ class ApiServer:
         elif plural == "volumeattachments":
             self.note_write(f"delete {name}")
             self.judge.forced(box, "had a volume taken")
-            box.attachments.clear()
+            box.attachments[:] = [] if self.detaches else [replace(each, deleted=now()) for each in box.attachments]
         else:
             self._change(box, "node" if plural == "nodes" else "claim", name, body)
 

@@ -12,7 +12,8 @@ from healer.model.crds import Crd
 from healer.model.durations import parse_duration
 from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
 from healer.model.objects import ClassRef, Condition, Controller, Event, Node, NodeClaim, NodePool, Pod, Ref
-from healer.model.snapshot import EDITION, Snapshot, Source
+from healer.model.repairs import Repair, Stage
+from healer.model.snapshot import Snapshot, Source
 from healer.plan.planner import make_plan
 from healer.policy_loader import parse_policy
 from healer.safety.view import view_of
@@ -141,7 +142,6 @@ def snapshot_of(machines, **fields):
     answers = {each.id.key: (each, each.as_machine()) for each in launched}
     snapshot = Snapshot(
         now=NOW,
-        edition=EDITION,
         sources=tuple(map(Source, scopes)),
         nodes=tuple(each.as_node() for each in with_node),
         claims=tuple(each.as_claim() for each in machines if each.claim and each.karpenter),
@@ -235,3 +235,10 @@ def event(reason, age, message="", about=Ref("NodePool", "default")):  # noqa: B
 
 def pool_with(*budgets, **fields):
     return (NodePool(name="default", uid="default", created=ago("9d"), budgets=budgets, **fields),)
+
+
+def disruption(key, age, *, failed=None, **fields):
+    """The record of a machine that healer began to replace so long ago."""
+    times = dict.fromkeys(("began", "opened", "since", "charged"), ago(age)) | {"failed_at": failed and ago(failed)}
+    usual = {"object": Ref("Node", "first"), "rule": "not-ready-node", "stage": Stage.DRAIN, "actions": ("cordon",)}
+    return Repair(key=key, **usual | times | fields)

@@ -42,7 +42,7 @@ def installed(image=None, crds=(), gates="", fields=("spec.*", "status.*"), **mo
         (installed(f"{AZURE}:1.7.2@sha256:00"), [*ON_AZURE, names.OVERLAY_CRD]),
         (installed("mirror.example:5000/karpenter:1.7.2", ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),
         (installed(crds=ON_AZURE), [*ON_AZURE, names.OVERLAY_CRD]),  # managed AKS
-        (installed(crds=ON_AZURE, state=State(controller="k/k")), ON_AZURE),
+        (installed(crds=ON_AZURE, state=State(controllers=("k/k",))), ON_AZURE),
         (installed(crds=ON_AZURE, unread=frozenset([Kind.CONTROLLERS])), ON_AZURE),
         (installed(crds=[*CORE, names.AUTO_MODE_CRD]), []),
     ],

@@ -11,17 +11,28 @@ from healer.model.findings import Decision, Outcome
 from healer.model.machines import Machine, MachineState
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.model.state import Disruption, FailedReplacements, Installation, Standing, State
+from healer.model.state import FailedReplacements, Installation, Standing, State
 from healer.policy import windows
 from healer.policy.schema import MOST_PER_HOUR
 from healer.repair.budget import with_charge
 from healer.state import notices
-from tests.unit.clusters import NOW, SICK, WIDE, ago, plan_of, policy_of, second_plan, sketches, snapshot_of, verdicts
+from tests.unit.clusters import (
+    NOW,
+    SICK,
+    WIDE,
+    ago,
+    disruption,
+    plan_of,
+    policy_of,
+    second_plan,
+    sketches,
+    snapshot_of,
+    verdicts,
+)
 
 
 def charge(number, age, **fields):
-    usual = {"key": f"gone-{number}", "name": "gone", "rule": "not-ready-node", "uids": ("gone",), "pool": "default"}
-    return Disruption(at=ago(age), **usual | fields)
+    return disruption(fields.pop("key", f"gone-{number}"), age, **{"uids": ("gone",), "pool": "default"} | fields)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +66,7 @@ def test_a_disabled_rule_does_not_hide_its_faults_from_the_breaker():
 
 @pytest.mark.parametrize(("age", "verdict"), [("59m", "BreakerOpen"), ("61m", "planned")])
 def test_machines_replaced_in_the_last_hour_count_as_unhealthy(age, verdict):
-    state = State(disruptions=tuple(charge(number, age, unhealthy=True) for number in range(3)))
+    state = State(repairs=tuple(charge(number, age, failed=age) for number in range(3)))
     assert verdicts(plan_of(snapshot_of(sketches((5, {}), (1, SICK)), state=state))) == {"node-5": verdict}
 
 
@@ -75,16 +86,16 @@ def test_a_dry_run_spends_the_budget_as_a_healing_pass_would(limits, expected):
 def test_a_disruption_is_under_way_for_an_hour_at_most_and_its_machine_is_charged_once():
     machines = sketches((8, {}), (1, SICK | {"deleted": "61m"}), (1, SICK))
     for age, neighbour in (("59m", "PoolLimit"), ("61m", "planned")):
-        state = State(disruptions=(charge(0, age, key=machines[8].id.key, uids=("node-uid-8",)),))
+        state = State(repairs=(charge(0, age, key=machines[8].id.key, uids=("node-uid-8",)),))
         assert verdicts(plan_of(snapshot_of(machines, state=state))) == {"node-8": "planned", "node-9": neighbour}
 
 
 def test_a_charge_that_led_to_nothing_is_no_free_pass_later():
     machines, no_budget = sketches((8, {}), (1, SICK)), {"limits": {"disruptionsPerHour": 0}}
-    stale = State(disruptions=(charge(0, "2h", key=machines[8].id.key, uids=("node-uid-8",)),))
+    stale = State(repairs=(charge(0, "2h", key=machines[8].id.key, uids=("node-uid-8",)),))
     assert verdicts(plan_of(snapshot_of(machines, state=stale), no_budget)) == {"node-8": "HourlyLimit"}
 
-    recent = State(disruptions=(replace(stale.disruptions[0], at=ago("5m")),))
+    recent = State(repairs=(replace(stale.repairs[0], charged=ago("5m")),))
     recovered = plan_of(snapshot_of(sketches((9, {})), state=recent)).state
     assert verdicts(plan_of(snapshot_of(machines, state=recovered), no_budget)) == {"node-8": "HourlyLimit"}
 
@@ -133,7 +144,7 @@ def test_many_failures_of_one_generation_are_no_loop():
     plan = plan_of(snapshot_of(sketches((20, {}), (5, SICK))), {"limits": WIDE})
     state = plan.state
     for decision in plan.decisions:
-        state = with_charge(state, decision.finding, decision.finding.host, plan.view, None)
+        state = with_charge(state, decision.finding, decision.finding.steps[0], plan.view, None)
     assert (len(plan.planned), state.failed_replacements["default"].length) == (5, 1)
 
 
@@ -193,7 +204,7 @@ def test_damaged_state_is_never_taken_for_a_first_run(text):
 
 
 def test_a_pause_in_a_newer_format_is_still_obeyed():
-    state = stored('{"version": 2, "pause": {"reason": "r", "by": "b", "at": "2026-01-01T00:00:00Z"}}')
+    state = stored('{"version": 3, "pause": {"reason": "r", "by": "b", "at": "2026-01-01T00:00:00Z"}}')
     assert "newer healer" in state.damage and state.state.pause.reason == "r"
 
 
@@ -207,11 +218,11 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
     )
     for number, decision in enumerate(plan.decisions[: MOST_PER_HOUR + 100]):
         plan.view.now = NOW - timedelta(hours=number >= MOST_PER_HOUR)
-        state = with_charge(state, decision.finding, decision.finding.host, plan.view, "someone@example.com")
+        state = with_charge(state, decision.finding, decision.finding.steps[0], plan.view, "someone@example.com")
     failed = [
         Decision(each.finding, Outcome.FAILED, Blocker(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions
     ]
-    state = notices.with_notices(notices.with_history(state, plan, failed), plan, failed, dry_run=False)
+    state = notices.with_news(notices.with_entries(state, failed, NOW), notices.news_of(failed, NOW))
 
     assert len(encode_state(state)) < 500_000
     assert "cluster" in state.breakers

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from healer.kube.state import decode_state
+from healer.kube.state import decode_state, encode_state
+from healer.model.durations import format_time
 from healer.model.snapshot import Snapshot
 from healer.state.migrations import migrate_snapshot
 from tests.unit.clusters import SICK, among_healthy, plan_of, verdicts
@@ -28,3 +29,30 @@ def test_a_snapshots_local_volumes_still_protect():
     saved = json.loads(msgspec.json.encode(among_healthy(SICK)))
     saved["local_volumes"] = [{"name": "pv", "claim": "db/data", "places": ["node-0"]}]
     assert verdicts(plan_of(msgspec.convert(migrate_snapshot(saved), Snapshot))) == {"node-0": "LocalVolume"}
+
+
+def test_version_1s_charge_becomes_a_repair_that_still_spends_the_budget():
+    state = opened(VERSION_1)
+    (repair,), (charge,) = state.repairs, VERSION_1["disruptions"]
+    assert (repair.key, repair.object.name, repair.uids) == (charge["key"], charge["name"], tuple(charge["uids"]))
+    assert (repair.pool, repair.zone, repair.asked_by) == ("default", "us-east-1a", "admin")
+    assert (repair.refusal, format_time(repair.asked_cloud)) == (charge["refusal"], charge["refusedAt"])
+    assert repair.spends_budget(repair.charged) and repair.failed_at and not repair.is_open
+    assert state.controllers == (VERSION_1["controller"],)
+    assert opened(json.loads(encode_state(state))) == state
+
+
+def test_version_1s_charge_and_open_repair_of_one_machine_become_one_record():
+    charge = VERSION_1["disruptions"][0] | {"finished": False}
+    node = {"kind": "Node", "name": charge["name"], "uid": "5c1f"}
+    followed = {
+        "rule": charge["rule"],
+        "object": node,
+        "key": charge["key"],
+        "at": charge["at"],
+        "scope": "aws/us-east-1",
+    }
+    state = opened(VERSION_1 | {"disruptions": [charge], "repairs": [followed | {"since": "2026-06-05T04:00:00Z"}]})
+    (repair,) = state.repairs
+    assert (repair.stage, repair.object.uid, repair.scope, repair.began.hour) == ("drain", "5c1f", "aws/us-east-1", 4)
+    assert repair.takes_a_turn(repair.charged)

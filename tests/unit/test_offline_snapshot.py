@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model.crds import Offer
+from healer.model.snapshot import Kind
 from healer.model.state import Installation, Standing, State
 from healer.offline.demo import demo_snapshot
 from healer.offline.load import Saved, load_saved
@@ -38,7 +39,14 @@ def test_a_snapshot_comes_back_as_it_was_saved_and_is_private(tmp_path):
 
 def test_a_version_1_snapshot_opens_whole():
     stored, saved = json.loads(gzip.decompress(VERSION_1.read_bytes())), load_saved([str(VERSION_1)])
-    assert json.loads(msgspec.json.encode(saved.snapshot)) == stored["snapshot"]  # no field was dropped or renamed
+    opened, migrated = json.loads(msgspec.json.encode(saved.snapshot)), {"ledger", "unread", "left_out"}
+    # No field was dropped or renamed.
+    assert {key: opened[key] for key in opened.keys() - migrated} == {
+        key: value for key, value in stored["snapshot"].items() if key not in migrated
+    }
+    assert saved.snapshot.state.controllers == (stored["snapshot"]["ledger"]["controller"],)
+    assert opened["ledger"]["sightings"] == stored["snapshot"]["ledger"]["sightings"]
+    assert not saved.snapshot.has(Kind.WEBHOOKS)  # which that release did not read
     assert saved.policy.limits.disruptions_per_hour == 4
     found = outcomes(replay([str(VERSION_1)]))
     assert found["ip-192-0-2-7.ec2.internal"] == ("ghost-node", "planned", None)

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from healer.clouds.azure_login import authority_of, token_scope
-from healer.clouds.records import azure_machine, ec2_machine
+from healer.clouds.records import azure_machine, ec2_instance
 from healer.errors import InputError
 from healer.model.durations import exact, format_age, parse_duration
-from healer.model.machines import UNKNOWN_REGION, MachineId, MachineState, parse_provider_id
+from healer.model.machines import UNKNOWN_REGION, MachineState, parse_provider_id
 from healer.model.selectors import parse_selector, selects
 from healer.policy_loader import parse_policy
 
@@ -210,8 +210,7 @@ def test_any_policy_is_read_or_refused_with_its_place(data):
     ],
 )
 def test_only_terminated_is_gone(state, expected):
-    blank = dict.fromkeys(("launched", "zone", "size", "hostname", "vpc"))
-    assert ec2_machine(MachineId("aws/r", "i", "i"), state, {}, **blank, managed=False).state == expected
+    assert ec2_instance({"InstanceId": "i-0abc1234", "State": {"Name": state}}).state == expected
 
 
 def test_a_failed_azure_vm_exists_and_tag_names_ignore_case_but_values_do_not():

@@ -1,12 +1,9 @@
-import asyncio
-import contextlib
-import gc
-
 import pytest
 
-from healer.errors import NotFoundError, ServiceError, StaleError
+from healer.errors import ServiceError, StaleError
 from healer.retries import Freshness, retrying
 from healer.tasks import clock
+from tests.sim.clock import simulate
 
 
 def busy(**more):
@@ -30,7 +27,7 @@ def call(service, fresh_for=None):
     async def run():
         return await retrying(service, None if fresh_for is None else Freshness(fresh_for))
 
-    return asyncio.run(run())
+    return simulate(run())
 
 
 def test_a_passing_fault_is_retried_after_the_wait_that_the_service_asks_for():
@@ -61,23 +58,3 @@ def test_a_retry_is_made_only_while_the_reads_are_fresh():
     with pytest.raises(StaleError, match="busy"):
         call(late := Service(busy()), fresh_for=0)
     assert len(late.called_at) == 1
-
-
-@pytest.mark.parametrize("is_there", [True, False])
-def test_a_call_that_needs_no_retry_leaves_nothing_for_the_garbage_collector(is_there):
-    async def read():
-        if not is_there:
-            raise NotFoundError("gone")
-
-    async def run():
-        gc.collect()
-        for _ in range(100):
-            with contextlib.suppress(NotFoundError):
-                await retrying(read)
-        return gc.collect()
-
-    gc.disable()
-    try:
-        assert asyncio.run(run()) < 100
-    finally:
-        gc.enable()

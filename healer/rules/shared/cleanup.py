@@ -5,18 +5,13 @@ from dataclasses import replace
 from healer.model import names
 from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
-from healer.model.objects import NodeClaim, VolumeAttachment
+from healer.model.objects import VolumeAttachment
 from healer.rules.shared import evidence
 
 # Removing the Node before its volumes detach would cost six minutes.
 _FREEING = (Action.TAINT, Action.FORCE_DELETE_PODS, Action.WAIT_FOR_VOLUMES)
 CLEARING_A_NODE = (*_FREEING, Action.DELETE_LEFT_ATTACHMENTS, Action.DELETE_NODE, Action.REMOVE_NODE_FINALIZER)
 CLEARING_A_CLAIM = (Action.CONFIRM_GONE, Action.DELETE_DEAD_CLAIM, Action.REMOVE_CLAIM_FINALIZER)
-
-
-def cleared_with_its_node(claim: NodeClaim) -> str:
-    """The sighting by which the next pass knows a claim that a killed clean-up left behind."""
-    return f"ghost/{claim.uid}"
 
 
 def is_left_behind(host: Host) -> bool:

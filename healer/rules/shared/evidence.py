@@ -3,16 +3,11 @@
 from collections.abc import Iterable
 
 from healer.model import names
-from healer.model.findings import Impact
 from healer.model.hosts import Host
 from healer.model.objects import Node, NodeClaim, Object
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
-
-
-def impact_of(host: Host) -> Impact:
-    return Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists))
 
 
 def holdings(host: Host) -> str:

@@ -1,8 +1,8 @@
 """All that follows from a rule's one declaration."""
 
 import pytest
-from healer.execute.handlers import HANDLERS
 
+from healer.execute.attempt import HANDLERS
 from healer.kube import permissions
 from healer.model.findings import Action, Finding, Step
 from healer.model.snapshot import Kind

@@ -8,8 +8,20 @@ from healer.model.objects import (
     Condition,
     Taint,
 )
-from healer.model.state import Disruption, State
-from tests.unit.clusters import NOW, SICK, Sketch, ago, among_healthy, healing, plan_of, steps_of, verdict, verdicts
+from healer.model.state import State
+from tests.unit.clusters import (
+    NOW,
+    SICK,
+    Sketch,
+    ago,
+    among_healthy,
+    disruption,
+    healing,
+    plan_of,
+    steps_of,
+    verdict,
+    verdicts,
+)
 
 ALIVE = {"ready": "False", "heartbeat": "5s"}
 
@@ -94,13 +106,13 @@ def test_a_kubelet_whose_clock_is_behind_cannot_backdate_its_failure(tainted, ex
     ],
 )
 def test_a_persons_request_covers_only_the_fault_that_they_saw(machine, expected):
-    asked = Disruption(key=Sketch(0).id.key, name="node-0", rule="not-ready-node", at=ago("2h"), asked_by="admin")
-    policy, state = {"rules": {"not-ready-node": {"mode": "report"}}}, State(disruptions=(asked,))
+    asked = disruption(Sketch(0).id.key, "2h", requested="not-ready-node")
+    policy, state = {"rules": {"not-ready-node": {"mode": "report"}}}, State(repairs=(asked,))
     assert verdict(SICK | {"age": "9h", "deleted": "2h"} | machine, policy, state=state) == expected
 
 
 def test_a_persons_request_lapses_when_a_pass_sees_the_node_recovered():
-    asked = Disruption(key=Sketch(0).id.key, name="node-0", rule="not-ready-node", at=ago("5m"), asked_by="admin")
-    for machine, asked_by in ((SICK, "admin"), ({}, None)):
-        state = plan_of(among_healthy(machine | {"deleted": "5m"}, state=State(disruptions=(asked,)))).state
-        assert state.disruptions[0].asked_by == asked_by
+    asked = disruption(Sketch(0).id.key, "5m", requested="not-ready-node")
+    for machine, requested in ((SICK, "not-ready-node"), ({}, None)):
+        state = plan_of(among_healthy(machine | {"deleted": "5m"}, state=State(repairs=(asked,)))).state
+        assert state.repairs[0].requested == requested

@@ -5,13 +5,13 @@ from datetime import timedelta
 import pytest
 
 from healer.model.machines import MachineState
-from healer.model.state import Breaker, Disruption, State
+from healer.model.state import Breaker, State
 from tests.unit.clusters import (
     GHOST,
     NOW,
     SICK,
     WIDE,
-    ago,
+    disruption,
     healing,
     plan_of,
     second_plan,
@@ -60,13 +60,8 @@ def test_failures_that_began_days_apart_never_jam_it():
 
 
 def test_nor_do_they_once_they_have_been_replaced():
-    replaced = tuple(
-        Disruption(
-            key=f"i-{days}", name="", rule="", at=ago("5m"), unhealthy=True, failed_at=ago(f"{days}d"), finished=True
-        )
-        for days in (40, 25, 12, 3)
-    )
-    assert tally((1, SICK), (8, {}), state=State(disruptions=replaced)) == {"planned": 1}
+    replaced = tuple(disruption(f"i-{days}", "5m", failed=f"{days}d") for days in (40, 25, 12, 3))
+    assert tally((1, SICK), (8, {}), state=State(repairs=replaced)) == {"planned": 1}
 
 
 def test_an_outage_holds_its_own_machines_and_not_one_that_failed_days_apart():

@@ -3,8 +3,8 @@
 import pytest
 
 from healer.model.machines import MachineState
-from healer.model.state import Disruption, State
-from tests.unit.clusters import SICK, ago, plan_of, sketches, snapshot_of, tally
+from healer.model.state import State
+from tests.unit.clusters import SICK, disruption, plan_of, sketches, snapshot_of, tally
 
 TOGETHER = SICK | {"since": "90m"}
 OLD = {"age": "9d"}
@@ -43,8 +43,7 @@ def test_failures_over_two_minutes_apart_are_unrelated(since, expected):
 )
 def test_the_next_goes_after_an_hour_or_once_the_last_is_healed_and_a_new_node_works(went, is_over, newest, expected):
     machines = sketches((1, TOGETHER), (1, newest), (9, {}), (int(not is_over), TOGETHER | {"deleted": went}))
-    first = {"key": "i-0000000b", "name": "first", "rule": "not-ready-node", "uids": ("node-uid-11",)}
-    state = State(disruptions=(Disruption(**first, at=ago(went), unhealthy=True, failed_at=ago("90m")),))
+    state = State(repairs=(disruption("i-0000000b", went, failed="90m", uids=("node-uid-11",)),))
     policy = {"rules": {"not-ready-node": {"escalateAfter": "9h"}}}
     (decision,) = [each for each in plan_of(snapshot_of(machines, state=state), policy).decisions if each.finding.steps]
     assert str(decision.blocker.reason if decision.blocker else decision.outcome) == expected

@@ -1,7 +1,7 @@
 """The gate and the steps behind it, over the simulator's cluster and clock."""
 
 import asyncio
-import functools
+import itertools
 from dataclasses import replace as amend
 
 import pytest
@@ -11,77 +11,19 @@ from healer.errors import RefusedError, ServiceError
 from healer.model import names
 from healer.model.findings import Action, Decision, Outcome, Step
 from healer.model.objects import VolumeAttachment
-from healer.model.state import Pause
-from healer.reconciler import Reconciler
-from tests.sim.clock import MINUTE, clock, now, simulate
-from tests.sim.healer import Healer
-from tests.sim.judge import Judge
-from tests.sim.world import World
-from tests.unit.clusters import healing, policy_of
-
-ZONE = "us-east-1a"
-POLICY = policy_of(healing("unclaimed-node", "leaked-instance") | {"crds": {"sources": []}})
-
-
-class Scene:
-    def __init__(self):
-        self.world = World(has_ghost_bug=True)
-        self.judge = Judge(self.world)
-        self.healer = Healer(self.world, self.judge)
-        self.writes = self.healer.writer.writes
-        for _ in range(4):
-            self.world.add("default", ZONE)
-
-    async def broken(self, kind, **options):
-        """A machine that failed in that way half an hour ago."""
-        lacks = {"rogue": {"claim": False}, "leak": {"claim": False, "node": False}}.get(kind, {})
-        box = self.world.add("default", ZONE, **lacks | options)
-        box.broken_since = clock()
-        if kind in ("ghost", "sick"):
-            self.world.afflict(box, "reclaim" if kind == "ghost" else "crash", "Unknown")
-        if kind == "ghost":
-            self.world.set_power(box, "terminated")
-        await asyncio.sleep(30 * MINUTE)
-        return box
-
-    def at_write(self, number, action):
-        """Does that as the write of that number, from 0, lands."""
-        self.healer.writer.before_write = lambda what: action() if len(self.writes) == number else None
-
-    async def run(self):
-        return {each.finding.object.name: each for each in (await self.healer.run_pass(POLICY)).decisions}
-
-    async def reason(self, box):
-        decision = (await self.run())[box.name]
-        return str(decision.blocker.reason if decision.blocker else decision.outcome)
-
-
-def simulated(test):
-    @functools.wraps(test)
-    def run(scene, **cases):
-        async def main():
-            await test(made := Scene(), **cases)
-            assert made.judge.violations == []
-
-        simulate(main())
-
-    return run
-
-
-@pytest.fixture
-def scene():
-    """Made by `simulated`, inside the loop whose clock it needs."""
+from tests.sim.clock import MINUTE, now
+from tests.sim.scene import simulated
 
 
 @pytest.mark.parametrize(("kind", "done"), [("ghost", "healed"), ("sick", "started")])
 @pytest.mark.parametrize("word", [None, "ignore the pool", "ignore the claim", "pause"])
 @simulated
 async def test_a_word_that_comes_in_mid_pass_stops_the_next_step(scene, kind, done, word):
-    box, store, mark = await scene.broken(kind), scene.healer.store, {names.IGNORE: "true"}
+    box, mark = await scene.broken(kind), {names.IGNORE: "true"}
     words = {
         "ignore the pool": lambda: scene.world.pool_marks.update(default=mark),
         "ignore the claim": lambda: box.edit("claim", annotations=mark),
-        "pause": lambda: setattr(store, "state", replace(store.state, pause=Pause(reason="", by="", at=now()))),
+        "pause": lambda: scene.edit_state(pause={"reason": "", "by": "", "at": now().isoformat()}),
     }
     scene.at_write(0, words.get(word, lambda: None))
     assert await scene.reason(box) == (done if word is None else "Paused" if word == "pause" else "Ignored")
@@ -100,10 +42,10 @@ async def test_a_word_that_comes_in_mid_pass_stops_the_next_step(scene, kind, do
 @simulated
 async def test_a_step_that_a_wrong_planner_let_through_is_refused_all_the_same(scene, kind, action, reason):
     box = await scene.broken(kind)
-    plan = (await Reconciler(scene.healer.observer.observe).run_pass(POLICY)).plan
+    plan = (await scene.healer().run_once(acts=False)).plan
     steps = (Step(action, box.node.ref),)
     wrong = Decision(amend(plan.decisions[0].finding, steps=steps), Outcome.PLANNED, steps=steps)
-    (decision,) = (await scene.healer.act(amend(plan, decisions=(wrong,)), asyncio.Event())).decisions
+    (decision,) = (await scene.healer().executor.act(amend(plan, decisions=(wrong,)), asyncio.Event())).decisions
     assert (decision.blocker.reason, scene.writes) == (reason, [])
 
 
@@ -118,7 +60,7 @@ async def test_a_node_that_recovers_after_its_cordon_keeps_its_claim_and_is_unco
 @simulated
 async def test_the_node_stays_while_a_volume_holds_but_not_past_ten_minutes(scene):
     box = await scene.broken("ghost")
-    box.attachments.append(VolumeAttachment(name="va", uid="va", created=now(), node=box.name))
+    box.attachments.append(VolumeAttachment(name=f"disk-{box.number}", uid="va", created=now(), node=box.name))
     scene.world.detach_if_out_of_service = lambda box: None
     assert (await scene.reason(box), box.pods, bool(box.node)) == ("started", [], True)
     await asyncio.sleep(10 * MINUTE)
@@ -129,7 +71,8 @@ async def test_the_node_stays_while_a_volume_holds_but_not_past_ten_minutes(scen
 @pytest.mark.parametrize("returns", [True, False])
 @simulated
 async def test_lists_that_grew_old_during_a_slow_look_up_are_read_again(scene, returns):
-    box, cloud = await scene.broken("leak"), scene.healer.observer.clouds
+    box, healer = await scene.broken("leak"), scene.healer()
+    cloud = healer.session.clouds.cloud
     await scene.run()
     await asyncio.sleep(2 * MINUTE)
     real, calls = cloud.look_up, []
@@ -137,12 +80,16 @@ async def test_lists_that_grew_old_during_a_slow_look_up_are_read_again(scene, r
     async def slow(ids):
         calls.append(ids)
         if len(calls) == 2:  # the gate's
-            box.claim = replace(scene.world.boxes[0].claim, uid="back", machine=box.id) if returns else None
+            box.claim = (
+                replace(scene.world.boxes[0].claim, name=f"claim-{box.number}", uid="back", provider_id=box.provider_id)
+                if returns
+                else None
+            )
             await asyncio.sleep(21)
         return await real(ids)
 
     cloud.look_up = slow
-    await scene.run()
+    await healer.run_once()
     assert scene.writes == ([] if returns else [f"terminate {box.name}"])
 
 
@@ -156,24 +103,46 @@ async def test_a_machine_whose_repair_is_always_refused_does_not_keep_its_neighb
         if what == f"terminate {stubborn.name}":
             raise refusal
 
-    scene.healer.writer.before_write = refuse
+    scene.server.before_write = refuse
     assert await scene.reason(neighbour) == "PoolLimit"
     assert await scene.reason(neighbour) == "started"
     assert await scene.reason(stubborn) in ("CloudRefused", "PoolLimit")
-    assert len(scene.healer.store.state.disruptions) == 2
+    assert len(scene.charges) == 2
 
 
-@pytest.mark.parametrize("kind", ["ghost", "sick", "rogue", "leak"])
-@pytest.mark.parametrize("lifetime", [tenths / 10 for tenths in range(2, 36, 2)])
+def delay(scene, write, meanwhile=lambda: None, times=1):
+    """The API server asks for three seconds' patience."""
+    left = itertools.count(times, -1)
+
+    def throttle(what):
+        if what.startswith(write) and next(left) > 0:
+            meanwhile()
+            raise ServiceError("429", status=429, retry_after=3, transient=True)
+
+    scene.server.before_write = throttle
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+@pytest.mark.parametrize(("write", "claim"), [("delete claim", True), ("evict", False)])
 @simulated
-async def test_after_a_kill_at_any_moment_later_passes_finish_the_job_and_charge_once(scene, kind, lifetime):
-    box = await scene.broken(kind)
-    if kind in ("rogue", "leak"):
-        await scene.run()
-        await asyncio.sleep(2 * MINUTE)
-    await scene.healer.run_pass(POLICY, lifetime)
-    for _ in range(4):
-        await asyncio.sleep(3 * MINUTE)
-        await scene.run()
-    assert (box.power, box.node, box.claim) == ("terminated", None, None)
-    assert len(scene.healer.store.state.disruptions) == (kind != "ghost")
+async def test_a_write_that_is_held_up_is_decided_again(scene, write, claim, recovers):
+    box = await scene.broken("sick", claim=claim, pods=("broker",))
+    delay(scene, write, lambda: recovers and scene.world.afflict(box, "crash", None))
+    assert await scene.reason(box) == ("Changed" if recovers else "started")
+    assert any(each.startswith(write) for each in scene.writes) != recovers
+    assert box.node.unschedulable != recovers
+
+
+@simulated
+async def test_a_force_deletion_that_is_held_up_spares_a_kubelet_that_came_back(scene):
+    box = await scene.broken("ghost")
+    delay(scene, "force-delete", lambda: setattr(box, "silent_since", None))
+    assert (await scene.reason(box), len(box.pods), box.node.taints) == ("KubeletAlive", 1, ())
+
+
+@simulated
+async def test_a_write_that_is_always_held_up_fails_with_its_cause(scene):
+    box = await scene.broken("sick")
+    delay(scene, "patch", times=99)
+    decision = (await scene.run())[box.name]
+    assert (decision.reason, "429" in decision.message, scene.writes) == ("StepFailed", True, [])
