@@ -8,10 +8,10 @@ import msgspec
 
 from healer.errors import ConflictError, ServiceError
 from healer.kube import paths
-from healer.kube.api import Json, as_json
 from healer.kube.backups import CLAIMS_KEY, CRD_KEY, FORMAT, backup_name, load_backup, unpack
 from healer.kube.manifests import portable
 from healer.kube.reader import Reader
+from healer.kube.wire import Json, as_json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.crds import fingerprint

@@ -11,8 +11,8 @@ from healer.errors import ConflictError, NotServedError, ServiceError
 from healer.execute.attempt import Attempt, Clients, StopRepair, handles, wait_for, wait_until_it_works
 from healer.execute.backup_writer import save_claims
 from healer.execute.crds import SERVED_WITHIN, manifest_of, rewrite
-from healer.kube.api import Json
 from healer.kube.manifests import class_ref_of
+from healer.kube.wire import Json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.crds import OLD_CLAIM_VERSION

@@ -5,7 +5,8 @@ import contextlib
 from healer.errors import ConflictError, ServiceError
 from healer.execute.attempt import Attempt, Clients, StopRepair, handles, wait_until_it_works
 from healer.kube import manifests, sources
-from healer.kube.api import SAMPLE, Json
+from healer.kube.api import SAMPLE
+from healer.kube.wire import Json
 from healer.model import names
 from healer.model.crds import Offer, fingerprint
 from healer.model.findings import Action, Step

@@ -4,7 +4,7 @@ import hashlib
 
 from healer.errors import ConflictError
 from healer.kube import paths, sources
-from healer.kube.api import as_json
+from healer.kube.wire import as_json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.durations import format_time

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 
 from healer.errors import ConflictError, HealerError, NotFoundError, ServiceError
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.api import Api
 from healer.kube.leases import holder_of, read_lease
+from healer.kube.wire import Json, as_json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.tasks import clock

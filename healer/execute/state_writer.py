@@ -7,8 +7,9 @@ import structlog
 
 from healer.errors import ServiceError, StateError
 from healer.execute.config_maps import swap
-from healer.kube.api import Api, Json
+from healer.kube.api import Api
 from healer.kube.state import DAMAGED_KEY, STATE_KEY, STATE_LABEL, STATE_NAME, StateStore, Stored, encode_state
+from healer.kube.wire import Json
 from healer.model.state import State
 
 Change = Callable[[State], State]

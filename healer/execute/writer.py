@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from healer.errors import ConflictError, NotFoundError, ServiceError
 from healer.kube import paths, sources
-from healer.kube.api import Json
 from healer.kube.reader import Reader
+from healer.kube.wire import Json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.durations import format_time

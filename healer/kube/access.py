@@ -1,6 +1,7 @@
 """Asking the API server who the caller is and what they may do. These reviews store nothing."""
 
-from healer.kube.api import Api, as_json
+from healer.kube.api import Api
+from healer.kube.wire import as_json
 from healer.model.permissions import Permission
 
 

@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
 from healer.errors import NotFoundError, ServiceError
 from healer.kube.connection import Connection
+from healer.kube.wire import Json, as_json
 from healer.model.text import shorten
 from healer.retries import read_pages, retrying
 
 T = TypeVar("T")
-Json = dict[str, Any]
 Decode = Callable[[bytes | msgspec.Raw], T]
 
 _PAGE_SIZE = 250  # with 500, the buffers of large pages leave 10 MiB of holes in the heap
@@ -61,10 +61,6 @@ class Listing(Generic[T]):
         if self.malformed:
             raise ServiceError(f"A malformed object was skipped: {self.malformed[0]}")
         return self.items
-
-
-def as_json(data: bytes | msgspec.Raw) -> Json:
-    return msgspec.json.decode(data, type=Json)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import zlib
 from dataclasses import dataclass
 
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.api import Api
+from healer.kube.wire import Json, as_json
 
 FORMAT = "1"
 CRD_KEY = "crd.json.gz"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from healer.kube import paths
-from healer.kube.api import Api, as_json
+from healer.kube.api import Api
 from healer.kube.backups import unpack
+from healer.kube.wire import as_json
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import msgspec
 
 from healer.errors import StateError
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.api import Api
+from healer.kube.wire import Json, as_json
 from healer.model.history import HISTORY_VERSION, History
 
 HISTORY_NAME, HISTORY_KEY = "healer-history", "history.json"

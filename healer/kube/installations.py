@@ -7,8 +7,9 @@ import msgspec
 
 from healer.errors import ServiceError
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.api import Api
 from healer.kube.state import find_states, is_running
+from healer.kube.wire import Json, as_json
 from healer.model.state import Standing, State
 
 CHART_KEY, POLICY_KEY = "installation.json", "policy.yaml"

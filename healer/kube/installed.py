@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from healer.errors import ServiceError
-from healer.kube.api import Json
 from healer.kube.leases import ACTOR, LEADER, read_lease
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore, Stored
+from healer.kube.wire import Json
 from healer.model import names
 from healer.model.crds import Crd
 

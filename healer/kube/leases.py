@@ -1,7 +1,8 @@
 """healer's own two Leases, as anyone may read them."""
 
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.api import Api
+from healer.kube.wire import Json, as_json
 
 ACTOR = "healer-actor"
 LEADER = "healer-leader"

@@ -5,12 +5,11 @@ from typing import Any
 
 import msgspec
 
+from healer.kube.wire import Json
 from healer.model import names
 from healer.model.crds import CRD
 from healer.model.text import decode
 from healer.yamls import yaml_documents
-
-Json = dict[str, Any]
 
 LARGEST_CRD_FILE = 5_000_000
 

@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, pods, records, sources, webhooks
-from healer.kube.api import Api, Json, Listing, as_json
+from healer.kube.api import Api, Listing
 from healer.kube.cache import Cache
 from healer.kube.sources import Resource
+from healer.kube.wire import Json, as_json
 from healer.model import names
 from healer.model.crds import Crd, ListFailure, ListFault
 from healer.model.events import is_evidence

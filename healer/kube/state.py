@@ -4,17 +4,21 @@ import contextlib
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import structs
 
 from healer.errors import ServiceError
 from healer.kube import paths
-from healer.kube.api import Api, Json, as_json
+from healer.kube.wire import Json, as_json
 from healer.model.durations import LATEST, parse_time
 from healer.model.state import STATE_VERSION, Pause, Standing, State
 from healer.state.migrations import migrate_state
 from healer.tasks import SharedRead
+
+if TYPE_CHECKING:  # reading a dump needs no HTTP client
+    from healer.kube.api import Api
 
 STATE_NAME = "healer-state"
 STATE_KEY = "state.json"
@@ -80,7 +84,7 @@ def is_running(state: State, now: datetime) -> bool:
     return is_a_pods and any(now - at < _RUNS_WITHIN for at in passes)
 
 
-async def find_states(api: Api) -> dict[str, Stored]:
+async def find_states(api: "Api") -> dict[str, Stored]:
     """By name, which a role can allow without showing any other ConfigMap."""
     query = {"fieldSelector": f"metadata.name={STATE_NAME}", "resourceVersion": "0"}
     found = await api.list("/api/v1/configmaps", as_json, None, **query)
@@ -88,7 +92,7 @@ async def find_states(api: Api) -> dict[str, Stored]:
 
 
 class StateStore:
-    def __init__(self, api: Api, namespace: str) -> None:
+    def __init__(self, api: "Api", namespace: str) -> None:
         self._api, self._namespace = api, namespace
         self._everyones = SharedRead(lambda: find_states(api), 1.0)
 

@@ -2,9 +2,15 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field, json
 
 from healer.model.durations import Time
+
+Json = dict[str, Any]
+
+
+def as_json(data: bytes | Raw) -> Json:
+    return json.decode(data, type=Json)
 
 
 class Wire(Struct, rename="camel", frozen=True, gc=False):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from healer.kube.api import Api, Json
+from healer.kube.api import Api
+from healer.kube.wire import Json
 from healer.retries import Freshness, retrying
 
 _MANAGER = {"fieldManager": "healer"}

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from healer.errors import InputError, ServiceError
-from healer.kube.api import Api, Json
+from healer.kube.api import Api
 from healer.kube.backups import load_backup
 from healer.kube.helm import Release, deployed_releases
 from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
+from healer.kube.wire import Json
 from healer.model import names
 from healer.model.crds import Offer, digest_of, fingerprint
 from healer.model.karpenter import Karpenter

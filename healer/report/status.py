@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from healer.kube.api import Json
 from healer.kube.installed import Installed
 from healer.kube.leases import holder_of
+from healer.kube.wire import Json
 from healer.model.durations import format_age, parse_time
 from healer.model.faults import describe_fault
 from healer.model.repairs import Repair

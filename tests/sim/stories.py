@@ -95,6 +95,8 @@ class Day:
     async def crash(self) -> None:
         box = self._victim()
         box.protection = self.random.choice((*MARKS, *[None] * 9))
+        if box.node is None:  # an outage took it first
+            return
         if box.protection:
             box.edit("node", annotations={box.protection: "true"})
         elif how := self.random.choice(("local volume", "host directory", *[None] * 4)):

@@ -133,7 +133,7 @@ def test_two_passes_must_be_in_a_row():
 def test_a_replacement_that_stays_healthy_ends_the_loop(replacements, verdict):
     state = State(
         failed_replacements={
-            "default": FailedReplacements(fault="became NotReady", length=3, at=ago("150m"), newest=ago("3h"))
+            "default": FailedReplacements(fault="NotReady", length=3, at=ago("150m"), newest=ago("3h"))
         }
     )
     machines = sketches((1, SICK | {"age": "2h", "since": "1h"}), (4, {}), *replacements)
@@ -192,8 +192,13 @@ def stored(text):
 
 def test_a_version_1_state_opens_whole():
     text = (Path(__file__).parents[1] / "fixtures" / "state-v1.json").read_text()
-    state = stored(text)
-    assert state.damage is None and json.loads(encode_state(state.state)) == json.loads(text)
+    state, before = stored(text), json.loads(text)
+    after, moved = json.loads(encode_state(state.state)), ("version", "disruptions", "controller", "streaks")
+    assert state.damage is None and all(after[key] == value for key, value in before.items() if key not in moved)
+    assert after["controllers"] == [before["controller"]] and after["streaks"].keys() == before["streaks"].keys()
+    assert [(each["key"], each["charged"]) for each in after["repairs"]] == [
+        (each["key"], each["at"]) for each in before["disruptions"]
+    ]
 
 
 @pytest.mark.parametrize(

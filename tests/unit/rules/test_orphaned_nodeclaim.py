@@ -1,6 +1,8 @@
 from healer.model.machines import MachineState
+from healer.model.repairs import Stage
 from healer.model.snapshot import Kind
-from tests.unit.clusters import GHOST, among_healthy, plan_of, steps_of, verdict
+from healer.model.state import State
+from tests.unit.clusters import Sketch, among_healthy, disruption, plan_of, steps_of, verdict
 
 ORPHAN = {"node": False, "state": MachineState.GONE}
 
@@ -12,7 +14,8 @@ def test_it_is_deleted_and_then_loses_its_finalizer():
 def test_one_that_a_killed_clean_up_left_does_not_wait_again():
     just_deleted = ORPHAN | {"deleted": "10s"}
     assert verdict(just_deleted) is None
-    assert verdict(just_deleted, state=plan_of(among_healthy(GHOST)).state) == "planned"
+    begun = disruption(Sketch(0).id.key, "1m", stage=Stage.CLEAN_UP)
+    assert verdict(just_deleted, state=State(repairs=(begun,))) == "planned"
 
 
 def test_no_claim_is_an_orphan_while_the_nodes_are_unread():

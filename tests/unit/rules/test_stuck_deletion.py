@@ -22,7 +22,7 @@ VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volum
         ({}, {"unread": frozenset([Kind.PDBS])}, "Pods have not been evicted"),
         ({}, {"budgets": (LOOSE, replace(LOOSE, name="other"))}, "PodDisruptionBudgets default/keep, default/other"),
         ({"ending": True}, {}, "Its machine has been"),
-        ({}, {"state": State(controller="k/karpenter")}, "k/karpenter is gone"),
+        ({}, {"state": State(controllers=("k/karpenter",))}, "k/karpenter is gone"),
     ],
 )
 def test_it_names_what_holds_the_claim_and_never_acts(machine, fields, cause):

@@ -101,7 +101,7 @@ def available(age):
     ],
 )
 def test_every_karpenter_must_be_able_to_follow_through_but_ghosts_need_none(controllers, seen, expected):
-    fields = {"controllers": tuple(controllers), "crds": crds(), "state": State().with_controllers(seen)}
+    fields = {"controllers": tuple(controllers), "crds": crds(), "state": State(controllers=tuple(seen))}
     assert (verdict(SICK, **fields), verdict(GHOST, **fields)) == (expected, "planned")
 
 
