@@ -61,10 +61,8 @@ async def back_up_crds(reader: Reader, view: ClusterView) -> None:
         manifest = await reader.crd_manifest(name)
         if manifest and manifest["metadata"]["resourceVersion"] == crd.revision:
             data = dict(zip(("karpenterVersion", "beside", "digest"), facts, strict=True))
-            api, body = (
-                WritingApi(reader.api),
-                _config_map(backup_name(name), data, {CRD_KEY: _pack(portable(manifest))}),
-            )
+            api = WritingApi(reader.api)
+            body = _config_map(backup_name(name), data, {CRD_KEY: _pack(portable(manifest))})
             path = paths.core(reader.api.home.namespace, "configmaps")
             with contextlib.suppress(ConflictError):  # another healer has just saved it
                 await (api.put(f"{path}/{backup_name(name)}", body) if kept else api.create(path, body))

@@ -19,6 +19,7 @@ from healer.execute.recorder import Recorder
 from healer.execute.runner import Runner
 from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
+from healer.kube.sources import ATTACHMENTS
 from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.objects import VolumeAttachment
@@ -146,7 +147,7 @@ class PlanExecutor:
         api, finished, room = WritingApi(reader.api, self.lease.check), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
 
         async def attachments() -> list[VolumeAttachment]:
-            return (await reader.attachments(lambda each: each.node in objects or each.name in objects)).whole()
+            return (await reader.read(ATTACHMENTS, lambda each: each.node in objects or each.name in objects)).whole()
 
         writers = Writer(api, reader), self.observer.clouds, self._store
         clients = Clients(reader, SharedRead(attachments, 0.5), stop, *writers, self.lease.check)

@@ -53,10 +53,8 @@ class Recorder:
 
         def change(state: State) -> State:
             nonlocal record
-            finding, unsaved = (
-                decision.finding,
-                attempt.record if attempt.saving and not attempt.saving.result() else None,
-            )
+            finding = decision.finding
+            unsaved = attempt.record if attempt.saving and not attempt.saving.result() else None
             if (record := state.open_repair(finding.key, finding.uids) or unsaved) is None:
                 return state
             earlier = (each for each in record.actions if each not in attempt.announced)

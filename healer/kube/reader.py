@@ -22,7 +22,6 @@ from healer.model.objects import (
     Node,
     NodeClaim,
     Pod,
-    VolumeAttachment,
 )
 from healer.model.scheduling import PendingPod
 from healer.model.webhooks import Endpoints, Webhook
@@ -134,9 +133,6 @@ class Reader:
         path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
         selector = f"{webhooks.SERVICE_LABEL}={name}"
         return (await self.api.list(path, webhooks.endpoints, labelSelector=selector)).whole()
-
-    async def attachments(self, keep: Callable[[VolumeAttachment], bool]) -> Listing[VolumeAttachment]:
-        return await self.read(sources.ATTACHMENTS, keep)
 
     async def events(self, selector: str, keep: Callable[[Event], bool], path: str = paths.EVENTS) -> Listing[Event]:
         """`selector` only spares the API server from sending what `keep` would drop."""

@@ -143,8 +143,9 @@ class ClusterReads:
     async def attachments(self, suspects: set[str], *, only: bool = False) -> None:
         """Unless `only`, also those that are being deleted, or whose Nodes have gone."""
         present = {node.name for node in self._builder.snapshot.nodes}
-        listing = self._reader.attachments(
-            lambda each: each.node in suspects or (not only and (each.node not in present or each.deleted is not None))
+        listing = self._reader.read(
+            sources.ATTACHMENTS,
+            lambda each: each.node in suspects or (not only and (each.node not in present or each.deleted is not None)),
         )
         self._builder.set(attachments=await self._builder.items(Kind.ATTACHMENTS, listing))
 

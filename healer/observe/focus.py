@@ -5,6 +5,7 @@ import contextlib
 from healer.errors import HealerError
 from healer.kube.history import load_history
 from healer.kube.reader import Reader
+from healer.kube.sources import ATTACHMENTS
 from healer.model.snapshot import Kind
 from healer.model.subjects import split_name
 from healer.observe.builder import SnapshotBuilder
@@ -22,7 +23,7 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
         for each in builder.snapshot.volumes
         if name in (each.name, each.claim.split("/")[-1]) or each.claim in claims
     }
-    attached = await builder.items(Kind.ATTACHMENTS, reader.attachments(lambda each: each.volume in volumes))
+    attached = await builder.items(Kind.ATTACHMENTS, reader.read(ATTACHMENTS, lambda each: each.volume in volumes))
     with contextlib.suppress(HealerError):  # it may be something that healer has removed
         builder.set(episodes=(await load_history(reader.api, reader.api.home.namespace))[0].episodes)
     builder.set(asked_pods=pods)

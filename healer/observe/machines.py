@@ -76,10 +76,8 @@ class CloudReads:
             self._reused.add(scope)
         else:
             self._reused.discard(scope)
-            until, kept = (
-                clock() + self._kept.lasts,
-                {each.id.key: each for each in await self._clouds[scope].machines(scope)},
-            )
+            until = clock() + self._kept.lasts
+            kept = {each.id.key: each for each in await self._clouds[scope].machines(scope)}
         self._kept.by_scope[scope] = until, kept
         return list(kept.values())
 

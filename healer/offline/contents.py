@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from healer.errors import InputError
+from healer.kube.wire import Json
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, printable, shorten
 from healer.offline import kubectl
 from healer.offline.documents import EXPECTED, Document, split
 from healer.offline.files import File
 from healer.offline.instances import Instances, is_azure_vm, is_ec2_instance
-from healer.offline.kubectl import Json, Objects
+from healer.offline.kubectl import Objects
 from healer.offline.snapshot_file import Saved, decode_snapshot, is_snapshot
 
 _DEEPEST_ARRAY = 4  # --query 'Reservations[*].Instances[*]' nests two

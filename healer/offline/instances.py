@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from healer.clouds.records import azure_machine, ec2_instance
+from healer.kube.wire import Json
 from healer.model.machines import Machine, MachineState, parse_provider_id
 from healer.model.providers import AWS, AZURE
 from healer.model.text import printable, shorten
-from healer.offline.kubectl import MALFORMED, Json
+from healer.offline.kubectl import MALFORMED
 
 
 @dataclass

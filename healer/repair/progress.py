@@ -100,9 +100,8 @@ def pruned(state: State, now: datetime) -> State:
             (repair.is_open or not repair.is_filed) and now - repair.since < _FOLLOWED_FOR
         )
 
-    kept = sorted(filter(matters, state.repairs), key=lambda each: (each.spends_budget(now), each.opened))[
-        -_MOST_REPAIRS:
-    ]
+    kept = sorted(filter(matters, state.repairs), key=lambda each: (each.spends_budget(now), each.opened))
+    del kept[:-_MOST_REPAIRS]
     slim = (replace(each, pods=(), summary="") for each in kept[:-_MOST_WITH_PODS])
     return replace(state, repairs=(*slim, *kept[-_MOST_WITH_PODS:]))
 

@@ -92,10 +92,8 @@ def open_breakers(view: ClusterView, failures: list[Failure], state: State, limi
             breakers[scope] = replace(stored, cleared=cleared)
     for scope, (failed, ready) in sorted(_by_scope(view, failures).items()):
         # Healthy node groups must not hide a fault that only Karpenter's machines share, such as their image.
-        own_failed, own_ready = (
-            [each for each in failed if each.is_karpenters],
-            [each for each in ready if each.is_karpenters],
-        )
+        own_failed = [each for each in failed if each.is_karpenters]
+        own_ready = [each for each in ready if each.is_karpenters]
         if found := _breaker(failed, ready, view.now, limits) or _breaker(own_failed, own_ready, view.now, limits):
             before = breakers.get(scope, found)
             cleared = found.cleared and max(found.cleared, before.cleared or view.now)

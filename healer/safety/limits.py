@@ -46,19 +46,11 @@ def may_ask_now(case: Case) -> Blocker | None:
 def check_limits(case: Case) -> Blocker | None:
     """A machine is charged once. One whose repair was refused has given up its turn, and needs a free one again."""
     host, state, now, limits = case.host, case.state, case.view.now, case.terms.policy.limits
-    charge, failed = (
-        host.active_disruption(state, case.terms.since, now),
-        state.failed_replacements.get(host.pool or ""),
-    )
+    charge = host.active_disruption(state, case.terms.since, now)
     if charge and not charge.set_aside:
         return None
-    if (
-        not charge
-        and failed
-        and failed.is_a_loop
-        and failed.fault == case.terms.fault
-        and host.came_after(failed.newest)
-    ):
+    failed = None if charge else state.failed_replacements.get(host.pool or "")
+    if failed and failed.is_a_loop and failed.fault == case.terms.fault and host.came_after(failed.newest):
         message = f"{failed.length} replacements in a row in pool {host.pool} {describe_fault(failed.fault)}"
         return Blocker(Reason.REPLACEMENT_LOOP, f"{message}, so another would not help")
     if Despite.BUDGET in case.terms.despite:
