@@ -9,6 +9,10 @@ class InputError(HealerError):
     """Bad usage, settings, policy or input file. Nothing was done."""
 
 
+class DeclinedError(HealerError):
+    """A person was asked, and said no."""
+
+
 class ServiceError(HealerError):
     """The API server, a cloud or a web server gave no usable answer."""
 

@@ -17,6 +17,10 @@ rules:
   not-ready-node:
     mode: heal
     after: 20m
+    heldAfter: 5m               # in place of `after` while a StatefulSet's pod or a volume is held. Left out, it
+                                # follows an `after` that you set
+    reboot: true                # a machine whose end would lose data or capacity is rebooted once instead
+    rebootTimeout: 15m          # and then a person is asked
     escalateAfter: 10m          # how long the drain may take before the machine is terminated
     stoppedAfter: 24h           # in place of `after`, for a machine that someone may have stopped on purpose
     ignorePodProtection: false  # true overrides do-not-disrupt and PodDisruptionBudgets

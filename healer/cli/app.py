@@ -107,6 +107,7 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="With --once: only what this JSON report planned.")
     ] = None,
     rules: options.Rules = None,
+    yes: options.Yes = False,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
     verbose: options.Verbose = False,
@@ -127,6 +128,7 @@ def run(
             Printer(output, verbose, fail_on_findings),
             dry_run=dry_run,
             record=record,
+            confirmed=yes,
         )
     if plan or fail_on_findings:
         raise typer.BadParameter("--plan and --fail-on-findings need --once")
@@ -135,17 +137,23 @@ def run(
 
 @app.command(
     epilog=_examples(
-        "healer heal ip-192-0-2-7.ec2.internal", "healer heal nodeoverlays.karpenter.sh --crd-file crd.yaml"
+        "healer heal shop/orders-0 --now",
+        "healer heal ip-192-0-2-7.ec2.internal --reboot --wait",
+        "healer heal nodeoverlays.karpenter.sh --crd-file crd.yaml",
     )
 )
 @command(CLUSTER, CLOUDS, NOTIFYING)
 def heal(
     flags: Flags,
-    name: Annotated[str, typer.Argument(help="A Node, NodeClaim, instance, NodePool or CRD that has a finding.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    name: Annotated[
+        str, typer.Argument(help="A pod, PersistentVolumeClaim, Node, NodeClaim, instance, NodePool or CRD.")
+    ],
     now: Annotated[
-        bool, typer.Option("--now", help="If the kubelet is dead, terminate without waiting for a drain.")
+        bool, typer.Option("--now", help="If the kubelet is dead, terminate without a drain. Implies --wait.")
     ] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the repair to its end.")] = False,
+    reboot: Annotated[bool, typer.Option("--reboot", help="Reboot the machine, and go no further.")] = False,
+    yes: options.Yes = False,
     despite: Annotated[
         str, typer.Option(metavar="pause,breaker,budget", help="Set these aside for this one machine. It is recorded.")
     ] = "",
@@ -158,8 +166,11 @@ def heal(
     from healer.cli import heal as healing
     from healer.cli.printing import Printer
 
-    request = healing.request_for(name, despite, now=now)
-    return healing.heal(flags, context, request, crd_file, Printer(output, True, fail_on_findings), confirmed=yes)
+    request, printer = (
+        healing.request_for(name, despite, now=now, reboot=reboot),
+        Printer(output, True, fail_on_findings),
+    )
+    return healing.heal(flags, context, request, crd_file, printer, confirmed=yes, waits=wait or now)
 
 
 @app.command(

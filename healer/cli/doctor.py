@@ -7,18 +7,21 @@ from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
 from healer.cli.printing import print_as, progress
 from healer.cli.session import Session, open_session, person_at
+from healer.clouds.base import Cloud
 from healer.errors import ServiceError
 from healer.execute.dry_runs import refusals
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
 from healer.model.findings import Action
 from healer.model.hosts import live_nodes
+from healer.model.machines import MachineId
 from healer.model.permissions import Permission
 from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.observe.crd_sources import helm_namespace
 from healer.policy.schema import Policy
+from healer.policy.values import Mode
 from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 from healer.rules import RULES, controller_down
@@ -162,9 +165,10 @@ def _cluster_checks(view: ClusterView) -> Iterator[Check]:
 
 async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -> AsyncIterator[Check]:
     errors = {source.name: source.error for source in view.sources}
-    terminates = healing and any(
-        session.policy.by_rule[name].heals and Action.TERMINATE in rule.actions for name, rule in RULES.items()
-    )
+    acting = [(rule, each) for name, rule in RULES.items() for each in session.policy.by_rule[name].variants]
+    acting = [(rule, each) for rule, each in acting if healing and each.mode is Mode.HEAL]
+    deeds = ["terminate"] if any(Action.TERMINATE in rule.actions for rule, _ in acting) else []
+    deeds += ["reboot"] if any(Action.REBOOT in rule.actions and each.reboot for rule, each in acting) else []
     if not view.snapshot.views:
         yield Check(
             "Clouds",
@@ -187,15 +191,25 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
                 yield Check(
                     scope, "warning", f"not-found proves nothing here: {distrust}", "Set HEALER_AWS_ACCOUNT_ID."
                 )
-            fix = provider_of(scope).how_to_allow_ending
             ours = [
                 host.machine.id
                 for host in hosts
                 if host.exists and host.machine and host.machine.belongs_to(view.cluster_name)
             ]
-            if terminates and ours:
-                if not await cloud.may_terminate(ours[0]):
-                    raise ServiceError("healer may not terminate this cluster's machines")
-                yield Check(scope, "ok", "healer may terminate this cluster's machines")
+            for deed in deeds if ours else ():
+                yield await _may(cloud, deed, ours[0])
         except ServiceError as error:
             yield Check(scope, "failed", str(error), fix)
+
+
+async def _may(cloud: Cloud, deed: str, machine: MachineId) -> Check:
+    provider = provider_of(machine.scope)
+    fix = provider.how_to_allow_rebooting if deed == "reboot" else provider.how_to_allow_ending
+    is_needed = deed == "terminate" or provider.is_rebooted_unasked
+    try:
+        if await cloud.may(deed, machine):
+            return Check(machine.scope, "ok", f"healer may {deed} this cluster's machines")
+        detail = f"healer may not {deed} this cluster's machines"
+    except ServiceError as error:
+        detail = str(error)
+    return Check(machine.scope, "failed" if is_needed else "warning", detail, fix)

@@ -4,14 +4,17 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from healer.cli.following import follow
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
-from healer.cli.printing import Printer, progress
+from healer.cli.printing import Printer, person_agrees, progress
 from healer.cli.running import stop_on_signal
 from healer.cli.session import open_session, person_at
-from healer.errors import InputError
+from healer.errors import DeclinedError, InputError
 from healer.model import names
+from healer.model.findings import Action, Outcome
 from healer.model.reasons import Reason
+from healer.model.subjects import the_subject
 from healer.observe.crd_sources import offer_from_file
 from healer.observe.observer import ExtraReads
 from healer.plan.planner import Plan
@@ -25,15 +28,24 @@ from healer.safety.case import Despite
 from healer.tasks import run_to_end
 
 
-def request_for(name: str, despite: str, *, now: bool) -> Request:
+def request_for(name: str, despite: str, *, now: bool, reboot: bool) -> Request:
+    if now and reboot:
+        raise InputError("--now ends the machine and --reboot keeps it. Give one, with --wait if you like.")
     words = despite.replace(",", " ").split()
     if wrong := [word for word in words if word not in list(Despite)]:
         raise InputError(f"--despite: {wrong[0]!r} cannot be set aside. Only {', '.join(Despite)} can.")
-    return Request(name=name, now=now, despite=frozenset(map(Despite, words)))
+    return Request(name=name, now=now, reboot=reboot, despite=frozenset(map(Despite, words)))
 
 
 def heal(
-    flags: Flags, context: str | None, asked: Request, crd_file: Path | None, printer: Printer, *, confirmed: bool
+    flags: Flags,
+    context: str | None,
+    asked: Request,
+    crd_file: Path | None,
+    printer: Printer,
+    *,
+    confirmed: bool,
+    waits: bool,
 ) -> int:
     invocation, name = Invocation.of(flags), asked.name or ""
     if crd_file and name not in names.CRD_KINDS:
@@ -55,9 +67,10 @@ def heal(
         request = replace(shown.request, review=Review.of(shown.view.snapshot, shown.planned))
         async with open_session(invocation, context, writes=True) as session:
             with progress() as show, stop_on_signal() as stop:
-                return await session.reconciler(show, extra, session.executor(show).act, heals=True).run_pass(
-                    session.policy, request, stop, shown.state
-                )
+                focus = replace(extra, focus=request.name)
+                reconciler = session.reconciler(show, focus, session.executor(show).act, heals=True)
+                first = await reconciler.run_pass(session.policy, request, stop, shown.state)
+                return await follow(first, reconciler, stop) if waits else first
 
     result = run_to_end(look())
     plan = result.plan
@@ -69,31 +82,30 @@ def heal(
         if printer.output is Format.TABLE:
             Screen().line(f"{name}: no rule finds fault with it, so nothing was done.")
             return 0
-    if not plan.planned:
-        return printer.show([replace(result, dry_run=not confirmed)])
-    if not confirmed and not _person_agrees(plan):
-        print("Nothing was done.", file=sys.stderr)
-        return 3 if printer.fail_on_findings else 0
-    return printer.show([run_to_end(act(plan))])
+    if asked.reboot and any(step.action is not Action.REBOOT for each in plan.decisions for step in each.finding.steps):
+        raise InputError(
+            f"--reboot is for not-ready-node, and the finding on {name} is {plan.decisions[0].finding.rule}."
+        )
+    if plan.planned or (waits and any(each.outcome is Outcome.STARTED for each in plan.decisions)):
+        if not confirmed:
+            _ask(plan)
+        result = run_to_end(act(plan))
+    else:
+        result = replace(result, dry_run=not confirmed)
+    is_held_back = any(each.outcome in (Outcome.BLOCKED, Outcome.WAITING) for each in result.decisions)
+    return printer.show([result]) or (3 if is_held_back else 0)
 
 
 def _check_name(plan: Plan, name: str) -> None:
     snapshot = plan.view.snapshot
     others = {*names.CRD_KINDS, *(item.name for item in (*snapshot.pools, *snapshot.classes, *snapshot.attachments))}
-    if name not in others and not any(host.answers_to(name) for host in plan.view.by_key.values()):
+    if name not in others and not plan.view.host_named(name) and not the_subject(snapshot, name):
         raise unknown_name(plan.view, name)
 
 
-def _person_agrees(plan: Plan) -> bool:
-    print_finding(Screen(sys.stderr), finding_report(plan.planned[0]), verbose=True)
-    print(
-        f"\nTake these steps in {build_report(PassResult.of_dry_run(plan)).title_in_fleet}? [y/N] ",
-        end="",
-        file=sys.stderr,
-        flush=True,
-    )
-    answer = sys.stdin.readline()
-    if not answer:
-        print(file=sys.stderr)
-        raise InputError("Nobody answered, so nothing was done. Pass --yes to go ahead without being asked.")
-    return answer.strip().lower() in ("y", "yes")
+def _ask(plan: Plan) -> None:
+    print_finding(screen := Screen(sys.stderr), finding_report(plan.decisions[0]), verbose=True)
+    screen.blank()
+    what = "Take these steps" if plan.planned else "Follow it, and clean up once its machine is gone,"
+    if not person_agrees(f"{what} in {build_report(PassResult.of_dry_run(plan)).title_in_fleet}?"):
+        raise DeclinedError("Nothing was done.")

@@ -10,7 +10,7 @@ from healer.kube.api import Api, Home
 from healer.kube.installations import Installations, find_installations
 from healer.kube.kubeconfig import Login
 from healer.kube.state import StateStore
-from healer.model.state import Standing
+from healer.model.state import Standing, State
 from healer.model.text import join_names
 from healer.policy.schema import Policy
 from healer.policy_loader import parse_policy
@@ -27,6 +27,7 @@ class Shared:
     policy_text: str | None
     cluster_name: str | None
     aws_account_id: str | None
+    is_dry_run: bool | None
 
     def policy(self) -> Policy:
         whose = f"the policy of the installation in {self.namespace}"
@@ -48,7 +49,9 @@ async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool)
     if login.in_pod:
         return home, None
     if chart := found.charts.get(namespace):
-        return home, Shared(namespace, chart.policy, chart.settings.cluster_name, chart.settings.aws_account_id)
+        said, state = chart.settings, found.states.get(namespace, State())
+        is_dry_run = state.installation.dry_run if said.dry_run is None and state.installation else said.dry_run
+        return home, Shared(namespace, chart.policy, said.cluster_name, said.aws_account_id, is_dry_run)
     return home, await _stored(api, namespace, standing_of(login, settings), writes=writes)
 
 
@@ -90,4 +93,4 @@ async def _stored(api: Api, namespace: str, standing: Standing, *, writes: bool)
         raise
     if stored is None or stored.standing <= standing:
         return None
-    return Shared(namespace, stored.policy, stored.cluster_name, stored.aws_account_id)
+    return Shared(namespace, stored.policy, stored.cluster_name, stored.aws_account_id, stored.dry_run)

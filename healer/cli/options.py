@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from healer.cli.settings import Settings
-from healer.errors import HealerError, InputError
+from healer.errors import DeclinedError, HealerError, InputError
 from healer.model.durations import exact
 
 Flags = dict[str, Any]
@@ -32,6 +32,7 @@ Verbose = Annotated[
 FailOnFindings = Annotated[
     bool, typer.Option("--fail-on-findings", help="Exit 3 if something is wrong in the cluster.")
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Rules = Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help="Only this rule. May be repeated.")]
 Context = str | None  # `command` makes the flag
 _OneContext = Annotated[
@@ -108,6 +109,9 @@ def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable
             flags = {name: ",".join(value) if name in _REPEATABLE else value for name, value in given.items()}
             try:
                 code = function(**arguments, **({"flags": flags} if settings else {}))
+            except DeclinedError as declined:
+                code = 3 if arguments.get("fail_on_findings") else 0
+                print(declined, file=sys.stderr)
             except HealerError as error:
                 code = 2 if isinstance(error, InputError) else 1
                 complain(str(error))

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from healer.cli.options import Format
+from healer.errors import InputError
+from healer.model.text import printable
 from healer.plan.result import PassResult
 from healer.report.build import build_report
 from healer.report.cluster_map import map_cluster
@@ -38,6 +40,15 @@ def print_as(value: T, draw: Callable[[Screen, T], None], output: Format) -> Non
         fence = "``" + max(re.findall("`+", text), default="`")
         page = f'<!doctype html>\n<meta charset="utf-8">\n<title>healer</title>\n<pre>{html.escape(text)}</pre>\n'
         write(page if output is Format.HTML else f"{fence}\n{text}{fence}\n")
+
+
+def person_agrees(question: str) -> bool:
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not answer:
+        print(file=sys.stderr)
+        raise InputError("Nobody answered, so nothing was done. Pass --yes to go ahead without being asked.")
+    return answer.strip().lower() in ("y", "yes")
 
 
 @contextlib.contextmanager

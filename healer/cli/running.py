@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,9 +15,10 @@ import structlog
 from healer import __version__
 from healer.cli.invocation import Invocation, chosen_rules
 from healer.cli.options import Flags
-from healer.cli.printing import Printer, progress
+from healer.cli.printing import Printer, person_agrees, progress
 from healer.cli.reporting import pass_of_failure
 from healer.cli.session import Session, UnreachableError, open_session
+from healer.errors import DeclinedError
 from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
 from healer.kube.cache import Cache
@@ -70,13 +72,17 @@ def once(
     *,
     dry_run: bool,
     record: bool,
+    confirmed: bool,
 ) -> int:
     invocation = Invocation.of(flags)
     request = Request(rules=chosen_rules(rules), review=load_review(plan) if plan else None)
 
     async def one_pass() -> PassResult:
         try:
-            async with open_session(invocation, context, writes=record or not dry_run) as session:
+            async with open_session(invocation, context, writes=record or not dry_run) as opened:
+                session = replace(opened, is_dry_run=dry_run)
+                if not (dry_run or confirmed or plan):
+                    _ask_before_healing_a_dry_run(session)
                 with progress() as show, stop_on_signal() as stop, span("pass", dry_run=dry_run):
                     # A CronJob of the user's own making may have nothing but flags, and is the installation.
                     installs = not _ONE_RUNS_OWN & flags.keys() or (
@@ -100,6 +106,13 @@ def once(
         return printer.show([result])
 
 
+def _ask_before_healing_a_dry_run(session: Session) -> None:
+    if session.shared and session.shared.is_dry_run and sys.stdin is not None and sys.stdin.isatty():
+        question = f"The installation in {session.namespace} is a dry run, and this would really repair. Go ahead?"
+        if not person_agrees(question):
+            raise DeclinedError("Nothing was done. `healer report` shows what would be.")
+
+
 def _act_of(executor: PlanExecutor, *, dry_run: bool, record: bool) -> Act | None:
     return (executor.record if record else None) if dry_run else executor.act
 
@@ -109,7 +122,7 @@ def loop_of(
 ) -> Loop:
     api, removed = session.reader.api, dict[str, Node]()
     cache = Cache(api, session.settings.interval.total_seconds())
-    session = replace(session, reader=replace(session.reader, cache=cache))
+    session = replace(session, reader=replace(session.reader, cache=cache), is_dry_run=dry_run)
     executor = session.executor(lambda _: None, installs=True)
     act = _act_of(executor, dry_run=dry_run, record=record)
     apart = replace(session, reader=replace(session.reader, api=api.with_own_queue()))

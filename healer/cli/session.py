@@ -55,6 +55,7 @@ class Session:
     policy: Policy
     identity: str
     shared: Shared | None  # the installation that this process is a guest of
+    is_dry_run: bool | None = None  # of `healer run`
 
     def observer(self, progress: Callable[[str], None]) -> Observer:
         settings, api = self.settings, self.reader.api
@@ -64,6 +65,7 @@ class Session:
             own_node=settings.node_name,
             own_pod=f"{self.login.pod_namespace()}/{socket.gethostname()}" if self.login.in_pod else None,
             timeout=settings.pass_timeout.total_seconds() / 2,
+            is_dry_run=self.shared.is_dry_run if self.shared else self.is_dry_run,
         )
         kept = KeptListings(_LISTS_CLOUDS_EVERY * self.reader.cache.interval) if self.reader.cache else None
         return Observer(self.reader, self.clouds, StateStore(api, self.namespace), config, progress, kept)
@@ -79,6 +81,7 @@ class Session:
             cluster_name=settings.cluster_name,
             aws_account_id=settings.aws_account_id,
             notifies=webhook is not None,
+            dry_run=bool(self.is_dry_run),
         )
         return PlanExecutor(
             observer,

@@ -110,9 +110,9 @@ class Aws:
             checks[f"its access entry ({rights})"] = partial(access_fault, self.connection, machine, cluster)
         return checks
 
-    async def may_terminate(self, machine: MachineId) -> bool:
+    async def may(self, deed: str, machine: MachineId) -> bool:
         try:
-            await self.connection.call(machine.scope, "terminate_instances", InstanceIds=[machine.key], DryRun=True)
+            await self.connection.call(machine.scope, f"{deed}_instances", InstanceIds=[machine.key], DryRun=True)
         except CloudError as error:
             if error.code in ("DryRunOperation", "UnauthorizedOperation"):
                 return error.code == "DryRunOperation"

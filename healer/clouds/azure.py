@@ -21,7 +21,10 @@ T = TypeVar("T")
 # Every 404 raises the same exception, also for a subscription that the caller cannot see. Only these name the VM.
 _VM_IS_MISSING = ("ResourceNotFound", "NotFound")
 _SCALE_SET_IS_MISSING = "ParentResourceNotFound"
-_DELETE = "microsoft.compute/virtualmachines/delete"
+_RIGHTS = {
+    "terminate": "microsoft.compute/virtualmachines/delete",
+    "reboot": "microsoft.compute/virtualmachines/restart/action",
+}
 
 
 class Azure:
@@ -92,7 +95,7 @@ class Azure:
     ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
         return {}  # Karpenter's Event has the exit status of the VM's extension
 
-    async def may_terminate(self, machine: MachineId) -> bool:
+    async def may(self, deed: str, machine: MachineId) -> bool:
         """By the caller's roles. A deny assignment, as under AKS lockdown, does not show here."""
         _, subscription, group = machine.scope.split("/")
         path = f"/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Authorization/permissions"
@@ -104,7 +107,7 @@ class Azure:
             return response.json()["value"]
 
         def covers(patterns: list[str] | None) -> bool:
-            return any(fnmatch.fnmatchcase(_DELETE, pattern.lower()) for pattern in patterns or ())
+            return any(fnmatch.fnmatchcase(_RIGHTS[deed], pattern.lower()) for pattern in patterns or ())
 
         granted = await self.connection.call("get", roles)
         return any(covers(role.get("actions")) and not covers(role.get("notActions")) for role in granted)

@@ -19,8 +19,8 @@ from healer.retries import retry_after_seconds, retrying
 T = TypeVar("T")
 
 # A fifth of Resource Manager's and Compute's limits, which Karpenter shares: (calls, seconds).
-_RATES = {"reads": (50, 10), "lists": (180, 180), "deletes": (40, 25)}
-_DRAWS_ON = {"get": ("reads",), "list": ("lists", "reads"), "delete": ("deletes",)}
+_RATES = {"reads": (50, 10), "lists": (180, 180), "writes": (40, 25)}
+_DRAWS_ON = {"get": ("reads",), "list": ("lists", "reads"), "write": ("writes",)}
 
 
 class AzureConnection:

@@ -57,8 +57,8 @@ class Cloud(Protocol):
     ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
         """The ways to ask why a machine has not joined, in order, each under the rights that it needs."""
 
-    async def may_terminate(self, machine: MachineId) -> bool:
-        """Asks about the permission, and ends nothing."""
+    async def may(self, deed: str, machine: MachineId) -> bool:
+        """Asks about the permission to `terminate` or `reboot`, and does neither."""
 
     async def close(self) -> None: ...
 

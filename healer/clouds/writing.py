@@ -1,6 +1,7 @@
-"""Ending a machine: the one write to a cloud. Only `execute` may import this."""
+"""Ending and rebooting a machine: the only writes to a cloud. Only `execute` may import this."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 from healer.clouds.base import CloudError, Clouds
@@ -26,7 +27,7 @@ async def _delete_vm(connection: Any, machine: MachineId, before_attempt: Check,
     vms, group = connection.client(machine.scope).virtual_machines, machine.scope.split("/")[2]
     try:
         await connection.call(
-            "delete",
+            "write",
             lambda: vms.begin_delete(group, machine.name, force_deletion=force or None, polling=False),
             before_attempt,
         )
@@ -40,3 +41,20 @@ async def terminate(clouds: Clouds, machine: MachineId, before_attempt: Check, *
     """Asks, and does not wait. `force` skips Azure's graceful shutdown. Raises RefusedError."""
     ask = {"aws": _terminate_instance, "azure": _delete_vm}[machine.cloud]
     await ask(clouds[machine.scope].connection, machine, before_attempt, force)
+
+
+async def reboot(clouds: Clouds, machine: MachineId, before_attempt: Check) -> None:
+    """Asks once: neither cloud can tell a retry from a second request."""
+    connection: Any = clouds[machine.scope].connection
+    asked = count()
+
+    def only_once() -> None:
+        if next(asked):
+            raise RefusedError("the cloud's answer was lost, or it is throttling")
+        before_attempt()
+
+    if machine.cloud == "aws":
+        await connection.call(machine.scope, "reboot_instances", before=only_once, InstanceIds=[machine.key])
+    else:
+        vms, group = connection.client(machine.scope).virtual_machines, machine.scope.split("/")[2]
+        await connection.call("write", lambda: vms.begin_restart(group, machine.name, polling=False), only_once)

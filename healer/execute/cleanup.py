@@ -10,6 +10,7 @@ from healer.execute.dry_runs import POD_COST, TAINT_COST
 from healer.model import names
 from healer.model.findings import BRIEFLY, Action, Outcome, Step
 from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
+from healer.model.reasons import Blocker, Reason
 from healer.model.text import join_names, pluralize
 from healer.rules.shared.evidence import foreign_finalizers
 from healer.tasks import all_of, clock
@@ -34,7 +35,7 @@ async def list_attachments(reads: Reads, attempt: Attempt, step: Step) -> None:
 
 async def _check_cleared(reads: Reads, attempt: Attempt, step: Step) -> None:
     """`healed` means that nothing is held any more, and that this was checked."""
-    host, left = attempt.planned.host, list[Node | NodeClaim]()
+    host, left, stuck = attempt.planned.host, list[Node | NodeClaim](), list[Pod]()
     assert host is not None
 
     async def are_gone() -> bool:
@@ -42,6 +43,10 @@ async def _check_cleared(reads: Reads, attempt: Attempt, step: Step) -> None:
         found_claims = [await reads.reader.claim(claim.name) for claim in host.claims]
         left[:] = [item for item in (*found, *found_claims) if item and item.uid in host.uids]
         return not left
+
+    async def are_released() -> bool:
+        stuck[:] = [pod for pod in await reads.reader.pods_on(host.workloads[0].node, exact=True) if pod.is_stuck]
+        return not stuck
 
     async def are_detached() -> bool:
         await list_attachments(reads, attempt, step)
@@ -51,6 +56,8 @@ async def _check_cleared(reads: Reads, attempt: Attempt, step: Step) -> None:
         if blocker := foreign_finalizers(left):
             raise StopRepair.blocked(blocker)
         raise StopRepair(Outcome.STARTED, note=f"{left[0].ref} is not gone yet")
+    if any(pod.is_stateful and pod.finalizers for pod in host.workloads) and not await wait_for(are_released, 2.0):
+        raise StopRepair.blocked(foreign_finalizers(stuck) or Blocker(Reason.CHANGED, "Its pods have changed"))
     if not await wait_for(are_detached, 2.0):
         is_asked = all(each.deleted for each in attempt.attachments_listed)
         note = "The CSI driver is to detach its volumes" if is_asked else "The next pass frees its volumes"

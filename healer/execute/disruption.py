@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from healer.clouds import writing
-from healer.errors import AdmissionError, HealerError, RefusedError, ServiceError
+from healer.errors import AdmissionError, HealerError, RefusedError, ServiceError, StaleError
 from healer.execute.attempt import Attempt, Clients, Reads, StopRepair, Take, handles
 from healer.model import names
 from healer.model.durations import format_time
@@ -16,6 +16,7 @@ from healer.model.snapshot import Kind
 from healer.model.state import State
 from healer.model.text import join_names, pluralize, shorten
 from healer.retries import Freshness
+from healer.safety import reboots
 from healer.tasks import all_of
 
 
@@ -94,18 +95,36 @@ async def delete_claim(clients: Clients, attempt: Attempt, step: Step) -> str:
 async def terminate(clients: Clients, attempt: Attempt, step: Step) -> str:
     machine, record = attempt.host.id, attempt.host.machine
     assert machine is not None and record is not None
-    freshness = Freshness()
-
-    def check_still_admitted() -> None:
-        clients.check_lease()
-        freshness.check(f"The cloud keeps delaying the termination of {machine.name}")
-
     # Forcing skips the shutdown that leaves disks fit to be used again.
     may_hold_volumes = attempt.host.volumes or record.data_disks or not attempt.view.snapshot.has(Kind.ATTACHMENTS)
     is_second_try = bool(attempt.record and attempt.record.asked_cloud and not attempt.record.refusal)
-    await writing.terminate(clients.clouds, machine, check_still_admitted, force=is_second_try or not may_hold_volumes)
+    check = _while_admitted(clients, f"termination of {machine.name}")
+    await writing.terminate(clients.clouds, machine, check, force=is_second_try or not may_hold_volumes)
     await _note(clients, attempt, asked_cloud=clients.reader.api.now, refusal=None)
     return "the cloud is terminating it"
+
+
+@handles(Action.REBOOT, verify=_leave_to_later_passes)
+async def reboot(clients: Clients, attempt: Attempt, step: Step) -> str:
+    """The gate has recorded it already, so whatever goes wrong here, nobody asks a second time."""
+    assert attempt.host.id is not None
+    try:
+        await writing.reboot(clients.clouds, attempt.host.id, _while_admitted(clients, "reboot"))
+    except (ServiceError, StaleError) as error:
+        await _note(clients, attempt, set_aside=True, refusal=shorten(str(error), 200))
+        raise StopRepair.blocked(reboots.refused(attempt.host, shorten(str(error), 200))) from None
+    attempt.note = "It is healed once its Node is Ready again"
+    return "the cloud is rebooting it"
+
+
+def _while_admitted(clients: Clients, what: str) -> Callable[[], None]:
+    freshness = Freshness()
+
+    def check() -> None:
+        clients.check_lease()
+        freshness.check(f"The cloud keeps delaying the {what}")
+
+    return check
 
 
 async def _note(clients: Clients, attempt: Attempt, **changes: object) -> None:

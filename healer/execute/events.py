@@ -1,23 +1,39 @@
 """Kubernetes Events for what healer does. A repeat raises the count of the Event that is there."""
 
 import hashlib
+from datetime import datetime
+from functools import partial
 
-from healer.errors import ConflictError
+import structlog
+
+from healer.errors import ConflictError, HealerError
 from healer.kube import paths, sources
 from healer.kube.wire import as_json
 from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.durations import format_time
+from healer.model.findings import Decision
 from healer.model.objects import Ref
 from healer.model.text import shorten
+from healer.state import notices
+from healer.state.notices import call_for_help
+from healer.tasks import all_of
 
+_MOST_PODS = 20
 _API_VERSIONS = {each.object_kind: f"{each.group}/v1".lstrip("/") for each in sources.ALL}
 
 
 async def record_event(
-    api: WritingApi, about: Ref, reason: str, message: str, *, warning: bool, namespace: str | None = None
+    api: WritingApi,
+    about: Ref,
+    reason: str,
+    message: str,
+    *,
+    warning: bool,
+    namespace: str | None = None,
+    occasion: str = "",
 ) -> None:
-    digest = hashlib.sha256(f"{about} {about.uid} {reason}".encode()).hexdigest()[:20]
+    digest = hashlib.sha256(f"{about} {about.uid} {reason}{occasion}".encode()).hexdigest()[:20]
     name, now = f"healer.{digest}", format_time(api.reads.now)
     latest = {"message": shorten(message, 1000), "lastTimestamp": now}
     involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
@@ -40,3 +56,23 @@ async def record_event(
     except ConflictError:
         if not namespace and (existing := await api.reads.find(f"{paths.EVENTS}/{name}", as_json)):
             await api.merge(f"{paths.EVENTS}/{name}", {"count": existing.get("count", 1) + 1, **latest})
+
+
+async def warn_owners(api: WritingApi, decision: Decision, now: datetime) -> bool:
+    """On the object and on each pod that is down, for an installation with no other way to reach a person."""
+    message, occasion = f"{call_for_help(decision, now)}. {decision.next or ''}", notices.occasion(decision, now)
+    warn = partial(record_event, api, reason="HealerNeedsAPerson", message=message, warning=True, occasion=occasion)
+    pods = ((pod.name.split("/", 1), pod.uid) for pod in decision.finding.down[:_MOST_PODS])
+    try:
+        await all_of(
+            [
+                warn(decision.finding.object),
+                *(warn(Ref("Pod", name, uid), namespace=place) for (place, name), uid in pods),
+            ]
+        )
+    except HealerError as error:
+        structlog.get_logger().warning(
+            "could not record an Event", object=str(decision.finding.object), cause=str(error)
+        )
+        return False
+    return True

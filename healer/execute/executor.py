@@ -59,6 +59,8 @@ class PlanExecutor:
         recorder = self._recorder(plan)
         await recorder.note_survey(self._installation(plan.policy), self.installed_limits, self._busy)
         decisions = await self._repair(plan, stop, recorder)
+        if plan.request.name is None:
+            await recorder.warn_owners(decisions)
         if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
             try:
                 await back_up_crds(self.observer.reader, plan.view)

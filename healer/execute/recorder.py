@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from healer.errors import HealerError
 from healer.execute.attempt import Attempt
 from healer.execute.config_maps import update_history
+from healer.execute.events import warn_owners
 from healer.execute.state_writer import Change, StateWriter
 from healer.kube.api import Api
+from healer.kube.writing import WritingApi
 from healer.model.findings import Decision, Outcome
 from healer.model.history import History
 from healer.model.repairs import Ending, Repair
@@ -23,6 +25,7 @@ from healer.state import episodes, notices
 from healer.state.update import remember, with_dry_run
 
 _FILED_TOGETHER = 100
+_WARNED_TOGETHER = 50  # the next pass takes the rest
 
 
 class Recorder:
@@ -73,6 +76,12 @@ class Recorder:
         await self._update(
             lambda state: self._with_news(notices.with_entries(state, decisions, now), notices.news_of(decisions, now))
         )
+
+    async def warn_owners(self, decisions: Sequence[Decision]) -> None:
+        now = self._plan.view.now
+        due = list(notices.to_warn_of(self.state, decisions, now).items())[:_WARNED_TOGETHER]
+        if told := [key for key, each in due if await warn_owners(WritingApi(self._api), each, now)]:
+            await self._update(lambda state: notices.with_announced(state, told))
 
     async def file(self, survey: Plan | None = None, *, dry_run: bool = False) -> None:
         """The history comes first, and may be written twice. The state then says, once, that an ending was told."""

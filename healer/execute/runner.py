@@ -13,6 +13,7 @@ from healer.execute.lease import LeaseLostError
 from healer.model.findings import Decision, Outcome, Step, StepResult
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import shorten
+from healer.plan.consequence import loss
 from healer.plan.planner import Plan
 from healer.safety.actions import ACTIONS
 from healer.telemetry.tracing import span
@@ -35,7 +36,7 @@ class Runner:
         with span(f"heal {finding.rule}", rule=finding.rule, object=str(finding.object)):
             try:
                 await self._take_all()
-                end = StopRepair(Outcome.HEALED, note=attempt.note)
+                end = StopRepair(Outcome.HEALED, note=loss(finding.lost).strip(" ."))
             except StopRepair as stop:
                 end = stop
                 await self._record(StepResult.PENDING if stop.outcome is Outcome.STARTED else StepResult.SKIPPED, None)

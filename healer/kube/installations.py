@@ -20,6 +20,7 @@ class ChartSettings(msgspec.Struct, frozen=True, rename="camel"):
 
     cluster_name: str | None = None
     aws_account_id: str | None = None
+    dry_run: bool | None = None
 
 
 @dataclass(frozen=True)

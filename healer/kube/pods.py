@@ -1,6 +1,7 @@
 """From a pod's JSON to healer's records of it. Each function raises msgspec.DecodeError on a malformed one."""
 
 import posixpath
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from msgspec import field
@@ -101,6 +102,7 @@ def pod(data: Data) -> Pod:
         started=bounded(raw.status.start_time),
         volume_claims=_volume_claims(raw),
         is_forced=raw.metadata.deletion_grace_period_seconds == 0 and raw.metadata.deletion_timestamp is not None,
+        marked=_marked(raw.metadata),
         problem=_problem(raw),
         is_ready=any((each.type, each.status) == ("Ready", "True") for each in raw.status.conditions or ()),
         is_stateful=any(owner.kind == "StatefulSet" for owner in raw.metadata.owner_references or ()),
@@ -136,6 +138,12 @@ def pending_pod(data: Data) -> PendingPod | None:
 def _shared(text: str) -> str:
     """Thousands of pods say the same."""
     return text
+
+
+def _marked(metadata: wire.Metadata) -> datetime | None:
+    grace = min(max(metadata.deletion_grace_period_seconds or 0, 0), 10**9)
+    deleted = bounded(metadata.deletion_timestamp)
+    return deleted - timedelta(seconds=grace) if deleted else None
 
 
 def _belongs_to_node(raw: _Pod) -> bool:

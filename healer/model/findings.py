@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, StrEnum
+from shlex import quote
 
 from healer.model.hosts import Host
 from healer.model.names import POOL_LABEL
 from healer.model.objects import Ref
-from healer.model.reasons import Blocker, Reason
+from healer.model.reasons import MAY_BE_SET_ASIDE, Blocker, Reason
 from healer.model.repairs import Stage
 
 
@@ -28,6 +29,7 @@ class Action(Enum):
     UNCORDON = "uncordon"
     EVICT_PODS = "evict-pods"
     TERMINATE = "terminate-instance"
+    REBOOT = "reboot-instance"
     DELETE_ATTACHMENT = "delete-volumeattachment"
     DELETE_LEFT_ATTACHMENTS = "delete-volumeattachment:left"
     WAKE_OVERLAYS = "wake-overlays"
@@ -122,8 +124,14 @@ class Finding:
     is_serving: bool = False  # its pods are running, not held
     fault: str | None = None  # how an unhealthy machine failed: a code from `faults`
     stops_launches: bool = False  # of its NodePool; on any other object, of every pool
-    held_pods: tuple[str, ...] = ()  # `diagnose` fills in these two
+    is_hurried: bool = False  # `after` is then the policy's heldAfter, for the guards too
+    recheck_at: datetime | None = None  # when the cluster will change in a way that the loop does not watch
+    # `diagnose` fills in the rest.
+    held_pods: tuple[str, ...] = ()
     at_risk: tuple[Risk, ...] = ()
+    down: tuple[Ref, ...] = ()  # the pods that cannot run anywhere meanwhile, marked for deletion or not
+    down_since: datetime | None = None
+    lost: tuple[str, ...] = ()  # with a machine that is gone
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -173,6 +181,8 @@ class Decision:
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
     consequence: str | None = None
     stage: Stage | None = None  # of its open repair
+    is_overdue: bool = False  # a person must hear of it, whatever holds it: safety rule 14
+    idle: str | None = None  # why no pass will act on it by itself
 
     @property
     def pods(self) -> list[str]:
@@ -196,3 +206,32 @@ class Decision:
     @property
     def reason(self) -> Reason | None:
         return self.blocker.reason if self.blocker else None
+
+    @property
+    def command(self) -> str:
+        """With which a person takes it in hand."""
+        finding, risks = self.finding, {risk.kind for risk in self.finding.at_risk}
+        name = finding.down[0].name if finding.down and finding.escalates else finding.object.name
+        flags = [f"--despite {word}" for reason, word in MAY_BE_SET_ASIDE.items() if reason is self.reason]
+        if finding.escalates and risks - {RiskKind.SERVING} and not finding.is_serving:
+            flags.insert(0, "--reboot")
+        elif finding.down:
+            flags.insert(0, "--now" if finding.escalates else "--wait")
+        return " ".join(["healer heal", quote(name), *flags])
+
+    @property
+    def next(self) -> str | None:
+        """What a person can do."""
+        finding, root = self.finding, self.explained_by
+        if root and self.outcome is Outcome.REPORTED:
+            return f"Fix the {root.rule} finding on {root.object} first: this follows from it."
+        if self.outcome in (Outcome.BLOCKED, Outcome.FAILED):
+            return (self.blocker and self.blocker.fix) or finding.advice
+        if self.outcome is Outcome.REPORTED:
+            return finding.advice + (f" Or let healer repair it: `{self.command}`." if self.can_be_healed else "")
+        if self.outcome is Outcome.STARTED and (self.asked_by or self.idle):
+            then = f"{self.idle}, so nothing goes on by itself" if self.idle else "The next passes go on with it"
+            return f"{then}. Follow it to its end with `healer heal {quote(finding.object.name)} --wait`."
+        if self.outcome in (Outcome.WAITING, Outcome.PLANNED) and finding.down and finding.steps:
+            return f"Get it back now: `{self.command}`." if self.outcome is Outcome.WAITING or self.idle else None
+        return None

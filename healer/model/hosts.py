@@ -17,7 +17,7 @@ from healer.model.machines import (
 )
 from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
 from healer.model.providers import cloud_of_class
-from healer.model.repairs import Repair
+from healer.model.repairs import Repair, Stage
 from healer.model.snapshot import Snapshot
 from healer.model.state import State
 
@@ -74,6 +74,10 @@ class Host:
         return Ref("Instance", self.id.name if self.id else "unknown", self.key)
 
     @property
+    def scope(self) -> str | None:
+        return self.id.scope if self.id else None
+
+    @property
     def exists(self) -> bool:
         return self.state in (MachineState.RUNNING, MachineState.STOPPED)
 
@@ -120,7 +124,7 @@ class Host:
     def active_disruption(self, state: State, since: datetime, now: datetime) -> Repair | None:
         """A machine is charged once. After its hour, a charge stands only for a drain under the same fault."""
         repair = state.open_repair(self.key, self.uids)
-        if repair is None or repair.charged is None:
+        if repair is None or repair.charged is None or repair.stage is Stage.REBOOT:  # ending it is a new decision
             return None
         goes_on = (self.drain_began or self.is_ending) and since <= repair.charged
         return repair if goes_on or repair.spends_budget(now) else None
@@ -162,6 +166,16 @@ class Host:
         node = self.node if self.node and self.node.unschedulable and not self.claims else None
         cordoned = parse_time(node.annotations.get(names.DRAINING_SINCE)) if node else None
         return min(filter(None, (self.deleted, cordoned)), default=None)
+
+    @property
+    def may_be_stopped_on_purpose(self) -> bool:
+        """EC2 gives a reason that begins with `Server.` when it stops a machine itself."""
+        why = (self.machine and self.machine.state_reason) or ""
+        return self.state is MachineState.STOPPED and not why.startswith("Server.")
+
+    @property
+    def has_registered(self) -> bool:
+        return bool(self.nodes or self.vanished) or any(claim.is_true("Registered") for claim in self.claims)
 
     @property
     def stop_key(self) -> str:
@@ -210,6 +224,11 @@ class Host:
     def unforced_pods(self) -> list[Pod]:
         """Those that force-deleting would free."""
         return [pod for pod in self.workloads if not pod.is_forced]
+
+    @property
+    def stuck_pods(self) -> list[Pod]:
+        """Force-deleted, but a finalizer keeps the name that their StatefulSet needs."""
+        return [pod for pod in self.workloads if pod.is_stuck]
 
     @property
     def is_known_empty(self) -> bool:

@@ -24,8 +24,10 @@ def is_do_not_repair(item: Object) -> bool:
 
 
 def is_do_not_disrupt(item: Object, now: datetime) -> bool:
-    if isinstance(item, Pod) and (item.finished or item.deleted):
-        return False
+    return not (isinstance(item, Pod) and (item.finished or item.deleted)) and has_do_not_disrupt(item, now)
+
+
+def has_do_not_disrupt(item: Object, now: datetime) -> bool:
     start = item.started if isinstance(item, Pod) else item.created
     keys = (names.DO_NOT_DISRUPT, *names.OLD_DO_NOT_DISRUPT)
     return any(_still_lasts(value, start, now) for key in keys for value in _values(item, key))

@@ -215,6 +215,7 @@ class Pod(Object, frozen=True, kw_only=True):
     volume_claims: tuple[str, ...] = ()
     is_forced: bool = False  # deleted with no grace, so that only a finalizer holds it
     problem: str = ""  # why it does not run
+    marked: datetime | None = None  # for deletion. `deleted` is the end of its grace period
     is_ready: bool = False
     is_stateful: bool = False  # a StatefulSet's
     scratch_claims: tuple[str, ...] = ()  # of its ephemeral volumes, which end with it
@@ -223,6 +224,10 @@ class Pod(Object, frozen=True, kw_only=True):
     @property
     def is_workload(self) -> bool:
         return not self.finished and not self.belongs_to_node
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.is_forced and self.is_stateful and bool(self.finalizers)
 
     @property
     def title(self) -> str:

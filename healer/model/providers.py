@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from shlex import quote
 
 from healer.model import names
 
@@ -32,6 +33,9 @@ class Provider:
     repair_events: tuple[str, ...] = ()  # by which the cloud says that it is repairing a Node
     how_to_allow_reading: str = "Let healer's identity read this cloud's machines."
     how_to_allow_ending: str = "Let healer's identity end this cluster's machines."
+    how_to_allow_rebooting: str = "Let healer's identity reboot this cluster's machines."
+    is_rebooted_unasked: bool = False  # elsewhere the cloud's own repair reboots, and healer only on request
+    reboot_command: Callable[[list[str], str], str] = lambda place, name: "the cloud's console"
     list_command: Callable[[list[str], str | None], str] = lambda place, scale_set: "the cloud's list of machines"
 
     @property
@@ -72,6 +76,9 @@ AWS = Provider(
     ),
     how_to_allow_reading="Give healer credentials of the cluster's account that allow ec2:DescribeInstances.",
     how_to_allow_ending="Allow ec2:TerminateInstances on instances with this cluster's tags.",
+    how_to_allow_rebooting="Allow ec2:RebootInstances on instances with this cluster's tags.",
+    is_rebooted_unasked=True,
+    reboot_command=lambda place, name: f"`aws ec2 reboot-instances --region {place[0]} --instance-ids {name}`",
     list_command=_aws_list_command,
 )
 AZURE = Provider(
@@ -94,6 +101,10 @@ AZURE = Provider(
     ),
     how_to_allow_reading="Give healer's identity Microsoft.Compute/virtualMachines/read on that resource group.",
     how_to_allow_ending="Allow Microsoft.Compute/virtualMachines/delete on that resource group.",
+    how_to_allow_rebooting="Allow Microsoft.Compute/virtualMachines/restart/action on that resource group.",
+    reboot_command=lambda place, name: (
+        f"`az vm restart -g {quote(place[1])} -n {quote(name)} --subscription {place[0]}`"
+    ),
     list_command=_azure_list_command,
 )
 PROVIDERS = {provider.name: provider for provider in (AWS, AZURE)}

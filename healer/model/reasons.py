@@ -34,6 +34,7 @@ class Reason(StrEnum):
     LOCAL_VOLUME = "LocalVolume"
     CANNOT_BE_REPLACED = "CannotBeReplaced"
     STILL_SERVING = "StillServing"
+    REBOOT_FAILED = "RebootFailed"
     KARPENTER_DOWN = "KarpenterDown"
     STALE_LEASES = "StaleLeases"
     UNSAFE_STEP = "UnsafeStep"
@@ -65,6 +66,9 @@ _LIFT_BY_THEMSELVES = (
     *(*WAITS_ITS_TURN, Reason.HOURLY_LIMIT, Reason.OUTSIDE_WINDOW),
     *(Reason.CHANGED, Reason.INTERRUPTED, Reason.LEASE_HELD, Reason.LEASE_LOST, Reason.NOT_IN_PLAN),
 )
+MAY_BE_SET_ASIDE = {Reason.PAUSED: "pause", Reason.BREAKER_OPEN: "breaker"} | dict.fromkeys(
+    (Reason.CONCURRENCY_LIMIT, Reason.POOL_LIMIT, Reason.HOURLY_LIMIT), "budget"
+)
 _NEED_NOBODY = (*LEFT_TO_OTHERS, *_LIFT_BY_THEMSELVES)
 
 
@@ -93,9 +97,10 @@ _USUAL_FIXES = {
     Reason.POOL_BUDGET: "Raise the budget, repair this one with `healer heal`, or set ignorePoolBudgets for this rule.",
     Reason.ZONAL_SHIFT: "Wait for the shift to end. If it has ended unseen, run `healer resume`.",
     Reason.OTHER_REPAIR: "Wait for that repair, or take over with `healer heal`.",
-    Reason.LOCAL_VOLUME: "Reboot the machine, or save the data and run `healer heal`. "
+    Reason.LOCAL_VOLUME: "Run `healer heal` on it with `--reboot`, or save the data and run `healer heal`. "
     "If the data is disposable, set ignoreLocalVolumes.",
-    Reason.CANNOT_BE_REPLACED: "Fix that first, and healer then replaces the machine. Or reboot it meanwhile.",
+    Reason.CANNOT_BE_REPLACED: "Fix that first, and healer then replaces the machine. "
+    "Meanwhile, run `healer heal` on it with `--reboot`.",
     Reason.STILL_SERVING: "Scale that workload up, or loosen its PodDisruptionBudget.",
     Reason.KARPENTER_DOWN: "Get Karpenter running first: until then nothing would replace the machine.",
     Reason.STALE_LEASES: "Check the clocks of the nodes and the control plane, and that kube-controller-manager runs.",

@@ -9,6 +9,7 @@ from healer.model.record import Record
 
 
 class Stage(StrEnum):
+    REBOOT = "reboot"
     DRAIN = "drain"
     SHUTDOWN = "shutdown"
     CLEAN_UP = "clean-up"
@@ -48,6 +49,7 @@ class Repair(Record, frozen=True, kw_only=True):
     pods: tuple[str, ...] = ()
     pods_held: int = 0  # when the machine was gone, as are the volumes
     volumes_held: int = 0
+    lost: tuple[str, ...] = ()
 
     # Of a disruption:
     charged: Time | None = None  # to the budget
@@ -55,6 +57,8 @@ class Repair(Record, frozen=True, kw_only=True):
     requested: str | None = None  # the rule under which a person asked, for as long as that fault lasts
     asked_cloud: Time | None = None
     refusal: str | None = None  # in the cloud's own words; None where it agreed
+    rebooted: Time | None = None  # saved before the cloud is asked, as is the next
+    boot_id: str = ""
     set_aside: bool = False  # it cannot go on for now, so it gives its turn to a neighbour
 
     @property

@@ -115,6 +115,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     state: State = field(default_factory=State, name="ledger")
     state_damage: str | None = None
     state_is_illegible: bool = False  # so badly damaged that a pause in it would not show
+    is_dry_run: bool | None = None  # of the installation, where this process or the chart says
     own_node: str | None = None
     own_pod: str | None = None  # namespace/name
 

@@ -141,6 +141,7 @@ class Installation(Record, frozen=True, kw_only=True):
     cluster_name: str | None = None
     aws_account_id: str | None = None
     notifies: bool = False
+    dry_run: bool = False
 
 
 class Entry(Record, frozen=True, kw_only=True):
@@ -162,6 +163,8 @@ class Notice(Record, frozen=True, kw_only=True):
     outcome: str | None = None
     pool: str | None = None
     zone: str | None = None
+    pods: tuple[str, ...] = ()
+    next: str | None = None
     count: int = 1  # of like findings that it stands for
     id: str = ""  # the same on each attempt
 

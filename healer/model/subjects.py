@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from healer.errors import InputError
 from healer.model.objects import Pod, Ref
 from healer.model.scheduling import PendingPod
 from healer.model.snapshot import Snapshot
+from healer.model.text import join_names
 
 _KINDS = {"pod": "pod", "pods": "pod", "po": "pod", "pvc": "claim", "persistentvolumeclaim": "claim"}
 _KINDS |= {"pv": "volume", "persistentvolume": "volume", "nodepool": "pool"}
@@ -64,6 +66,14 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
         ],
     }
     return found[kind] if kind else next(filter(None, found.values()), [])
+
+
+def the_subject(snapshot: Snapshot, name: str) -> Subject | None:
+    found = subjects(snapshot, name)
+    if len(found) > 1:
+        choices = join_names((f"{each.ref.kind.lower()}/{each.ref.name}" for each in found), 5)
+        raise InputError(f"{name} could mean several things. Name one of {choices}.")
+    return found[0] if found else None
 
 
 def _claims(pod: Pod | PendingPod) -> list[str]:

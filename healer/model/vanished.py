@@ -45,7 +45,7 @@ def vanished_nodes(snapshot: Snapshot, watched: Iterable[Node] = ()) -> tuple[No
 def left_something(node: Node, snapshot: Snapshot) -> bool:
     pods = snapshot.pods.get(node.name)
     return any(each.node == node.name for each in snapshot.attachments) or any(
-        pod.is_workload and not pod.is_forced for pod in pods or ()
+        pod.is_workload and (pod.is_stuck or not pod.is_forced) for pod in pods or ()
     )
 
 

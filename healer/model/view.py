@@ -1,5 +1,6 @@
 """A Snapshot with its three views of each machine joined: what the rules and the guards look at."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from healer.model.objects import (
     PersistentVolume,
     Ref,
     Term,
+    VolumeAttachment,
 )
 from healer.model.scheduling import PendingPod, Placement, can_meet, is_zonal
 from healer.model.selectors import parse_selector
@@ -47,10 +49,22 @@ class ClusterView:
         self.shifted_zones: dict[str, datetime] = {}
         # Why a pool cannot launch; under None, why none can. None itself until `diagnose` has said.
         self.launch_stops: dict[str | None, str] | None = None
+        self.pools_that_cannot_join: frozenset[str] = frozenset()
         self._meeting: dict[Term, frozenset[str]] = {}
 
     def ago(self, moment: datetime) -> str:
         return format_age(self.now - moment)
+
+    @property
+    def idle(self) -> str | None:
+        """Why no pass will act by itself."""
+        installation = self.state.installation
+        is_dry_run = (
+            installation and installation.dry_run if self.snapshot.is_dry_run is None else self.snapshot.is_dry_run
+        )
+        if is_dry_run is None:
+            return "No installation of healer was seen"
+        return "This installation is a dry run" if is_dry_run else None
 
     def first_seen(self, key: str) -> datetime:
         return self.state.first_seen.get(key, self.now)
@@ -192,6 +206,25 @@ class ClusterView:
     @cached_property
     def volumes(self) -> dict[str, PersistentVolume]:
         return {volume.name: volume for volume in self.snapshot.volumes if volume.claim}
+
+    def waiting_for_volumes(self, attachments: Iterable[VolumeAttachment]) -> list[PendingPod]:
+        """The pods that cannot start while these hold their volumes."""
+        volumes = ((each.node, self.volumes.get(each.volume)) for each in attachments)
+        return [
+            pod
+            for node, volume in volumes
+            if volume and not volume.is_shared
+            for pod in self.pending_by_claim.get(volume.claim, ())
+            if pod.node != node
+        ]
+
+    @cached_property
+    def pending_by_claim(self) -> dict[str, list[PendingPod]]:
+        found: dict[str, list[PendingPod]] = {}
+        for pod in self.snapshot.pending_pods:
+            for claim in pod.volume_claims:
+                found.setdefault(f"{pod.namespace}/{claim}", []).append(pod)
+        return found
 
     @cached_property
     def volumes_of_machines(self) -> list[PersistentVolume]:

@@ -107,10 +107,11 @@ class ClusterReads:
         )
 
     async def pending_pods(self, *, any_age: bool) -> None:
-        """And what was said of them. A pod that has only just come is neither kept nor asked about."""
+        """And what was said of them. A pod that has only just come is kept only if it may wait for a volume."""
         builder, before = self._builder, self._builder.snapshot.now - BRIEFLY
-        pods = await builder.items(Kind.PENDING, self._reader.pending_pods(lambda pod: any_age or pod.since <= before))
-        builder.set(pending_pods=pods)
+        listing = self._reader.pending_pods(lambda pod: any_age or pod.since <= before or bool(pod.volume_claims))
+        builder.set(pending_pods=await builder.items(Kind.PENDING, listing))
+        pods = [pod for pod in builder.snapshot.pending_pods if any_age or pod.since <= before]
         unbound, bound = ({pod.full_name for pod in pods if bool(pod.node) == has_node} for has_node in (False, True))
 
         def read(reason: str, selector: str, about: set[str]) -> Awaitable[Listing[Event]]:

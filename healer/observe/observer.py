@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from msgspec import structs
 from msgspec.structs import replace
 
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
+from healer.kube import sources
 from healer.kube.api import SAMPLE
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
@@ -46,6 +48,7 @@ class ObserverConfig:
     own_node: str | None
     own_pod: str | None
     timeout: float
+    is_dry_run: bool | None = None  # the installation
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,9 @@ class Observer:
             return unreachable(config.cluster, str(error))
         cluster = Cluster(config.cluster.name, uid, config.cluster.context)
         builder = SnapshotBuilder(
-            Snapshot(now=now, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod),
+            Snapshot(
+                now=now, cluster=cluster, own_node=config.own_node, own_pod=config.own_pod, is_dry_run=config.is_dry_run
+            ),
             config.timeout,
         )
         builder.errors["kubernetes"] = denied
@@ -113,6 +118,8 @@ class Observer:
         config, reader, places = self.config, self.reader, {*node_names, *(node.name for node in removed)}
         cluster_now = replace(config.cluster, uid=await reader.cluster_uid())  # which also tells the time
         snapshot = Snapshot(now=reader.api.now, cluster=cluster_now, unread=frozenset(Kind) - _READ_OF_A_FEW)
+        if reader.cache:  # only to name what a ghost took along
+            snapshot = structs.replace(snapshot, volumes=tuple(reader.cache.last_seen(sources.VOLUMES)))
         builder = SnapshotBuilder(snapshot, config.timeout)
         cluster, cloud = ClusterReads(builder, reader), CloudReads(builder, self.clouds)
         objects = builder.attempt(Kind.NODES, cluster.by_name(node_names, claim_names))
@@ -185,12 +192,13 @@ class Observer:
             await cloud.others_named_like(asked)
             await cloud.why_not_joined(slow_to_join(view), view.cluster_name)
 
+        needs_volumes = extra.any_policy or self.reader.cache or view.pending_by_claim
         focused = filter(None, map(view.host_named, focus))
         chronicled = [item.name for host in focused for item in host.objects]
         await all_of(
             [
                 machines(),
-                cluster.read(*(Kind.VOLUMES, Kind.PDBS) if suspects or extra.any_policy else ()),
+                cluster.read(*(Kind.VOLUMES, Kind.PDBS) if suspects or needs_volumes else ()),
                 cluster.pods(nodes),
                 read_crd_details(builder, self.reader, view, policy, extra.offers),
                 volumes(),
@@ -208,6 +216,7 @@ class Observer:
         await cluster.pods({*attached, *(node.name for node in known)})
         left = tuple(node for node in known if left_something(node, builder.snapshot))
         builder.set(vanished_nodes=left)
+        await cluster.read(*[Kind.VOLUMES] if left and not builder.snapshot.volumes else [])
         hosts = view_of(builder.snapshot, policy).hosts if left else []
         await cloud.look_up(host for host in hosts if host.vanished and host.key not in looked_up)
         await cloud.instances_by_node_name(sorted({*attached, *(node.name for node in left)}), listed=True)

@@ -30,12 +30,19 @@ def consequence(finding: Finding, settings: RuleSettings, start: datetime, skipp
     if host is None or actions[0] in _WITHOUT_A_MACHINE:
         text = _WITHOUT_A_MACHINE.get(actions[0], "")
     elif not host.exists:
-        text = _of_a_cleanup(host)
+        text = _of_a_cleanup(host) + loss(finding.lost)
+    elif Action.REBOOT in actions:
+        text = f"{_instance(host)} will be rebooted, once. Its disks are kept, and nothing is forced afterwards."
     else:
         text = f"{_instance(host)} will be terminated, {_when(finding, host, settings, start)}. {_of_its_pods(host)}"
+        text += f" Held: {join_names(finding.held_pods, _NAMED_PODS)}." if finding.held_pods else ""
         text += f" At risk: {'; '.join(risk.what for risk in finding.at_risk)}." if finding.at_risk else ""
     wait = f" This skips the wait until {format_time(skipped)}, in which it could still recover." if skipped else ""
     return text + wait
+
+
+def loss(lost: tuple[str, ...]) -> str:
+    return "".join(f" Lost with the machine: {each}." for each in lost)
 
 
 def _instance(host: Host) -> str:
@@ -51,7 +58,7 @@ def _pods(host: Host) -> str:
 def _when(finding: Finding, host: Host, settings: RuleSettings, start: datetime) -> str:
     actions = [step.action for step in finding.steps]
     if Action.TERMINATE in actions:
-        return "at once" + ", without the wait for a drain" * (settings.skips_drain and bool(host.workloads))
+        return "at once" + ", without the wait for a drain" * bool(host.workloads and not host.drain_began)
     drained = "by Karpenter once it is drained" if host.claim else "by healer once it is drained"
     if Action.TERMINATE not in RULES[finding.rule].actions or (
         host.kubelet_alive and not settings.ignore_pod_protection

@@ -29,6 +29,7 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
         for _, finding in reversed(found)
         if finding.stops_launches
     }
+    view.pools_that_cannot_join = frozenset(each.object.name for _, each in found if each.cause == "NeverJoins")
     completed = (_completed(finding, name, view) for name, finding in found)
     return [with_next_steps(f, view, request.settings_for(f, policy)) if f.escalates else f for f in completed]
 
@@ -42,11 +43,18 @@ def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:
     finding = replace(finding, rule=rule, advice=finding.advice or f"Look at it with `healer explain {quote(name)}`.")
     if host is None:
         is_pool = finding.object.kind == "NodePool"
-        return replace(finding, labels={POOL_LABEL: name, **view.pools[name].labels}) if is_pool else finding
-    held = tuple(pod.full_name for pod in stakes.held_pods(host, view))
-    impact = Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists))
+        labels = {POOL_LABEL: name, **view.pools[name].labels} if is_pool else finding.labels
+        return replace(finding, labels=labels, down_since=finding.since)
+    held = stakes.held_pods(host, view)
     return replace(
-        finding, labels=host.labels, impact=impact, held_pods=held, at_risk=tuple(stakes.at_risk(host, view))
+        finding,
+        labels=host.labels,
+        impact=Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists)),
+        held_pods=tuple(pod.full_name for pod in held),
+        at_risk=tuple(stakes.at_risk(host, view)),
+        down=tuple(stakes.down_pods(host, view)),
+        down_since=min((pod.marked for pod in held if pod.marked), default=finding.since),
+        lost=tuple(stakes.lost(host, view)),
     )
 
 

@@ -1,6 +1,7 @@
 """What a person is told of the repairs that earlier passes began: `healed`, or that one is overdue."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from shlex import quote
 
@@ -9,35 +10,49 @@ from healer.model.durations import format_time
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.hosts import Host
 from healer.model.reasons import Blocker, Reason
-from healer.model.repairs import Repair
+from healer.model.repairs import Repair, Stage
 from healer.model.state import State
 from healer.model.view import ClusterView
+from healer.plan.consequence import loss
 from healer.repair.ladder import LADDER
 from healer.repair.progress import progress_of
 
 
 def overdue(repair: Repair, view: ClusterView, at_least: timedelta = timedelta(0)) -> Blocker | None:
-    rung, progress = LADDER[repair.stage], progress_of(repair, view, ())
-    if view.now - repair.since < max(rung.timeout, at_least):
+    rung = LADDER[repair.stage]
+    if view.now - repair.since < max(rung.timeout, at_least) or not (remains := _remains(repair, view)):
         return None
-    remains = next(iter(progress.remains.values()), None) if progress else "the cluster or the cloud could not be read"
     message = f"Its repair has been in the stage {repair.stage} since {format_time(repair.since)}: {remains}"
-    return Blocker(Reason.NEEDS_PERSON, message, rung.then.format(name=quote(repair.object.name))) if remains else None
+    return Blocker(Reason.NEEDS_PERSON, message, rung.then.format(name=quote(repair.object.name)))
 
 
-def stalled(state: State, view: ClusterView, findings: Sequence[Finding]) -> Iterator[Decision]:
-    """Overdue repairs that no rule speaks of any more."""
-    spoken_of = {finding.key for finding in findings}
-    spoken_of |= {ref.uid or ref.name for finding in findings for ref in finding.covers}
-    for repair in state.repairs:
-        if repair.is_open and repair.key not in spoken_of and (blocker := overdue(repair, view)):
-            finding = _finding(repair, "Its repair began, and has not finished")
-            yield Decision(finding, Outcome.BLOCKED, blocker, stage=repair.stage)
+def _remains(repair: Repair, view: ClusterView) -> str | None:
+    progress = progress_of(repair, view, ())
+    return next(iter(progress.remains.values()), None) if progress else "the cluster or the cloud could not be read"
+
+
+def unspoken(
+    state: State, view: ClusterView, shown: Sequence[Finding], matches: Sequence[Finding]
+) -> Iterator[Decision]:
+    """Open repairs that no finding stands for. While one is open, all is not well."""
+    spoken_of = {finding.key for finding in shown}
+    spoken_of |= {ref.uid or ref.name for finding in shown for ref in finding.covers}
+    matched = {finding.key for finding in matches}
+    for repair in (each for each in state.repairs if each.is_open and each.key not in spoken_of):
+        if repair.stage is Stage.DETACH or (repair.key not in matched and overdue(repair, view)):
+            yield under_way(repair, view)
+
+
+def under_way(repair: Repair, view: ClusterView) -> Decision:
+    finding, blocker = _finding(repair, "Its repair began, and has not finished"), overdue(repair, view)
+    outcome = Outcome.BLOCKED if blocker else Outcome.STARTED
+    return Decision(finding, outcome, blocker, f"Still to do: {_remains(repair, view)}", stage=repair.stage)
 
 
 def healed(repair: Repair) -> Decision:
     summary = f"Its repair is done. Before that: {repair.summary}" if repair.summary else "Its repair is done"
-    return Decision(_finding(repair, summary), Outcome.HEALED, asked_by=repair.asked_by, earlier_actions=repair.actions)
+    finding, note = replace(_finding(repair, summary), lost=repair.lost), loss(repair.lost).strip(" .") or None
+    return Decision(finding, Outcome.HEALED, note=note, asked_by=repair.asked_by, earlier_actions=repair.actions)
 
 
 def _finding(repair: Repair, summary: str) -> Finding:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from healer.model.durations import HOUR, exact, format_time
-from healer.model.findings import Decision, Finding, Outcome
+from healer.model.findings import Action, Decision, Finding, Outcome
 from healer.model.machines import MachineState
-from healer.model.reasons import Blocker, Reason, unsafe
+from healer.model.reasons import WAITS_ITS_TURN, Blocker, Reason, unsafe
 from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.plan import follow_up
@@ -26,6 +26,7 @@ from healer.safety.others import told_to_stop
 from healer.state.update import remember
 
 _BETWEEN_SIGHTINGS = timedelta(minutes=2)
+_MAY_BE_DOWN_FOR, _MAY_BE_BLOCKED_FOR = timedelta(minutes=15), HOUR  # before a person hears of it
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
     request = request or Request()
     matches = diagnose(view, policy, request)
     state = remember(view.state, view, matches, policy)
-    planner = _Planner(view, policy, request, state)
+    planner = _Planner(view, policy, request.resolved(view, matches), state)
     findings = sorted(planner.choose(matches), key=_harm)
     decisions = {
         finding: planner.with_consequence(planner.decide(finding)) for finding in sorted(findings, key=planner.turn)
     }
-    stalled = [each for each in follow_up.stalled(state, view, matches) if planner.request.wants(each.finding)]
+    stalled = [
+        each for each in follow_up.unspoken(state, view, findings, matches) if planner.request.wants(each.finding)
+    ]
     in_order = with_explanations([*map(decisions.__getitem__, findings), *stalled])
     return Plan(view, policy, planner.request, tuple(matches), in_order, state)
 
@@ -70,7 +73,9 @@ def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Req
 
 
 def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> Terms:
-    host, by_hand = finding.host, request.name is not None
+    host = finding.host
+    # Whoever follows a repair vouches for the clean-up. For a machine that exists, only their first request counts.
+    by_hand = request.name is not None and not (request.follows and host and host.state is not MachineState.GONE)
     charge = host.active_disruption(state, finding.since, now) if host else None
     # A request covers the one fault that the person saw: not a later one, nor a machine that someone started since.
     latest = max(finding.since, (host and host.machine and host.machine.started) or finding.since)
@@ -81,6 +86,7 @@ def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, requ
         settings=request.settings_for(finding, policy),
         since=finding.since,
         fault=finding.fault,
+        is_hurried=finding.is_hurried,
         by_hand=by_hand,
         attended=by_hand or was_asked_for,
     )
@@ -129,16 +135,19 @@ class _Planner:
         terms = self._terms(finding)
         insisted, disrupts = terms.attended or finding.must_finish, _takes(finding, ActionClass.DISRUPTION)
         has_a_repair = bool(finding.steps or finding.progress or finding.blocker)
-        heals = has_a_repair and (insisted or terms.settings.mode is Mode.HEAL)
+        heals = has_a_repair and (
+            insisted or terms.settings.mode is Mode.HEAL or (self.request.follows and not disrupts)
+        )
         blocker, due = self._check(finding, terms), None if insisted else self._due(finding, terms)
         # What holds a disruption back comes and goes, so it is not worth naming before the fault is due.
         lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
         if heals and lasting:
             return Decision(finding, Outcome.BLOCKED, lasting)
         if due and not (heals and _outlasts(blocker, due)):
-            then = "repair it" if heals else "report it as needing a person"
-            when = f"{format_time(due)} ({exact(due - finding.since)} in all)"
-            message = f"If this has not cleared by {when}, healer will {then}"
+            then = self._promise(finding, blocker) if heals else "will report it as needing a person"
+            message = (
+                f"If this has not cleared by {format_time(due)} ({exact(due - finding.since)} in all), healer {then}"
+            )
             return Decision(finding, Outcome.WAITING, Blocker(Reason.TOO_RECENT, message), due=due)
         if not heals:
             return Decision(finding, Outcome.REPORTED, can_be_healed=bool(finding.steps) and not lasting)
@@ -152,6 +161,20 @@ class _Planner:
             self.state = with_charge(self.state, finding, finding.steps[0], self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
 
+    def _promise(self, finding: Finding, blocker: Blocker | None) -> str:
+        """Only what will happen."""
+        deed = "reboot it" if any(step.action is Action.REBOOT for step in finding.steps) else "repair it"
+        if blocker and blocker.reason not in (Reason.TOO_RECENT, *WAITS_ITS_TURN):
+            return f"would {deed}, but as things stand it may not: {blocker.message}"
+        return f"would {deed}. {self.view.idle}, so nothing will happen by itself" if self.view.idle else f"will {deed}"
+
+    def _is_overdue(self, decision: Decision, terms: Terms) -> bool:
+        finding = decision.finding
+        if finding.down and self.now - (finding.down_since or self.now) >= _MAY_BE_DOWN_FOR:
+            return True
+        due = finding.since + (terms.settings.after if finding.after is None else finding.after)
+        return bool(finding.host) and decision.outcome is Outcome.BLOCKED and self.now - due >= _MAY_BE_BLOCKED_FOR
+
     def with_consequence(self, decision: Decision) -> Decision:
         terms = self._terms(decision.finding)
         skipped = self._due(decision.finding, terms) if terms.by_hand else None
@@ -160,6 +183,8 @@ class _Planner:
             decision,
             consequence=consequence(decision.finding, terms.settings, decision.due or self.now, skipped),
             stage=repair.stage if repair else None,
+            is_overdue=self._is_overdue(decision, terms),
+            idle=self.view.idle,
         )
 
     def _under_way(self, finding: Finding, terms: Terms) -> Decision:
@@ -177,9 +202,10 @@ class _Planner:
 
     def _is_worth_showing(self, finding: Finding) -> bool:
         terms = self._terms(finding)
-        if terms.attended or finding.must_finish:
+        if terms.attended or finding.must_finish or self.request.follows:
             return True
         is_ordinary = max(timedelta(0), self.now - finding.since) < finding.ordinary_for
+        is_ordinary &= not (finding.down and finding.host)  # no pod is down while a healthy cluster passes through
         return terms.settings.mode is not Mode.DISABLED and not (is_ordinary and self._due(finding, terms))
 
     def _due(self, finding: Finding, terms: Terms) -> datetime | None:

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 from healer.errors import InputError
 from healer.model.findings import Action, Decision, Finding, RiskKind
+from healer.model.objects import Ref
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
+from healer.model.subjects import Subject, the_subject
+from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
 from healer.safety.case import Despite
@@ -63,6 +66,8 @@ class Request:
     name: str | None = None  # `healer heal NAME`
     asked_by: str | None = None
     now: bool = False
+    reboot: bool = False
+    follows: bool = False  # the person has asked already, and waits for that repair's end
     despite: frozenset[Despite] = frozenset()
 
     @property
@@ -73,7 +78,22 @@ class Request:
 
     def settings_for(self, finding: Finding, policy: Policy) -> RuleSettings:
         settings = policy.by_rule[finding.rule].settings_for(finding.labels)
-        return replace(settings, skips_drain=True) if self.now else settings
+        if finding.is_hurried:
+            settings = replace(settings, after=settings.held_after)
+        if self.name is None:
+            return settings
+        return replace(
+            settings, skips_drain=self.now, reboot=self.reboot, only_reboots=self.reboot and not self.follows
+        )
+
+    def resolved(self, view: ClusterView, findings: Sequence[Finding]) -> "Request":
+        """A pod or a volume stands for the sick machine, or else the attachment, that holds it."""
+        if self.name is None or view.host_named(self.name) or any(map(self.wants, findings)):
+            return self
+        subject = the_subject(view.snapshot, self.name) or Subject(Ref("", ""))
+        attachments = (each.name for each in view.snapshot.attachments if each.volume in subject.volumes)
+        choices = (replace(self, name=name) for name in (*subject.nodes, *attachments))
+        return next((each for each in choices if any(each.wants(f) for f in findings if not f.is_serving)), self)
 
     def wants(self, finding: Finding) -> bool:
         if self.rules and finding.rule not in self.rules:

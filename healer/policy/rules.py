@@ -40,13 +40,17 @@ class RuleSettings:
     mode: Mode
     after: timedelta
     escalate_after: timedelta = timedelta(minutes=10)
+    held_after: timedelta = timedelta(minutes=5)
     stopped_after: timedelta = timedelta(hours=24)
+    reboot: bool = True
+    reboot_timeout: timedelta = timedelta(minutes=15)
     ignore_pod_protection: bool = False
     ignore_pool_budgets: bool = False
     ignore_local_volumes: bool = False
     conditions: tuple[BadCondition, ...] = (BadCondition(type="Ready", status=("False", "Unknown")),)
     overridden_after: timedelta = timedelta(0)  # an override's own `after`, which no condition shortens
-    skips_drain: bool = False  # no policy sets it: a person asks for it, with `heal --now`
+    skips_drain: bool = False  # no policy sets these two: a person asks, with `heal --now` or `--reboot`
+    only_reboots: bool = False
     entry: str = ""  # where in the policy these come from
 
 
@@ -82,6 +86,12 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "ignore_local_volumes": (bool, "Go on though data on the machine's own disks would be lost"),
     "stopped_after": (Duration, "How long a stopped machine is left alone"),
     "escalate_after": (Duration, "How long a drain may last before the machine is terminated"),
+    "held_after": (
+        Duration,
+        "In place of `after` while the machine holds a pod. Where `after` is set, that is the default",
+    ),
+    "reboot": (bool, "Reboot a machine whose end would lose data or capacity"),
+    "reboot_timeout": (Duration, "How long a reboot may take before a person is asked"),
     "conditions": (Annotated[tuple[BadCondition, ...], Field(min_length=1)], "The node conditions that count as bad"),
 }
 
@@ -100,6 +110,15 @@ class RuleDefaults:
         return ("mode", "after", *self.own_options)
 
 
+class _Waits(Section):
+    @model_validator(mode="after")
+    def _is_never_hurried_past_its_own_wait(self) -> Self:
+        is_unset = "held_after" in type(self).model_fields and "held_after" not in self.model_fields_set
+        if is_unset and "after" in self.model_fields_set:
+            self.__dict__["held_after"] = self.__dict__["after"]
+        return self
+
+
 def _rule_field(rule: RuleDefaults) -> tuple[type[Section], Any]:
     title, defaults = rule.name.title().replace("-", ""), RuleSettings(rule.mode, parse_duration(rule.after))
     fields: dict[str, Any] = {
@@ -108,14 +127,14 @@ def _rule_field(rule: RuleDefaults) -> tuple[type[Section], Any]:
     }
     override: Any = _override_section(rule.options)
     fields["overrides"] = (tuple[override, ...], Field((), description="The first whose selector matches applies"))
-    section = create_model(title, __base__=Section, **fields)
+    section = create_model(title, __base__=_Waits, **fields)
     return section, Field(default_factory=section, alias=rule.name)
 
 
 @cache  # building a model is slow, and most rules have the same options
 def _override_section(options: tuple[str, ...]) -> type[Section]:
     fields: dict[str, Any] = {option: (_OPTIONS[option][0] | None, None) for option in options}
-    return create_model(f"Override{len(options)}", __base__=Section, selector=(Selector, ...), **fields)
+    return create_model(f"Override{len(options)}", __base__=_Waits, selector=(Selector, ...), **fields)
 
 
 def rules_section(rules: Iterable[RuleDefaults]) -> type[Section]:

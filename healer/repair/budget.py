@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from healer.model.findings import Finding, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
 from healer.model.record import Record
 from healer.model.state import FailedReplacements, State
@@ -32,20 +32,21 @@ def with_charge(state: State, finding: Finding, step: Step, view: ClusterView, a
     host, now = finding.host, view.now
     assert host is not None
     repair = replace(with_step(state, finding, step, now, asked_by), set_aside=False)
-    if asked_by:
-        repair = replace(repair, requested=finding.rule, charged=now)
-    if host.active_disruption(state, finding.since, now):
-        return state.with_repair(repair)
+    is_a_reboot = step.action is Action.REBOOT  # a request for which must never cover the machine's end
+    requested = finding.rule if asked_by and not is_a_reboot else None
+    if host.active_disruption(state, finding.since, now) and not is_a_reboot:
+        return state.with_repair(replace(repair, requested=requested, charged=now) if requested else repair)
     failure = failure_of(host, view, finding)
     repair = replace(
         repair,
         charged=now,
         failed_at=failure.began if failure and not failure.is_serving else None,
-        requested=finding.rule if asked_by else None,
+        requested=requested,
         asked_cloud=None,
         refusal=None,
     )
-    return replace(state.with_repair(repair), failed_replacements=_failed(state, finding, host, view))
+    failed = state.failed_replacements if is_a_reboot else _failed(state, finding, host, view)
+    return replace(state.with_repair(repair), failed_replacements=failed)
 
 
 def _failed(state: State, finding: Finding, host: Host, view: ClusterView) -> dict[str, FailedReplacements]:

@@ -1,14 +1,18 @@
 """Ending a node, gentlest step first. The first of these that applies says what comes next."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from healer.model import names
 from healer.model.durations import format_time
-from healer.model.findings import Action, Finding, Step
+from healer.model.findings import Action, Finding, RiskKind, Step
 from healer.model.hosts import Host
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
+from healer.safety import reboots
+from healer.safety.hurry import is_given_up
+from healer.safety.ownership import why_not_to_terminate
 from healer.safety.stakes import serving_pods
 
 
@@ -38,7 +42,14 @@ class _Sick:
 def with_next_steps(finding: Finding, view: ClusterView, settings: RuleSettings) -> Finding:
     assert finding.host is not None
     sick = _Sick(finding, finding.host, view, settings)
-    for choose in (_await_shutdown, _skip_pointless_drain, _evict_what_serves, _end_overdue_drain):
+    for choose in (
+        _reboot_on_request,
+        _await_shutdown,
+        _reboot_what_must_stay,
+        _skip_pointless_drain,
+        _evict_what_serves,
+        _end_overdue_drain,
+    ):
         if found := choose(sick):
             return found
     return _drain(sick)
@@ -49,9 +60,39 @@ def _await_shutdown(sick: _Sick) -> Finding | None:
     return replace(sick.finding, progress=progress, waits_since=sick.host.ending_since) if sick.host.is_ending else None
 
 
+def _reboot_on_request(sick: _Sick) -> Finding | None:
+    return sick.taking(Action.REBOOT) if sick.settings.only_reboots and not sick.finding.is_serving else None
+
+
+def _reboot_what_must_stay(sick: _Sick) -> Finding | None:
+    """Where this says nothing and something is at risk, the guards refuse the steps that follow."""
+    finding, host, view, settings = sick.finding, sick.host, sick.view, sick.settings
+    charge = host.active_disruption(view.state, finding.since, view.now)
+    if finding.is_serving or not settings.reboot or host.deleted or (charge and charge.requested):
+        return None
+    kinds = (RiskKind.CAPACITY,) if settings.ignore_local_volumes else (RiskKind.CAPACITY, RiskKind.DATA)
+    risks = [risk.what for risk in finding.at_risk if risk.kind in kinds]
+    earlier = reboots.last_reboot(host, view.state, view)
+    if earlier is None or earlier.rebooted is None:
+        return sick.taking(Action.REBOOT) if risks and reboots.could_help(host, view) else None
+    ago, asks_at = view.ago(earlier.rebooted), earlier.rebooted + settings.reboot_timeout
+    if not earlier.is_open:
+        blocker = risks and reboots.in_vain(host, f"It failed again, and healer last rebooted it only {ago} ago", risks)
+    elif earlier.refusal:
+        blocker = risks and reboots.refused(host, earlier.refusal)
+    elif view.now < asks_at:
+        progress = f"healer rebooted it {ago} ago, and gives it until {format_time(asks_at)} to come back"
+        return replace(finding, progress=progress, after=timedelta(0), recheck_at=asks_at)
+    else:
+        blocker = risks and reboots.in_vain(host, f"healer rebooted it {ago} ago, and it has not come back", risks)
+    return replace(finding, blocker=blocker) if blocker else None
+
+
 def _skip_pointless_drain(sick: _Sick) -> Finding | None:
+    """The NodeClaim is deleted first, so that Karpenter launches the successor."""
     host = sick.host
-    if (not host.claim and host.is_known_empty) or (sick.settings.skips_drain and not host.kubelet_alive):
+    is_futile = is_given_up(host) and not why_not_to_terminate(host, sick.view)
+    if is_futile or (not host.claim and host.is_known_empty) or (sick.settings.skips_drain and not host.kubelet_alive):
         return sick.taking(Action.CORDON, Action.DELETE_CLAIM, Action.TERMINATE)
     return None
 

@@ -24,7 +24,8 @@ def _of_class(kind: ActionClass) -> tuple[Action, ...]:
 
 
 def _objects_left(host: Host) -> object:
-    return f"{host.ref} is still there" if host.objects else host.unforced_pods and "its pods are still held"
+    held = host.unforced_pods or host.stuck_pods
+    return f"{host.ref} is still there" if host.objects else held and f"{held[0].full_name} is still held"
 
 
 def _volumes_left(host: Host) -> object:
@@ -32,6 +33,12 @@ def _volumes_left(host: Host) -> object:
 
 
 LADDER = {
+    # It is done once the node is well. The policy's rebootTimeout says when a person is asked.
+    Stage.REBOOT: Rung(
+        (Action.REBOOT,),
+        lambda host: host.exists and not (host.deleted or host.is_ending) and "it has not come back",
+        timedelta(days=1),
+    ),
     Stage.DRAIN: Rung(
         (Action.CORDON, Action.EVICT_PODS, Action.DELETE_CLAIM),
         lambda host: host.exists and not host.is_ending and host.describe_machine(),

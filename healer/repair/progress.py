@@ -6,14 +6,16 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from healer.model.findings import Finding, Step
+from healer.model.findings import Action, Finding, Step
 from healer.model.hosts import Host
+from healer.model.reasons import Reason
 from healer.model.repairs import Ending, Repair, Stage
 from healer.model.snapshot import Kind
 from healer.model.state import State
 from healer.model.text import shorten
 from healer.model.view import ClusterView
 from healer.repair.ladder import LADDER, STAGE_OF
+from healer.safety.reboots import ONCE_IN
 
 _IS_SEEN_IN = (Kind.NODES, Kind.CLAIMS, Kind.ATTACHMENTS, Kind.PODS)
 _FOLLOWED_FOR = timedelta(days=7)
@@ -28,14 +30,14 @@ class Progress:
     remains: dict[Stage, str] = field(default_factory=dict)
     rules: frozenset[str] = frozenset()  # those that still find fault
     has_recovered: bool = False
-    is_well: bool = False  # though it may be too late to keep it
+    gives_way: bool = False  # it is well, though it may be too late to keep it; or it waits for a person
+    boot_id: str = ""
 
 
 def advance(repair: Repair, progress: Progress, now: datetime) -> Repair:
     """The only place where a repair ends."""
     if progress.has_recovered or not progress.remains:
-        ending = Ending.RECOVERED if progress.has_recovered else Ending.HEALED if repair.actions else Ending.REMOVED
-        return replace(repair, ending=ending, ended=now)
+        return replace(repair, ending=_ending(repair, progress), ended=now)
     stages = list(LADDER)
     stage = next((each for each in stages[stages.index(repair.stage) :] if each in progress.remains), repair.stage)
     return replace(
@@ -43,8 +45,16 @@ def advance(repair: Repair, progress: Progress, now: datetime) -> Repair:
         stage=stage,
         since=repair.since if stage is repair.stage else now,
         requested=repair.requested if repair.requested in progress.rules else None,
-        set_aside=repair.set_aside or progress.is_well,
+        set_aside=repair.set_aside or progress.gives_way,
     )
+
+
+def _ending(repair: Repair, progress: Progress) -> Ending:
+    if not progress.has_recovered:
+        return Ending.HEALED if set(repair.actions) - {str(Action.REBOOT)} else Ending.REMOVED
+    # The cloud only queues a reboot. A new bootID shows that it came.
+    has_booted = progress.boot_id != repair.boot_id or not progress.boot_id
+    return Ending.HEALED if repair.stage is Stage.REBOOT and repair.actions and has_booted else Ending.RECOVERED
 
 
 def has_recovered(host: Host, *, is_troubled: bool) -> bool:
@@ -74,7 +84,10 @@ def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) 
     remains = {stage: str(text) for stage, rung in LADDER.items() if (text := rung.remains(host))}
     is_undone = repair.stage is Stage.CLEAN_UP and bool(host.exists or host.kubelet_alive) and not findings
     recovered = has_recovered(host, is_troubled=is_troubled) or is_undone
-    return Progress(remains, rules, recovered, _is_well(host, is_troubled))
+    gives_way = _is_well(host, is_troubled) or any(
+        f.blocker and f.blocker.reason is Reason.REBOOT_FAILED for f in findings
+    )
+    return Progress(remains, rules, recovered, gives_way, host.node.boot_id if host.node else "")
 
 
 def advanced(state: State, view: ClusterView, findings: Sequence[Finding], busy: Collection[str] = ()) -> State:
@@ -96,11 +109,13 @@ def pruned(state: State, now: datetime) -> State:
     """Those that spend the budget are the last to go."""
 
     def matters(repair: Repair) -> bool:
-        return repair.spends_budget(now) or (
-            (repair.is_open or not repair.is_filed) and now - repair.since < _FOLLOWED_FOR
-        )
+        if repair.spends_budget(now) or (repair.rebooted and (repair.is_open or now - repair.rebooted < ONCE_IN)):
+            return True
+        return (repair.is_open or not repair.is_filed) and now - repair.since < _FOLLOWED_FOR
 
-    kept = sorted(filter(matters, state.repairs), key=lambda each: (each.spends_budget(now), each.opened))
+    kept = sorted(
+        filter(matters, state.repairs), key=lambda each: (each.spends_budget(now), bool(each.rebooted), each.opened)
+    )
     del kept[:-_MOST_REPAIRS]
     slim = (replace(each, pods=(), summary="") for each in kept[:-_MOST_WITH_PODS])
     return replace(state, repairs=(*slim, *kept[-_MOST_WITH_PODS:]))
@@ -122,17 +137,20 @@ def with_step(state: State, finding: Finding, step: Step, now: datetime, asked_b
     repair = replace(repair, stage=stage, since=now, asked_by=asked_by or repair.asked_by)
     if host is None:
         return replace(repair, volumes_held=int(stage is Stage.DETACH))
+    if stage is Stage.REBOOT:
+        repair = replace(repair, rebooted=now, boot_id=host.nodes[0].boot_id)
     is_gone = stage is Stage.CLEAN_UP
     return replace(
         repair,
         uids=repair.uids or host.uids,
         attachments=repair.attachments or tuple(each.uid for each in host.volumes),
-        scope=host.id.scope if host.id else None,
+        scope=host.scope,
         pool=host.pool or repair.pool,
         zone=host.zone or repair.zone,
         machine=host.id.name if host.id else None,
         machine_type=host.size or repair.machine_type,
         pods=tuple(dict.fromkeys([*repair.pods, *(pod.full_name for pod in host.workloads)]))[:_MOST_PODS],
+        lost=repair.lost or finding.lost[:3],
         pods_held=max(repair.pods_held, len(host.unforced_pods) if is_gone else 0),
         volumes_held=max(repair.volumes_held, len(host.volumes) if is_gone else 0),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import UTC
-from shlex import quote
 
 from healer import __version__
 from healer.model import names
@@ -65,6 +64,7 @@ def build_report(result: PassResult) -> document.Report:
                 for fault in karpenter.known_faults
             ),
         ),
+        idle=view.idle,
         paused=pause.message if pause else None,
         breakers=tuple(
             document.BreakerReport(
@@ -101,12 +101,14 @@ def finding_report(decision: Decision) -> document.FindingReport:
         zone=host.zone if host else None,
         impact=finding.impact,
         hints=finding.hints,
-        next=_next_thing(decision),
+        next=decision.next,
         cause=finding.cause,
         pods=tuple(decision.pods[:_MOST_PODS]),
         consequence=decision.consequence,
         pod_count=len(decision.pods),
         held_pods=() if decision.outcome is Outcome.HEALED else finding.held_pods,
+        down_pods=() if decision.outcome is Outcome.HEALED else tuple(pod.name for pod in finding.down[:_MOST_PODS]),
+        lost=finding.lost,
         at_risk=finding.at_risk,
         stage=decision.stage,
         machine=_machine(host) if host else None,
@@ -124,19 +126,6 @@ def _machine(host: Host) -> document.MachineReport | None:
         capacity_type=host.capacity_type,
         state=record.detail if record and record.state is MachineState.GONE else host.cloud_state,
     )
-
-
-def _next_thing(decision: Decision) -> str | None:
-    finding, root = decision.finding, decision.explained_by
-    if root and decision.outcome is Outcome.REPORTED:
-        return f"Fix the {root.rule} finding on {root.object} first: this follows from it."
-    if decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
-        return (decision.blocker and decision.blocker.fix) or finding.advice
-    if decision.outcome is not Outcome.REPORTED:
-        return None
-    if decision.can_be_healed:
-        return f"{finding.advice} Or let healer repair it: `healer heal {quote(finding.object.name)}`."
-    return finding.advice
 
 
 def _repair_is_unfinished(result: PassResult) -> bool:

@@ -58,6 +58,8 @@ class FindingReport(Part, frozen=True, kw_only=True):
     consequence: str | None = None
     explained_by: ExplainedBy | None = None
     held_pods: tuple[str, ...] = ()
+    down_pods: tuple[str, ...] = ()
+    lost: tuple[str, ...] = ()
     at_risk: tuple[Risk, ...] = ()
     stage: str | None = None
 
@@ -109,6 +111,7 @@ class Report(Part, frozen=True, kw_only=True):
     checked: tuple[str, ...]  # the rules that ran
     counts: Counts
     karpenter: KarpenterReport
+    idle: str | None  # why no pass will act by itself
     paused: str | None
     breakers: tuple[BreakerReport, ...]
     budget: Budget  # in a dry run, before the planned disruptions

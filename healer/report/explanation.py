@@ -15,8 +15,8 @@ from healer.model.hosts import Host
 from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
 from healer.model.snapshot import Kind, Source
-from healer.model.subjects import Subject, subjects
-from healer.model.text import join_names, shorten, suggest
+from healer.model.subjects import Subject, the_subject
+from healer.model.text import shorten, suggest
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
@@ -81,14 +81,6 @@ def unknown_name(view: ClusterView, name: str) -> InputError:
     return InputError(f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}.{hint}")
 
 
-def _subject(view: ClusterView, name: str) -> Subject | None:
-    found = subjects(view.snapshot, name)
-    if len(found) > 1:
-        choices = join_names((f"{each.ref.kind.lower()}/{each.ref.name}" for each in found), 5)
-        raise InputError(f"{name} could mean several things. Name one of {choices}.")
-    return found[0] if found else None
-
-
 def _listed(view: ClusterView, name: str) -> Host | None:
     """An instance that nothing in the cluster names."""
     hosts = (Host(key, each.id, machine=each, state=each.state) for key, each in view.snapshot.listing.items())
@@ -116,7 +108,7 @@ def _concerning(plan: Plan, name: str, hosts: list[Host], subject: Subject | Non
 def explain(plan: Plan, name: str) -> Explanation:
     view, report = plan.view, build_report(PassResult.of_dry_run(plan))
     named = view.host_named(name) or _listed(view, name)
-    subject = None if named else _subject(view, name)
+    subject = None if named else the_subject(view.snapshot, name)
     hosts = [named] if named else list(filter(None, map(view.host_named, subject.nodes if subject else ())))
     decision, *others = dict.fromkeys(_concerning(plan, name, hosts, subject)) or [None]
     host = decision.finding.host if decision and decision.finding.host in hosts else next(iter(hosts), None)

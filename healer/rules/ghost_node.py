@@ -23,6 +23,7 @@ from healer.rules.shared.cleanup import (
     with_cleanup,
 )
 from healer.rules.shared.rule import Rule
+from healer.safety.stakes import down_pods
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
@@ -32,8 +33,12 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             yield _came_back(view, host, tainted)
         elif host.node and host.state is MachineState.GONE:
             yield _ghost(view, host, host.node, rule.settings_for(host.labels))
-        elif is_left_behind(host) and host.state is MachineState.GONE and not _may_be_exempt(host, rule):
+        elif host.nodes or not host.vanished or _may_be_exempt(host, rule):
+            continue
+        elif host.state is MachineState.GONE and (is_left_behind(host) or host.stuck_pods):
             yield _vanished(view, host, host.vanished[0])
+        elif (host.is_ending or not host.exists) and down_pods(host, view):
+            yield _awaiting_proof(view, host, host.vanished[0])
 
 
 def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
@@ -85,6 +90,13 @@ def _vanished(view: ClusterView, host: Host, node: Node) -> Finding:
         first_seen={gone_key(node.name): first_sight},
     )
     return with_cleanup(finding, host)
+
+
+def _awaiting_proof(view: ClusterView, host: Host, node: Node) -> Finding:
+    summary = f"The Node is gone, and its instance is {host.cloud_state}; {evidence.holdings(host)}"
+    finding = replace(_vanished(view, host, node), summary=summary, covers=())
+    progress = "The clean-up follows once its machine is proven gone"
+    return replace(finding, steps=(), progress=progress, waits_since=host.ending_since) if host.is_ending else finding
 
 
 def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:

@@ -1,8 +1,9 @@
 """not-ready-node: a Karpenter node in a bad condition, whose machine exists."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cache
 
 from healer.model import faults
 from healer.model.findings import Action, Finding
@@ -16,6 +17,8 @@ from healer.policy.values import Mode
 from healer.rules.shared import evidence
 from healer.rules.shared.draining import DRAINING, undo_drain
 from healer.rules.shared.rule import Rule
+from healer.safety import hurry
+from healer.safety.breaker import failures_in
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,26 @@ class _Fault:
     condition: Condition
     since: datetime
     after: timedelta
+    has_own_wait: bool
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    failures = cache(lambda: failures_in(view, {}, view.state))
     for host in view.managed:
         node = host.node
         if node is None or host.state is MachineState.GONE:
             continue
         settings = _settings(host, rule)
         if bad := _bad_conditions(node, settings):
-            found = [_Fault(each, view.bad_since(node, each), _wait(host, entry, settings)) for entry, each in bad]
-            yield _not_ready(view, host, node, found)
+            found = [_Fault(each, view.bad_since(node, each), *_wait(host, entry, settings)) for entry, each in bad]
+            finding = _not_ready(view, host, node, found)
+            silence = next((each for each in found if each.condition.type == "Ready" and not each.has_own_wait), None)
+            if silence and hurry.is_given_up(host) and hurry.may_hurry(host, view, silence.since, failures()):
+                found = [replace(each, after=settings.held_after) if each is silence else each for each in found]
+                finding = replace(_not_ready(view, host, node, found), is_hurried=settings.held_after < settings.after)
+            yield replace(
+                finding, recheck_at=hurry.when_pods_get_marked(host, view, silence.since) if silence else None
+            )
         else:
             yield from undo_drain(view, host, node, "not-ready-node")
 
@@ -55,10 +67,11 @@ def _bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadConditi
     return matches
 
 
-def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> timedelta:
-    if host.state is MachineState.STOPPED:
-        return settings.stopped_after
-    return settings.after if entry.after is None else max(entry.after, settings.overridden_after)
+def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> tuple[timedelta, bool]:
+    """And whether that is another than the rule's `after`."""
+    if host.may_be_stopped_on_purpose:
+        return settings.stopped_after, True
+    return (settings.after, False) if entry.after is None else (max(entry.after, settings.overridden_after), True)
 
 
 def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -> Finding:
@@ -91,8 +104,8 @@ RULE = Rule(
     mode=Mode.HEAL,
     after="20m",
     about=Kind.NODES,
-    actions=(*DRAINING, Action.DELETE_CLAIM),
-    own_options=("escalate_after", "conditions"),
+    actions=(*DRAINING, Action.DELETE_CLAIM, Action.REBOOT),
+    own_options=("held_after", "escalate_after", "reboot", "reboot_timeout", "conditions"),
     suspects=suspects,
     find=find,
 )

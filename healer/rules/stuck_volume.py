@@ -38,6 +38,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             advice="Check the CSI driver's log. Never remove the finalizer: the disk would stay attached.",
             cause="DetachFails" if attachment.deleted else "NodeGone",
             impact=Impact(volumes=1),
+            down=tuple(pod.ref for pod in view.waiting_for_volumes([attachment])),
             steps=() if attachment.deleted else (Step(Action.DELETE_ATTACHMENT, attachment.ref),),
             blocker=_held_by_the_driver(attachment) if attachment.deleted else None,
             ordinary_for=_DETACHES_WITHIN * (is_dated or attachment.deleted is not None),

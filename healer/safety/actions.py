@@ -10,7 +10,7 @@ from healer.model.names import CLAIM_CRD, CRD_KINDS, DRAINING, OVERLAY_CRD, WAKE
 from healer.model.permissions import Permission, may
 from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.snapshot import Kind
-from healer.safety import controller, crds, force, half_open, limits, others, ownership, stakes
+from healer.safety import controller, crds, force, half_open, limits, others, ownership, reboots, stakes
 from healer.safety.case import Case, Guard
 
 
@@ -41,11 +41,11 @@ def _force_by_name(permissions: list[Permission], *own: Guard) -> Spec:
     return replace(_force("Node", permissions, *own, force.nothing_else_bears_its_name), by_name=True)
 
 
-def _disruption(target: str, permissions: list[Permission], *own: Guard) -> Spec:
+def _disruption(target: str, permissions: list[Permission], *own: Guard, ends_it: bool = True) -> Spec:
     may_go = (others.is_not_stopped, _state_is_sound, ownership.machine_exists, controller.karpenter_is_installed)
     ours = (ownership.is_one_machine, ownership.is_not_healers_node, ownership.is_ours)
     unprotected = (*own, others.is_not_marked, controller.karpenter_is_ready, limits.breaker_is_closed)
-    nothing_lost = (others.others_come_first, stakes.keeps_its_data, stakes.can_be_replaced)
+    nothing_lost = (others.others_come_first, *((stakes.keeps_its_data, stakes.can_be_replaced) if ends_it else ()))
     in_turn = (limits.may_ask_now, half_open.one_at_a_time, limits.check_limits)
     needs = frozenset({Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.LEASES})
     return Spec(
@@ -98,6 +98,7 @@ ACTIONS: dict[Action, Spec] = {
     Action.EVICT_PODS: _disruption("Node", may("create", "pods/eviction")),
     Action.DELETE_CLAIM: _disruption("NodeClaim", _DELETE_CLAIMS, stakes.nothing_still_serves),
     Action.TERMINATE: _disruption("Instance", [], others.no_live_pods_remain, ownership.may_terminate),
+    Action.REBOOT: _disruption("Instance", [], reboots.may_reboot, ownership.may_reboot_it, ends_it=False),
     Action.CREATE_CRD: _crd(
         may("create", rights.CRDS) + _PATCH_CRDS, controller.karpenter_is_installed, crds.may_create
     ),

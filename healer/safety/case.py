@@ -30,6 +30,7 @@ class Terms:
     settings: RuleSettings
     since: datetime  # when the fault began
     fault: str | None = None
+    is_hurried: bool = False
     by_hand: bool = False  # a person asks in this pass
     attended: bool = False  # or asked in an earlier one, about this same fault
     despite: frozenset[Despite] = frozenset()

@@ -12,13 +12,13 @@ from healer.model.text import join_names
 from healer.safety.breaker import Failure, chains
 from healer.safety.case import Case
 
-_TOGETHER = timedelta(minutes=2, seconds=1)  # Kubernetes keeps whole seconds, and two minutes still count
+TOGETHER = timedelta(minutes=2, seconds=1)  # Kubernetes keeps whole seconds, and two minutes still count
 _MOST_GROUPS = 20
 
 
 def failed_together(failures: list[Failure], breakers: Mapping[str, Breaker]) -> tuple[FailedTogether, ...]:
     groups = []
-    for group in chains([each for each in failures if each.is_dated and not each.is_serving], _TOGETHER):
+    for group in chains([each for each in failures if each.is_dated and not each.is_serving], TOGETHER):
         waiting = [
             each.host.ref.name
             for each in group
@@ -67,7 +67,7 @@ def _shares_a_cause(other: Repair, case: Case) -> bool:
     if failed is None or other.failed_at is None:
         return False
     first, last = sorted((failed, other.failed_at))
-    return last - first < _TOGETHER or any(
+    return last - first < TOGETHER or any(
         each.first <= first and last <= each.last for each in case.state.failed_together
     )
 

@@ -59,7 +59,7 @@ def check_limits(case: Case) -> Blocker | None:
     if not charge and len(spent) >= limits.hourly:
         frees = f"; the next is free at {format_time(min(spent) + HOUR)}" if spent else ""
         return Blocker(Reason.HOURLY_LIMIT, f"This hour's {limits.hourly} disruptions are spent{frees}")
-    under_way = [each for each in state.repairs if each.takes_a_turn(now)]
+    under_way = [each for each in state.repairs if each.takes_a_turn(now) and each.key != host.key]
     in_pool = [each for each in under_way if each.pool == host.pool]
     for reason, whose, limit, charges in (
         (Reason.CONCURRENCY_LIMIT, "The", limits.concurrent_disruptions, under_way),

@@ -1,11 +1,10 @@
 """Other people's word and work come first: the pause, `healer/ignore`, and safety rule 13."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from healer.model import marks, names
 from healer.model.durations import HOUR, exact, format_time
 from healer.model.hosts import Host
-from healer.model.machines import MachineState
 from healer.model.objects import Node, Object, Ref
 from healer.model.pool_budgets import forbids_repair
 from healer.model.providers import provider_of
@@ -15,6 +14,8 @@ from healer.model.state import EVERYTHING, Boot, State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.case import Case, Despite, Terms
+
+_KARPENTER_REBOOTS_WITHIN = timedelta(minutes=25)  # then it gives up
 
 
 def told_to_stop(target: Ref, view: ClusterView, state: State, terms: Terms) -> Blocker | None:
@@ -105,15 +106,19 @@ def _zone_is_shifted(case: Case, host: Host) -> Blocker | None:
 
 
 def _under_repair(case: Case, host: Host) -> Blocker | None:
-    view, node, provider = case.view, host.node, provider_of(host.id.scope if host.id else None)
-    rebooting = any(claim.is_true("Rebooting") for claim in host.claims)
-    if rebooting or (node and any(taint.key == names.REBOOTING for taint in node.taints)):
+    """Another's repair that has failed or is overdue holds nothing."""
+    view, node, provider = case.view, host.node, provider_of(host.scope)
+    reboots = [
+        found.since for claim in host.claims if (found := claim.condition("Rebooting")) and found.status == "True"
+    ]
+    reboots += [taint.added for taint in (node.taints if node else ()) if taint.key == names.REBOOTING]
+    if reboots and view.now - min(filter(None, reboots), default=view.now) < _KARPENTER_REBOOTS_WITHIN:
         return Blocker(Reason.OTHER_REPAIR, "Karpenter is repairing it: it is Rebooting")
-    for event in view.snapshot.events:
-        is_its_repair = event.reason in provider.repair_events and event.about.name in host.node_names
-        if is_its_repair and view.now - event.last < HOUR:
-            return Blocker(Reason.OTHER_REPAIR, f"AKS is repairing it: {event.reason}, {view.ago(event.last)} ago")
-    if node and host.claims and view.karpenter.repairs_nodes:
+    events = view.events_about("Node", node.name, *provider.repair_events) if node else []
+    events = [each for each in events if view.now - each.last < HOUR]
+    if events and not events[0].reason.endswith("Error") and view.now - min(each.first for each in events) < HOUR:
+        return Blocker(Reason.OTHER_REPAIR, f"AKS is repairing it: {events[0].reason}, {view.ago(events[0].last)} ago")
+    if node and host.claims and view.karpenter.repairs_nodes and not case.terms.is_hurried:  # it has not begun
         watched = filter(None, (node.readiness, *map(node.condition, provider.own_repair_conditions)))
         starts = [view.bad_since(node, condition) for condition in watched if condition.status != "True"]
         if starts and view.now < (overdue := min(starts) + provider.own_repair_overdue_after):
@@ -137,7 +142,7 @@ def _boots(case: Case, host: Host) -> Blocker | None:
     """A machine gets time to boot. A stopped one is left alone, since someone may have stopped it on purpose."""
     settings, view, started = case.terms.settings, case.view, host.machine.started if host.machine else None
     reboot = rebooted(host.node, case.terms.since, view, case.state) if host.node else None
-    if host.state is MachineState.STOPPED:
+    if host.may_be_stopped_on_purpose:
         done, at, wait = "stopped", host.stopped_since(case.state.first_seen, view.now), settings.stopped_after
     elif reboot and (started is None or reboot > started):
         done, at, wait = "rebooted", reboot, settings.after

@@ -1,7 +1,7 @@
 """Disrupt only what is ours: safety rules 7 and 8. And whether a machine that nothing names could be a claim's own."""
 
 from healer.model import names
-from healer.model.hosts import could_own, live_nodes
+from healer.model.hosts import Host, could_own, live_nodes
 from healer.model.machines import Machine, MachineState, cloud_of
 from healer.model.objects import NodeClaim
 from healer.model.providers import cloud_of_class
@@ -82,19 +82,32 @@ def is_ours(case: Case) -> Blocker | None:
 
 
 def may_terminate(case: Case) -> Blocker | None:
-    host, machine, name = case.host, case.host.machine, case.view.cluster_name
+    return why_not_to_terminate(case.host, case.view)
+
+
+def may_reboot_it(case: Case) -> Blocker | None:
+    return _why_not_ours(case.host, case.view)
+
+
+def why_not_to_terminate(host: Host, view: ClusterView) -> Blocker | None:
+    is_marked = any(names.AKS_MACHINE in claim.annotations for claim in host.claims)
+    if host.machine and (host.machine.via_machine_api or is_marked):
+        return Blocker(Reason.MACHINE_API, "AKS made this VM through its machine API, so only its claim may end it")
+    return _why_not_ours(host, view)
+
+
+def _why_not_ours(host: Host, view: ClusterView) -> Blocker | None:
+    machine, name = host.machine, view.cluster_name
     if machine is None:
         return unknown(host.describe_machine())
-    if machine.via_machine_api or any(names.AKS_MACHINE in claim.annotations for claim in host.claims):
-        return Blocker(Reason.MACHINE_API, "AKS made this VM through its machine API, so only its claim may end it")
     if name is None:
-        return _no_name(case.view)
+        return _no_name(view)
     if not machine.belongs_to(name) or machine.id.scale_set:
         return _not_ours(machine, name)
     message = (
         f"{machine.id.name} is in {machine.vpc}, where this cluster has no node. Another cluster may have its name"
     )
-    return Blocker(Reason.NOT_OURS, message, _FIND_ITS_OWNER) if case.view.is_elsewhere(machine) else None
+    return Blocker(Reason.NOT_OURS, message, _FIND_ITS_OWNER) if view.is_elsewhere(machine) else None
 
 
 def _no_name(view: ClusterView) -> Blocker:

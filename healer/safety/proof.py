@@ -43,9 +43,10 @@ def _why_not_found_is_no_proof(host: Host, scope: str, view: ClusterView) -> str
         return "the listing shows it"
     if host.key in view.state.seen_terminated:
         return None
-    if host.is_young(view.now):
+    names_it = provider_of(scope).not_found_names_the_machine
+    if host.is_young(view.now) and not (names_it and host.has_registered):  # a VM whose Node registered had been made
         return "that proves nothing in a machine's first 10 minutes"
-    if provider_of(scope).not_found_names_the_machine:
+    if names_it:
         return None
     if distrust := view.distrust[scope]:
         return distrust

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from shlex import quote
 
 from healer.model import names
 from healer.model.findings import Risk, RiskKind
 from healer.model.hosts import Host
-from healer.model.machines import short_name
-from healer.model.objects import DisruptionBudget, PersistentVolume, Pod, Term
+from healer.model.machines import MachineState, short_name
+from healer.model.objects import DisruptionBudget, PersistentVolume, Pod, Ref, Term
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.scheduling import is_zonal
 from healer.model.selectors import selects
@@ -32,15 +33,40 @@ _NAME_KEYS = (names.HOSTNAME_LABEL, "metadata.name")
 _SHOW_LAUNCHES = (Kind.CLASSES, Kind.OVERLAYS, Kind.EVENTS, Kind.LEADERS, Kind.WEBHOOKS)
 
 
-def held_pods(host: Host, view: ClusterView) -> list[Pod]:
-    """Marked for deletion, and unable to start elsewhere until the machine is gone or back."""
+def tied_pods(host: Host, view: ClusterView) -> list[Pod]:
+    """Unable to start elsewhere until the machine is gone or back."""
     volumes = filter(None, (view.volumes.get(attachment.volume) for attachment in host.volumes))
     attached = {volume.claim for volume in volumes if not volume.is_shared}
     return [
-        pod
-        for pod in host.workloads
-        if pod.deleted and (pod.is_stateful or not attached.isdisjoint(_claims(pod, pod.volume_claims)))
+        pod for pod in host.workloads if pod.is_stateful or not attached.isdisjoint(_claims(pod, pod.volume_claims))
     ]
+
+
+def held_pods(host: Host, view: ClusterView) -> list[Pod]:
+    return [pod for pod in tied_pods(host, view) if pod.deleted]
+
+
+def down_pods(host: Host, view: ClusterView) -> list[Ref]:
+    """Also before Kubernetes has marked them, and those that wait elsewhere for its volumes."""
+    if host.kubelet_alive:
+        is_sick = host.node is not None and not host.node.is_ready
+        pods = [pod for pod in held_pods(host, view) if is_sick and not pod.is_ready]
+        return [Ref("Pod", pod.full_name, pod.uid) for pod in pods]
+    own = [Ref("Pod", pod.full_name, pod.uid) for pod in tied_pods(host, view) if pod.is_stuck or not pod.is_forced]
+    return [*own, *(pod.ref for pod in view.waiting_for_volumes(host.volumes))]
+
+
+def lost(host: Host, view: ClusterView) -> list[str]:
+    """What a machine that is gone took along."""
+    volumes = (
+        f"the local PersistentVolume {each.name}. {how_to_start_afresh(each)}" for each in local_volumes(host, view)
+    )
+    return [*volumes, *host_directories(host, view.state)] if host.state is MachineState.GONE else []
+
+
+def how_to_start_afresh(volume: PersistentVolume) -> str:
+    namespace, claim = map(quote, volume.claim.partition("/")[::2])
+    return f"Its pod cannot start until you run `kubectl -n {namespace} delete pvc {claim}`, and delete the pod"
 
 
 def at_risk(host: Host, view: ClusterView) -> list[Risk]:

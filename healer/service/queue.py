@@ -55,6 +55,8 @@ def next_looks(result: PassResult) -> Iterator[tuple[str, datetime, bool]]:
         is_urgent = bool(host and host.node and RULES[finding.rule].is_urgent)
         if decision.reason is Reason.KUBELET_ALIVE and host and host.heartbeat and host.node and not host.node.is_ready:
             yield host.ref.name, max(host.heartbeat + HEARTBEAT_LASTS, view.now) + timedelta(seconds=1), is_urgent
+        elif finding.recheck_at and not decision.done:
+            yield finding.object.name, min(finding.recheck_at, decision.due or finding.recheck_at), False
         elif decision.due and finding.steps:
             yield finding.object.name, decision.due, is_urgent
         elif decision.outcome is Outcome.STARTED and decision.done:

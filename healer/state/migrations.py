@@ -9,6 +9,9 @@ Json = dict[str, Any]
 
 
 def migrate_state(state: Json) -> Json:
+    if state.get("version") == 1 and "installation" in state:  # only its passes showed which kind it was
+        last_passes = (state.get("dryRun", {}).get("observedAt", ""), state.get("observedAt", ""))
+        state = state | {"installation": state["installation"] | {"dryRun": last_passes[0] > last_passes[1]}}
     state = _with_fault_codes(_with_one_record(_with_shared_evidence(state)))
     return (
         state | {"controllers": [state["controller"], *state.get("otherControllers", [])]}

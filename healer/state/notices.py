@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from healer.model.durations import format_age
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.reasons import Reason, needs_a_person
 from healer.model.state import Entry, Notice, State
@@ -15,6 +16,7 @@ _MOST_ENTRIES = 100
 _MOST_ANNOUNCED = 2000
 _MOST_NOTICES = 30
 _MOST_ALIKE = 3
+_MOST_PODS = 10
 _ROUTINE = ("acted", "would-act")
 
 News = dict[str, Notice]  # each under what tells it from all others: its subject, a slash, and the change
@@ -53,7 +55,7 @@ def news_of_breakers(state: State, cooldown: timedelta, now: datetime) -> News:
 def news_of(decisions: Iterable[Decision], now: datetime) -> News:
     news = {}
     for decision in decisions:
-        if told := _tell(decision):
+        if told := _tell(decision, now):
             finding, (kind, change, text) = decision.finding, told
             news[f"{_short(*finding.identity)}/{change}"] = Notice(
                 at=now,
@@ -64,6 +66,8 @@ def news_of(decisions: Iterable[Decision], now: datetime) -> News:
                 outcome=decision.outcome,
                 pool=finding.pool,
                 zone=finding.host.zone if finding.host else None,
+                pods=tuple(dict.fromkeys([*(pod.name for pod in finding.down), *decision.pods]))[:_MOST_PODS],
+                next=shorten(decision.next or "", 400) or None,
             )
     return news
 
@@ -74,28 +78,71 @@ def _needs_a_person(decision: Decision) -> bool:
     return needs_a_person(decision.outcome, decision.reason) and not is_told
 
 
-def _tell(decision: Decision) -> tuple[str, str, str] | None:
+def is_left_waiting(decision: Decision) -> bool:
+    """Safety rule 14. Not while healer is taking its steps."""
+    return decision.is_overdue and not decision.done and decision.outcome is not Outcome.HEALED
+
+
+def occasion(decision: Decision, now: datetime) -> str:
+    """It changes with the reason, and daily."""
+    return f"{decision.reason or decision.outcome}{(now - decision.finding.since).days}"
+
+
+def call_for_help(decision: Decision, now: datetime) -> str:
+    finding = decision.finding
+    down = f"{join_names(pod.name for pod in finding.down)} cannot run: " if finding.down else ""
+    parts = [f"{down}{finding.object} has needed repair for {format_age(now - finding.since)}", finding.summary]
+    return ". ".join(filter(None, [*parts, decision.message, None if decision.blocker else decision.idle]))
+
+
+def to_warn_of(state: State, decisions: Iterable[Decision], now: datetime) -> dict[str, Decision]:
+    """Those that no Event has told of yet, each under its key in `announced`."""
+    due = {
+        f"{_short(*each.finding.identity)}/event{occasion(each, now)}": each
+        for each in decisions
+        if is_left_waiting(each)
+    }
+    return {key: due[key] for key in sorted(due.keys() - set(state.announced))}
+
+
+def with_announced(state: State, keys: Iterable[str]) -> State:
+    return replace(state, announced=tuple(dict.fromkeys([*state.announced, *keys]))[-_MOST_ANNOUNCED:])
+
+
+def _tell(decision: Decision, now: datetime) -> tuple[str, str, str] | None:
     """The notice's type, what tells it from others about the same finding, and its text."""
     finding, actions = decision.finding, ", ".join(decision.actions)
+    if is_left_waiting(decision) and decision.outcome not in (Outcome.FAILED, Outcome.PLANNED):
+        return (
+            "needs-person",
+            f"waits{occasion(decision, now)}",
+            f"{finding.rule} needs a person. {call_for_help(decision, now)}",
+        )
     if decision.outcome is Outcome.FAILED:
         return "step-failed", "failed", f"{finding.rule} failed on {finding.object}: {decision.message}"
     if _needs_a_person(decision):
         parts = [f"{finding.rule} needs a person: {finding.object}", finding.summary, decision.message]
         return "needs-person", f"person{decision.reason or ''}", ". ".join(filter(None, parts))
     if decision.outcome is Outcome.PLANNED:
-        return "would-act", "would", f"Dry run: {finding.rule} would repair {finding.object}. {decision.consequence}"
+        text = f"Dry run: {finding.rule} would repair {finding.object}. {decision.consequence}"
+        if decision.is_overdue:
+            return "needs-person", f"waits{occasion(decision, now)}", f"{call_for_help(decision, now)}. {text}"
+        return "would-act", "would", text
     if not actions and decision.outcome is not Outcome.HEALED:
         return None
     asked = f", asked for by {decision.asked_by}" if decision.asked_by else ""
     text = f"{finding.rule} {decision.outcome}: {finding.object}{asked}. {finding.summary}"
-    return "acted", _short(decision.outcome.value, actions), f"{text} ({actions})" if actions else text
+    text += f" ({actions})" if actions else ""
+    if finding.lost and decision.outcome is Outcome.HEALED:
+        return "needs-person", "lost", f"{finding.rule} healed: {finding.object}. {decision.message}"
+    return "acted", _short(decision.outcome.value, actions), text
 
 
 def with_news(state: State, news: Mapping[str, Notice]) -> State:
     """Once for each change. A repair that is healed is over, so nothing is remembered of it."""
     known, over = set(state.announced), {key[:8] for key, each in news.items() if each.outcome == Outcome.HEALED}
-    announced = [key for key in dict.fromkeys([*state.announced, *news]) if key[:8] not in over]
-    state = replace(state, announced=tuple(announced[-_MOST_ANNOUNCED:]))
+    state = with_announced(state, news)
+    state = replace(state, announced=tuple(key for key in state.announced if key[:8] not in over))
     return with_notices(
         state,
         _folded([replace(each, id=_short(key) + _short(each.at)) for key, each in news.items() if key not in known]),

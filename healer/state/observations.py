@@ -102,7 +102,7 @@ def last_seen(state: State, view: ClusterView, policy: Policy) -> tuple[LastSeen
             labels={key: value for key, value in (host.labels | node.annotations).items() if key in keys},
         )
         for host in sorted(view.hosts, key=lambda host: (not host.volumes, host.key))
-        if host.id and (host.unforced_pods or host.volumes)
+        if host.id and (host.unforced_pods or host.stuck_pods or host.volumes)
         for node in (*host.nodes, *host.vanished)
         if node.uid and (node.deleted or not node.is_ready or node in host.vanished)
     ]

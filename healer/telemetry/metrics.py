@@ -1,4 +1,4 @@
-"""healer's metrics. No label holds the name of a node or a pool, so their number is bounded."""
+"""healer's metrics. No label holds the name of a node or a pod, so their number is bounded."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from functools import partial
 
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
+from healer import __version__
 from healer.model.findings import Outcome, StepResult
 from healer.model.repairs import Ending
 from healer.plan.result import PassResult
@@ -13,6 +14,10 @@ from healer.repair.budget import budget_left
 
 GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",
+    "healer_pool_findings": "The same, by pool too, for those that have one",
+    "healer_held_pods": "Pods that cannot run anywhere until a sick machine is gone or back, by pool",
+    "healer_notifications_unsent": "Notices that no webhook has accepted yet",
+    "healer_build_info": "1, with the version as a label",
     "healer_source_up": "1 where the last pass could read and trust the source",
     "healer_breakers_open": "Open breakers, by scope: pool, zone or cluster",
     "healer_budget_left": "Disruptions that could still start, by limit: hourly or concurrent",
@@ -41,7 +46,7 @@ Reading = tuple[float, dict[str, str]]
 
 class Metrics:
     def __init__(self, meter: Meter) -> None:
-        self._readings: dict[str, list[Reading]] = {}
+        self._readings: dict[str, list[Reading]] = {"healer_build_info": [(1, {"version": __version__})]}
         for name, description in GAUGES.items():
             meter.create_observable_gauge(name, [partial(self._observe, name)], description=description)
         self._counters = {name: meter.create_counter(name, description=text) for name, text in COUNTERS.items()}
@@ -55,7 +60,16 @@ class Metrics:
 
     def forget_pass(self) -> None:
         """For a replica that no longer leads, whose findings would otherwise be counted twice."""
-        for gauge in ("findings", "source_up", "breakers_open", "budget_left", "paused"):
+        for gauge in (
+            "findings",
+            "pool_findings",
+            "held_pods",
+            "notifications_unsent",
+            "source_up",
+            "breakers_open",
+            "budget_left",
+            "paused",
+        ):
             self._readings.pop(f"healer_{gauge}", None)
 
     def record(self, result: PassResult, seconds: float) -> None:
@@ -63,7 +77,19 @@ class Metrics:
         outcomes = Counter((decision.finding.rule, str(decision.outcome)) for decision in result.decisions)
         scopes = Counter(scope.split()[0] for scope, each in result.state.breakers.items() if not each.is_half_open)
         budget = budget_left(result.state, plan.policy.limits, now)
+        of_pools = Counter(
+            (pool, each.finding.rule, each.outcome) for each in result.decisions if (pool := each.finding.pool)
+        )
+        unresolved = (each.finding for each in result.decisions if each.outcome is not Outcome.HEALED)
+        pool_by_pod = {pod.name: each.pool or "" for each in unresolved for pod in each.down}
+        held = Counter(dict.fromkeys(plan.view.pools, 0))
+        held.update(pool_by_pod.values())
         self._readings |= {
+            "healer_pool_findings": [
+                (number, {"pool": pool, "rule": rule, "outcome": str(outcome)})
+                for (pool, rule, outcome), number in of_pools.items()
+            ],
+            "healer_held_pods": [(number, {"pool": pool}) for pool, number in held.items()],
             "healer_findings": [
                 (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})
                 for rule in plan.policy.by_rule
@@ -77,6 +103,7 @@ class Metrics:
             ],
         }
         self.set("healer_paused", plan.policy.paused or result.state.pause_at(now) is not None)
+        self.set("healer_notifications_unsent", len(result.state.outbox))
         self.set("healer_dry_run", result.dry_run)
         if result.is_complete:
             self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())

@@ -26,7 +26,7 @@ NAMESPACE = {
     "kind": "Namespace",
     "metadata": {"name": "healer", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
 }
-DURATIONS = ("after", "escalateAfter", "stoppedAfter", "breakerCooldown")
+DURATIONS = ("after", "heldAfter", "rebootTimeout", "escalateAfter", "stoppedAfter", "breakerCooldown")
 DURATION = {"type": ["string", "null"], "pattern": "^ *(([0-9]+[.]?[0-9]*|[.][0-9]+) ?(ns|us|µs|ms|s|m|h|d) *)+$"}
 HEADER = "# Made from the Helm chart by deploy/render. Do not edit.\n"
 KUSTOMIZATION = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - healer.yaml\n"

@@ -35,7 +35,7 @@ def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> F
         not removals
         and all(pod.is_forced for pod in host.pods or ())
         and not is_left_behind(host)
-        and (blocker := evidence.foreign_finalizers([*nodes, *claims]))
+        and (blocker := evidence.foreign_finalizers([*nodes, *claims, *host.stuck_pods]))
     ):
         return replace(finding, blocker=blocker)
     steps = [Step(Action.CONFIRM_GONE, host.machine_ref)]

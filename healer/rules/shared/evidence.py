@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from healer.model import names
 from healer.model.hosts import Host
-from healer.model.objects import Node, NodeClaim, Object
+from healer.model.objects import Node, Object
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
@@ -40,9 +40,9 @@ def deletions(view: ClusterView, host: Host) -> list[str]:
     ]
 
 
-def foreign_finalizers(objects: Iterable[Node | NodeClaim]) -> Blocker | None:
+def foreign_finalizers(objects: Iterable[Object]) -> Blocker | None:
     """Safety rule 5: others' finalizers stay, and are named."""
-    held = [f"{name} on {item.ref}" for item in objects for name in item.finalizers if name != names.FINALIZER]
+    held = [f"{name} on {item.title}" for item in objects for name in item.finalizers if name != names.FINALIZER]
     if not held:
         return None
     return Blocker(

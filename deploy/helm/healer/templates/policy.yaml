@@ -11,6 +11,8 @@ data:
   {{- range $key, $value := dict "clusterName" .Values.clusterName "awsAccountId" .Values.aws.accountId }}
     {{- if $value }}{{ $_ := set $settings $key $value }}{{ end }}
   {{- end }}
+  {{- /* A sidecar's own arguments decide, and its state says how. */}}
+  {{- if ne .Values.kind "Sidecar" }}{{ $_ := set $settings "dryRun" .Values.dryRun }}{{ end }}
   installation.json: {{ toJson $settings | quote }}
   policy.yaml: |
     {{- $policy := .Values.policy | default dict }}
