@@ -1,5 +1,6 @@
 """The policy of healer's own rules, and reading one, with errors that name file, line and cause."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -40,32 +41,60 @@ def read_policy_file(path: Path) -> bytes:
     return data
 
 
-def load_policy(path: Path, key: str | None = None) -> Policy:
-    return parse_policy(read_policy_file(path), str(path), key)
+def load_policy(path: Path) -> Policy:
+    return parse_policy(read_policy_file(path), str(path))
 
 
 def policy_warnings(policy: Policy) -> list[str]:
     return list(warnings(policy, [name for name, rule in RULES.items() if rule.actions]))
 
 
-def parse_policy(data: bytes, origin: str, key: str | None = None) -> Policy:
-    """With `key`, the policy is that part of a larger file, such as Helm's values."""
-    try:
-        document = Document(decode(data).replace("\N{NO-BREAK SPACE}", " "))  # pasted from a web page
-    except YamlError as error:
-        raise InputError(f"{origin}:{error.line}: {error.cause}") from None
-    within, content = ((key,) if key else ()), document.data
-    if key and not (isinstance(content, dict) and key in content):
-        raise InputError(f"{origin}:1: it has no key `{key}`")
-    try:
-        policy = CurrentPolicy.model_validate((content[key] or {}) if key and isinstance(content, dict) else content)
-    except ValidationError as error:
-        problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
-        lines = [f"{origin}:{document.line_of((*within, *place))}: {cause}" for place, cause in problems[:10]]
-        raise InputError("\n".join(lines)) from None
-    if not key and not policy.model_fields_set:  # five rules heal by default, so a file that was emptied must not pass
+def parse_policy(data: bytes, origin: str) -> Policy:
+    document = _document(data, origin)
+    policy = _validated(document.data, lambda place: f"{origin}:{document.line_of(place)}")
+    if not policy.model_fields_set:  # five rules heal by default, so a file that was emptied must not pass
         raise InputError(f"{origin}:1: the file is empty of settings; write `version: 1` to mean the defaults")
     return policy
+
+
+def load_values(paths: Sequence[Path]) -> Policy:
+    """The `policy` of Helm's values. An error names the last file that sets its key."""
+    documents = [(path, _document(read_policy_file(path), str(path))) for path in paths]
+    values: object = {}
+    for path, document in documents:
+        if not isinstance(document.data, dict):
+            raise InputError(f"{path}:1: expected a map of keys and values")
+        if "policy" not in document.data and (stray := document.data.keys() & {"rules", "limits", "windows"}):
+            raise InputError(f"{path}:1: Helm's values need `{min(stray)}` under the key `policy`")
+        values = _merged(values, document.data)
+
+    def where(place: Place) -> str:
+        path, document = max(reversed(documents), key=lambda each: len(each[1].nearest(("policy", *place))))
+        return f"{path}:{document.line_of(('policy', *place))}"
+
+    return _validated((values.get("policy") if isinstance(values, dict) else None) or {}, where)
+
+
+def _merged(earlier: object, later: object) -> object:
+    """As Helm does it: maps are merged, and anything else replaces what came before."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
+    return later
+
+
+def _document(data: bytes, origin: str) -> Document:
+    try:
+        return Document(decode(data).replace("\N{NO-BREAK SPACE}", " "))  # pasted from a web page
+    except YamlError as error:
+        raise InputError(f"{origin}:{error.line}: {error.cause}") from None
+
+
+def _validated(content: object, where: Callable[[Place], str]) -> Policy:
+    try:
+        return CurrentPolicy.model_validate(content)
+    except ValidationError as error:
+        problems = [_explain(problem) for problem in error.errors() if not _is_a_consequence(problem)]
+        raise InputError("\n".join(f"{where(place)}: {cause}" for place, cause in problems[:10])) from None
 
 
 def _is_a_consequence(problem: ErrorDetails) -> bool:

@@ -50,6 +50,7 @@ rules:
   pending-pods: {mode: report, after: 10m}
   unhealthy-node: {mode: report, after: 10m}
   blocked-disruption: {mode: report, after: 24h}
+  node-churn: {mode: report, after: 0s}
 
 limits:
   # The circuit breaker opens for a pool, a zone or the cluster when the machines that failed together exceed both
@@ -64,6 +65,9 @@ limits:
 
 # Disruptions start only inside a window. No window means always.
 windows: []
+
+# Webhooks beside HEALER_WEBHOOK_URL, as in [{selector: karpenter.sh/nodepool=db, urlFrom: DB_TEAM_WEBHOOK}].
+notifications: []
 
 karpenter:
   # version: 1.7.1              # only where it cannot be seen, as on managed AKS

@@ -188,7 +188,7 @@ def explain(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Say why a pod, volume, node or pool is stuck. Shows everything that healer knows of the machine behind it."""
+    """Say why a pod, volume, node or pool is stuck, or why a node went. Leads with the command to type."""
     from healer.cli import reporting
 
     return reporting.explain(
@@ -235,28 +235,33 @@ def doctor(
     flags: Flags,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check only what reporting needs.")] = False,
     once: Annotated[bool, typer.Option("--once", help="Leave out what only the loop needs.")] = False,
-    context: options.Context = None,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
     """Check healer's access to the cluster and the clouds. Names each missing permission."""
+    from healer.cli import controls
     from healer.cli import doctor as checks
 
-    return checks.doctor(flags, context, output, healing=not dry_run, looping=not once)
+    clusters = controls.Clusters(flags, contexts or [], all_contexts)
+    return checks.doctor(clusters, output, healing=not dry_run, looping=not once)
 
 
 @app.command(epilog=_examples("healer history", "healer history --since 30d -o markdown", "healer history my-node"))
 @command(CLUSTER)
 def history(
     flags: Flags,
-    name: Annotated[str | None, typer.Argument(help="Only this node, instance, NodePool or pod.")] = None,
+    name: Annotated[str | None, typer.Argument(help="Only this Node, NodeClaim, instance, NodePool or pod.")] = None,
     since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back, up to 90d.")] = "7d",
-    context: options.Context = None,
+    contexts: options.Contexts = None,
+    all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show what healer did, or would have done, and to which pods. A dry run keeps a history only with --record."""
+    """Show what healer did or would have done, and which machines left and why."""
+    from healer.cli import controls
     from healer.cli import history as past
 
-    return past.history(flags, context, name, since, output)
+    return past.history(controls.Clusters(flags, contexts or [], all_contexts), name, since, output)
 
 
 @app.command(epilog=_examples("healer status", "healer status --all-contexts"))
@@ -313,7 +318,9 @@ def resume(
 @command()
 def policy_check(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...")] = None,
-    values: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Helm values that hold a `policy`.")] = None,
+    values: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Helm values. Repeat it to merge files, as Helm does.")
+    ] = None,
 ) -> int:
     """Check policy files, and warn of settings that would not do what they seem to."""
     from healer.cli import policies

@@ -69,7 +69,8 @@ def status(clusters: Clusters, output: Format) -> int:
     async def read(invocation: Invocation, context: str | None) -> Status:
         async with open_session(invocation, context) as session:
             installed = await read_installed(session.reader, session.namespace)
-            return build_status(installed, session.namespace, session.policy, session.login.context)
+            dry_run = session.shared.is_dry_run if session.shared else None
+            return build_status(installed, session.namespace, session.policy, session.login.context, dry_run)
 
     found, is_whole = clusters.each(read)
     if clusters.is_fleet:

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
+from healer.cli.controls import Clusters
 from healer.cli.invocation import Invocation
-from healer.cli.options import Flags, Format
-from healer.cli.printing import print_as, progress
+from healer.cli.options import Format
+from healer.cli.printing import print_as
 from healer.cli.session import Session, open_session, person_at
 from healer.clouds.base import Cloud
 from healer.errors import ServiceError
@@ -26,7 +27,7 @@ from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 from healer.rules import RULES, controller_down
 from healer.safety import proof
-from healer.tasks import all_of, run_to_end
+from healer.tasks import all_of
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "failed": "bold red"}
 
@@ -42,18 +43,41 @@ class Check:
 
 class Diagnosis(Part, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
+    context: str | None
     ok: bool
     checks: list[Check]
     role: str | None  # a manifest that grants all that is missing
 
 
-def doctor(flags: Flags, context: str | None, output: Format, *, healing: bool, looping: bool) -> int:
-    checks, user = run_to_end(_run_checks(Invocation.of(flags), context, healing=healing, looping=looping))
-    missing = [permission for check in checks for permission in check.missing]
-    role = permissions.role_for(missing, user) if missing else None
-    is_well = all(check.result != "failed" for check in checks)
-    print_as(Diagnosis(ok=is_well, checks=checks, role=role), _print_checks, output)
-    return 0 if is_well else 1
+class FleetDiagnosis(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    clusters: list[Diagnosis]
+
+
+def doctor(clusters: Clusters, output: Format, *, healing: bool, looping: bool) -> int:
+    async def diagnose(invocation: Invocation, context: str | None) -> Diagnosis:
+        checks, user = await _run_checks(
+            invocation, context, healing=healing, looping=looping, in_fleet=clusters.is_fleet
+        )
+        missing = [permission for check in checks for permission in check.missing]
+        role = permissions.role_for(missing, user) if missing else None
+        return Diagnosis(
+            context=context, ok=all(check.result != "failed" for check in checks), checks=checks, role=role
+        )
+
+    found, is_whole = clusters.each(diagnose)
+    if clusters.is_fleet:
+        print_as(FleetDiagnosis(clusters=list(found.values())), _print_fleet, output)
+    else:
+        print_as(next(iter(found.values())), _print_checks, output)
+    return 0 if is_whole and all(each.ok for each in found.values()) else 1
+
+
+def _print_fleet(screen: Screen, fleet: FleetDiagnosis) -> None:
+    for each in fleet.clusters:
+        screen.line(each.context or "", "bold underline")
+        _print_checks(screen, each)
+        screen.blank()
 
 
 def _print_checks(screen: Screen, diagnosis: Diagnosis) -> None:
@@ -68,16 +92,15 @@ def _print_checks(screen: Screen, diagnosis: Diagnosis) -> None:
 
 
 async def _run_checks(
-    invocation: Invocation, context: str | None, *, healing: bool, looping: bool
+    invocation: Invocation, context: str | None, *, healing: bool, looping: bool, in_fleet: bool
 ) -> tuple[list[Check], str]:
     checks, user = list[Check](), ""
     try:
-        async with open_session(invocation, context) as session:
+        async with open_session(invocation, context, in_fleet=in_fleet) as session:
             api = session.reader.api
             version, user = await server_version(api), await person_at(api)
             checks.append(Check("API server", "ok", f"{version} at {api.connection.host}, as {user}"))
-            with progress() as show:
-                view = (await session.reconciler(show).run_pass(session.policy)).plan.view
+            view = (await session.reconciler(lambda _: None).run_pass(session.policy)).plan.view
             checks += await _permission_checks(session, view, healing=healing, looping=looping)
             checks += [check async for check in _admission_checks(session, view)] if healing else []
             checks += _controller_checks(view, session.policy)

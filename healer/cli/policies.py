@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -12,7 +13,7 @@ from healer.cli.invocation import Invocation
 from healer.cli.options import Flags
 from healer.errors import InputError
 from healer.policy.schema import Policy
-from healer.policy_loader import CurrentPolicy, default_policy, load_policy, policy_warnings
+from healer.policy_loader import CurrentPolicy, default_policy, load_policy, load_values, policy_warnings
 from healer.rules import RULES
 from healer.tasks import run_to_end
 
@@ -21,9 +22,11 @@ def check(files: Sequence[Path], values: Sequence[Path]) -> int:
     if not files and not values:
         raise InputError("Name a policy file, or a file of Helm values with --values.")
     problems = []
-    for file in (*files, *values):
+    loads = {str(file): partial(load_policy, file) for file in files}
+    loads |= {" with ".join(map(str, values)): partial(load_values, values)} if values else {}
+    for file, load in loads.items():
         try:
-            policy = load_policy(file, "policy" if file in values else None)
+            policy = load()
         except InputError as error:
             problems.append(str(error))
             continue

@@ -128,9 +128,9 @@ async def _observe(
 
     try:
         async with open_session(invocation, context, in_fleet=in_fleet) as session:
-            return await session.reconciler(show, ExtraReads(focus, any_policy, cluster_only)).run_pass(
-                session.policy, request
-            )
+            return await session.reconciler(
+                show, ExtraReads(focus, any_policy, cluster_only, with_the_past=bool(focus))
+            ).run_pass(session.policy, request)
     except UnreachableError as error:
         return await pass_of_failure(invocation, error.context, error)
 

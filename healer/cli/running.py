@@ -23,6 +23,7 @@ from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
 from healer.kube.cache import Cache
 from healer.kube.leases import LEADER
+from healer.model.departures import Departure
 from healer.model.objects import Node
 from healer.observe.observer import ExtraReads
 from healer.plan.request import Request
@@ -77,6 +78,8 @@ def once(
     invocation = Invocation.of(flags)
     request = Request(rules=chosen_rules(rules), review=load_review(plan) if plan else None)
 
+    departures: list[Departure] = []
+
     async def one_pass() -> PassResult:
         try:
             async with open_session(invocation, context, writes=record or not dry_run) as opened:
@@ -90,7 +93,10 @@ def once(
                     )
                     act = _act_of(session.executor(show, installs=installs), dry_run=dry_run, record=record)
                     reconciler = session.reconciler(show, None, act, heals=not dry_run)
-                    return await reconciler.run_pass(session.policy, request, stop)
+                    result = await reconciler.run_pass(session.policy, request, stop)
+                    if act and not stop.is_set():
+                        departures.extend(await session.departure_log(stores=True).note(result.plan.view))
+                    return result
         except UnreachableError as error:
             return replace(await pass_of_failure(invocation, error.context, error), dry_run=dry_run)
 
@@ -103,6 +109,7 @@ def once(
         result = run_to_end(one_pass())
         telemetry.metrics.record(result, time.monotonic() - began)
         telemetry.metrics.count_repairs(result)
+        telemetry.metrics.count_departures(departures)
         return printer.show([result])
 
 
@@ -133,6 +140,7 @@ def loop_of(
         None if dry_run else Lease(api, session.namespace, LEADER, session.identity),
         probes,
         metrics,
+        session.departure_log(stores=act is not None),
     )
 
 

@@ -16,6 +16,7 @@ from healer.cli.invocation import Invocation
 from healer.cli.settings import Settings, for_context
 from healer.clouds.base import Clouds, CloudSettings
 from healer.errors import InputError, ServiceError
+from healer.execute.departures import DepartureLog
 from healer.execute.executor import PlanExecutor
 from healer.execute.lease import Lease
 from healer.kube.access import who_am_i
@@ -29,6 +30,7 @@ from healer.model.snapshot import Cluster
 from healer.model.state import Installation, Standing
 from healer.observe.machines import KeptListings
 from healer.observe.observer import ExtraReads, Observer, ObserverConfig
+from healer.observe.witness import Witness
 from healer.policy.schema import Limits, Policy
 from healer.policy_loader import default_policy
 from healer.reconciler import Act, Reconciler
@@ -102,6 +104,10 @@ class Session:
         observer, recalls_dry_runs = self.observer(progress), not heals and not (extra and extra.focus)
         limit = self.settings.pass_timeout.total_seconds()
         return Reconciler(lambda policy: observer.observe(policy, extra), act, limit, recalls_dry_runs)
+
+    def departure_log(self, *, stores: bool) -> DepartureLog:
+        api = self.reader.api.with_own_queue()
+        return DepartureLog(Witness(replace(self.reader, api=api), self.clouds), api if stores else None)
 
     def _installed_limits(self) -> Limits | None:
         with contextlib.suppress(InputError):

@@ -33,5 +33,5 @@ async def access_fault(connection: AwsConnection, machine: Machine, cluster: str
             described = await connection.call(scope, "describe_cluster", service="eks", name=cluster)
             mode = described["cluster"].get("accessConfig", {}).get("authenticationMode")
             return JoinFault.NO_ACCESS_ENTRY if mode == "API" else None
-        return None if entry.get("type") in ("EC2_LINUX", "EC2_WINDOWS") else JoinFault.WRONG_ACCESS_ENTRY
+        return None if entry.get("type") in ("EC2", "EC2_LINUX", "EC2_WINDOWS") else JoinFault.WRONG_ACCESS_ENTRY
     return None

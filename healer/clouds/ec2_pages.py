@@ -47,6 +47,7 @@ def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:
         "Tags": [{"Key": tag.findtext(f"{ns}key", ""), "Value": tag.findtext(f"{ns}value", "")} for tag in tags],
         "Placement": {"AvailabilityZone": text("placement", "availabilityZone") or None},
         "Operator": {"Managed": text("operator", "managed") == "true"},
+        "IamInstanceProfile": {"Arn": text("iamInstanceProfile", "arn")},
         "StateReason": {"Code": text("stateReason", "code"), "Message": text("stateReason", "message")},
     }
     try:

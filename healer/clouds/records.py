@@ -1,6 +1,7 @@
 """From a cloud's description of a machine to healer's record of it. No SDK, so that saved files can use it too."""
 
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -88,7 +89,7 @@ def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
         launched=parse_time(str(raw.launch_time)),
         stopped=parse_time(f"{stopped[1]}Z") if stopped else None,
         state_reason=f"{code}: {message.removeprefix(code).strip(': ')}".strip(": ") if code else None,
-        profile=raw.iam_instance_profile.arn if raw.iam_instance_profile else None,
+        profile=sys.intern(raw.iam_instance_profile.arn or "") or None if raw.iam_instance_profile else None,
         zone=raw.placement.availability_zone,
         size=raw.instance_type,
         hostname=raw.private_dns_name or None,
@@ -97,6 +98,7 @@ def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
         clusters=tuple(sorted(owners)),
         pool=tags.get(names.POOL_LABEL),
         claim=tags.get("karpenter.sh/nodeclaim"),
+        node_name=tags.get("Name") if not is_running and tags.get("Name", "").startswith(("ip-", "i-")) else None,
         auto_mode=raw.operator.managed or any(f"eks:kubernetes-node-{of}-name" in tags for of in ("pool", "class")),
     )
 

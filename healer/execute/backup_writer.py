@@ -16,7 +16,7 @@ from healer.kube.writing import WritingApi
 from healer.model import names
 from healer.model.crds import fingerprint
 from healer.model.view import ClusterView
-from healer.rules.stale_crd import skew_of
+from healer.rules.shared.skew import skew_of
 from healer.safety.controller import uninstall_under_way
 
 _CLAIMS_PER_MAP = 100

@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import structlog
 from msgspec import structs
 
 from healer.errors import HealerError
@@ -13,7 +14,7 @@ from healer.execute.audit_log import AuditLog
 from healer.execute.backup_writer import back_up_crds
 from healer.execute.gate import INTERRUPTED, Gate
 from healer.execute.lease import Lease
-from healer.execute.notify import send_outbox
+from healer.execute.notify import send_outbox, webhooks_of
 from healer.execute.owners import remove_owners
 from healer.execute.recorder import Recorder
 from healer.execute.runner import Runner
@@ -103,10 +104,15 @@ class PlanExecutor:
         if not self._has_no_owners:
             with_backups = plan.policy.crds.uses("backup")
             self._has_no_owners = await remove_owners(api, api.home.namespace, with_backups=with_backups)
-        if self.webhook and recorder.state.outbox and not self._sending.locked():
+        webhooks = webhooks_of(self.webhook, plan.policy)
+        if unset := {name for each in recorder.state.outbox for name in each.to if self.installation} - webhooks.keys():
+            structlog.get_logger().warning(
+                "could not notify, because these variables are not set", webhooks=sorted(unset)
+            )
+        if webhooks and recorder.state.outbox and not self._sending.locked():
             async with self._sending:
                 cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
-                recorder.state = await send_outbox(self.webhook, self._store, cluster) or recorder.state
+                recorder.state = await send_outbox(webhooks, self._store, cluster) or recorder.state
         shown = {each.finding.key for each in decisions} | self._busy
         ended = (healed(each) for each in recorder.filed if each.ending is Ending.HEALED and each.key not in shown)
         decisions += tuple(each for each in ended if plan.request.wants(each.finding))

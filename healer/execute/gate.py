@@ -142,5 +142,7 @@ class Gate:
         if str(step.action) not in record.actions:
             attempt.announced.add(str(step.action))
             record = structs.replace(record, actions=(*record.actions, str(step.action)))
-        attempt.record = record
+        selected = attempt.policy.selected_labels & attempt.planned.labels.keys()
+        labels = tuple((key, attempt.planned.labels[key]) for key in sorted(selected))
+        attempt.record = record = structs.replace(record, labels=record.labels or labels)
         return state.with_repair(record)

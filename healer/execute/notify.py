@@ -1,17 +1,19 @@
-"""Posting the state's outbox to the webhook, after the healing is done."""
+"""Posting the state's outbox to the webhooks, after the healing is done."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import structlog
-from msgspec.structs import replace
 
 from healer.errors import HealerError
 from healer.execute.state_writer import StateWriter
 from healer.model.snapshot import Cluster
-from healer.model.state import Notice, State
+from healer.model.state import MAIN_WEBHOOK, Notice, State
 from healer.model.text import printable
-from healer.state.notices import with_notices
+from healer.policy.schema import Policy
+from healer.state.notices import with_notices, without_delivered
+from healer.tasks import all_of
 from healer.web.client import post_json
 
 _TIMEOUT = 5.0
@@ -21,22 +23,42 @@ log = structlog.get_logger()
 
 def payload(cluster: Cluster, notices: Sequence[Notice]) -> bytes:
     """Slack shows `text`; other receivers read `events`."""
-    lines = [f"healer on {cluster.title}", *(f"- {each.text}" for each in notices)]
+    lines = [f"healer on {cluster.title}", *(line for each in notices for line in _lines(each))]
     text = "\n".join(map(printable, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     quiet = {"mrkdwn": False, "unfurl_links": False}
+    events = [{key: value for key, value in msgspec.to_builtins(each).items() if key != "to"} for each in notices]
     return msgspec.json.encode(
-        {"text": text, **quiet, "schemaVersion": _SCHEMA_VERSION, "cluster": cluster, "events": notices}
+        {"text": text, **quiet, "schemaVersion": _SCHEMA_VERSION, "cluster": cluster, "events": events}
     )
 
 
-async def send_outbox(url: str, store: StateWriter, cluster: Cluster) -> State | None:
+def _lines(notice: Notice) -> Iterator[str]:
+    yield f"- {notice.text}"
+    if notice.pods:
+        yield f"  Pods: {', '.join(notice.pods)}"
+    if notice.next:
+        yield f"  Next: {notice.next}"
+
+
+def webhooks_of(main: str | None, policy: Policy) -> dict[str, str]:
+    """By variable, those that this process has."""
+    found = {each.url_from: os.environ.get(each.url_from, "").strip() for each in policy.notifications}
+    return {name: url for name, url in (found | {MAIN_WEBHOOK: main or ""}).items() if url}
+
+
+async def send_outbox(webhooks: Mapping[str, str], store: StateWriter, cluster: Cluster) -> State | None:
     """A notice leaves the outbox after its delivery. So a kill can send it twice, under one `id`, but not lose it."""
-    try:
-        if sent := (await store.update(lambda state: with_notices(state, ()))).outbox:
-            await post_json(url, payload(cluster, sent), _TIMEOUT)
-            return await store.update(
-                lambda state: replace(state, outbox=tuple(n for n in state.outbox if n not in sent))
-            )
-    except HealerError as error:
-        log.warning("could not notify; the next pass tries again", cause=str(error))
-    return None
+    state = None
+
+    async def send(name: str, url: str) -> None:
+        nonlocal state
+        try:
+            state = await store.update(lambda state: with_notices(state, ()))
+            if sent := [each for each in state.outbox if name in each.to]:
+                await post_json(url, payload(cluster, sent), _TIMEOUT)
+                state = await store.update(lambda state: without_delivered(state, sent, name))
+        except HealerError as error:
+            log.warning("could not notify; the next pass tries again", webhook=name, cause=str(error))
+
+    await all_of(send(*each) for each in webhooks.items())
+    return state

@@ -1,6 +1,6 @@
 """healer's own records of one plan: the state and the history. A failure here is reported, and stops no clean-up."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import structlog
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from healer.model.findings import Decision, Outcome
 from healer.model.history import History
 from healer.model.repairs import Ending, Repair
 from healer.model.snapshot import Kind, Source
-from healer.model.state import Installation, State
+from healer.model.state import MAIN_WEBHOOK, Installation, State
 from healer.plan.follow_up import healed
 from healer.plan.planner import Plan
 from healer.policy.schema import Limits
@@ -74,7 +74,9 @@ class Recorder:
     async def note_outcomes(self, decisions: Sequence[Decision]) -> None:
         now = self._plan.view.now
         await self._update(
-            lambda state: self._with_news(notices.with_entries(state, decisions, now), notices.news_of(decisions, now))
+            lambda state: notices.with_news(
+                notices.with_entries(state, decisions, now), notices.news_of(decisions, now, self._route)
+            )
         )
 
     async def warn_owners(self, decisions: Sequence[Decision]) -> None:
@@ -100,7 +102,7 @@ class Recorder:
         def mark(state: State) -> State:
             filed[:] = [each for each in state.repairs if each in ended]
             told, now = [healed(each) for each in filed if each.ending is Ending.HEALED], self._api.now
-            state = self._with_news(notices.with_entries(state, told, now), notices.news_of(told, now))
+            state = notices.with_news(notices.with_entries(state, told, now), notices.news_of(told, now, self._route))
             marked = (replace(each, is_filed=True) if each in filed else each for each in state.repairs)
             gone = {each.key for each in filed}
             last_seen = tuple(each for each in state.last_seen if each.machine.key not in gone)
@@ -118,19 +120,24 @@ class Recorder:
     async def _note(self, installation: Installation | None, observe: Change) -> None:
         plan = self._plan
         findings = (*plan.matches, *(each.finding for each in plan.decisions))
-        news = notices.news_of_breakers(plan.state, plan.policy.limits.breaker_cooldown, plan.view.now)
+        news = notices.news_of_breakers(plan.state, plan.policy.limits.breaker_cooldown, plan.view.now, self._route)
+
+        # A webhook that the installation no longer has will never accept what waits for it.
+        webhooks = set(self._route({})) if installation else None
 
         def change(state: State) -> State:
+            state = notices.only_for(state, webhooks) if webhooks is not None else state
             is_outranked = installation and state.installation and installation.standing < state.installation.standing
             state = observe(replace(state, installation=installation) if installation and not is_outranked else state)
-            return self._with_news(notices.without_past_news(state, findings, news, plan.saw_everything), news)
+            return notices.with_news(notices.without_past_news(state, findings, news, plan.saw_everything), news)
 
         await self._update(change)
 
-    def _with_news(self, state: State, news: notices.News) -> State:
+    def _route(self, labels: Mapping[str, str]) -> tuple[str, ...]:
         # What a person does from a laptop is announced by the installation's next pass.
-        has_listener = self._notifies or (state.installation is not None and state.installation.notifies)
-        return notices.with_news(state, news) if has_listener else state
+        installation = self.state.installation
+        main = [MAIN_WEBHOOK] if self._notifies or (installation and installation.notifies) else []
+        return tuple(dict.fromkeys([*main, *self._plan.policy.routes_for(labels)]))
 
     async def _update(self, change: Change) -> bool:
         snapshot = self._plan.view.snapshot

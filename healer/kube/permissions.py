@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import yaml
 
-from healer.kube import sources
+from healer.kube import departures, sources
 from healer.kube.backups import backup_name
 from healer.kube.history import HISTORY_NAME
 from healer.kube.leases import ACTOR, LEADER
@@ -16,6 +16,7 @@ from healer.policy.schema import Policy
 from healer.rules import RULES
 
 _RBAC = "rbac.authorization.k8s.io"
+RECORDS = (HISTORY_NAME, departures.LATEST, *departures.PAGES)
 _LEASES = "leases.coordination.k8s.io"
 
 
@@ -63,10 +64,10 @@ def optional(namespace: str, *, healing: bool = False, records: bool = False) ->
     """Each with its purpose. No guard rests on these, and without them a pass is still complete."""
     purposes = {
         "`healer status`": may("get", _LEASES, namespace, [ACTOR, LEADER]),
-        "`healer history`": may("get", "configmaps", namespace, [HISTORY_NAME]),
+        "`healer history`": may("get", "configmaps", namespace, RECORDS),
         "keeping a history": [
             *may("create", "configmaps", namespace),
-            *may("update", "configmaps", namespace, [STATE_NAME, HISTORY_NAME]),
+            *may("update", "configmaps", namespace, [STATE_NAME, *RECORDS]),
         ]
         * (healing or records),
         "telling pods' owners": may("create", "events") if healing else [],

@@ -112,13 +112,13 @@ def pod(data: Data) -> Pod:
 
 
 def pending_pod(data: Data) -> PendingPod | None:
-    """None for one that is not Pending, or that Karpenter would launch nothing for."""
+    """None for one that is not Pending, or that the scheduler has not refused."""
     raw = decode(data, type=_Pod)
     scheduled, node = _scheduled(raw), raw.spec.node_name
     if raw.status.phase != "Pending" or raw.metadata.deletion_timestamp:
         return None
     is_unschedulable = scheduled is not None and (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
-    if not node and (not is_unschedulable or _belongs_to_node(raw) or raw.status.nominated_node_name):
+    if not node and (not is_unschedulable or raw.status.nominated_node_name):
         return None
     amounts = [(each.resources.requests or {}).items() for each in raw.spec.containers or ()]
     return PendingPod(
@@ -128,6 +128,9 @@ def pending_pod(data: Data) -> PendingPod | None:
         since=bounded((scheduled and scheduled.last_transition_time) or raw.metadata.creation_timestamp),
         node=node,
         message=_shared(scheduled.message if scheduled else ""),
+        daemon_set=next(
+            (each.name or "?" for each in raw.metadata.owner_references or () if each.kind == "DaemonSet"), ""
+        ),
         placement=Placement() if node else _placement(raw.spec),
         requests=_shared(", ".join(f"{name}={amount}" for each in amounts for name, amount in sorted(each))),
         volume_claims=_volume_claims(raw),

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -88,6 +89,7 @@ def _amounts(amounts: dict[str, str | int | float] | None) -> dict[str, str]:
     return {name: str(amount) for name, amount in (amounts or {}).items()}
 
 
+@lru_cache(maxsize=100)
 def _seconds(duration: str | None) -> float | None:
     try:
         return parse_duration(duration).total_seconds() if duration else None
@@ -121,6 +123,8 @@ def claim(data: Data) -> objects.NodeClaim:
         node_class=_class_ref(raw.spec.node_class_ref),
         requests=_amounts(raw.spec.resources.requests),
         grace_seconds=_seconds(raw.spec.termination_grace_period),
+        expire_seconds=_seconds(raw.spec.expire_after),
+        image=_share(raw.status.image_id),
         last_pod_event=bounded(raw.status.last_pod_event_time),
     )
 
@@ -138,6 +142,8 @@ def pool(data: Data) -> objects.NodePool:
         limits=_amounts(raw.spec.limits),
         usage=_amounts(raw.status.resources),
         is_static=raw.spec.replicas is not None,
+        replicas=raw.spec.replicas,
+        consolidate_after=raw.spec.disruption.consolidate_after,
         budgets=tuple(
             objects.PoolBudget(str(each.nodes), each.reasons, each.schedule, each.duration)
             for each in raw.spec.disruption.budgets or ()
@@ -184,6 +190,8 @@ def attachment(data: Data) -> objects.VolumeAttachment:
         node=raw.spec.node_name,
         volume=raw.spec.source.persistent_volume_name,
         error=raw.status.detach_error.message if raw.status.detach_error else "",
+        is_attached=raw.status.attached,
+        attach_error=raw.status.attach_error.message if raw.status.attach_error else "",
         driver=raw.spec.attacher,
         node_id=(raw.metadata.annotations or {}).get(names.CSI_NODE_ID, ""),
     )
@@ -224,11 +232,16 @@ def event(data: Data) -> objects.Event:
     raw = decode(data, type=wire.Event)
     first = raw.first_timestamp or raw.event_time or bounded(raw.metadata.creation_timestamp)
     about = raw.involved_object
-    name = f"{about.namespace or raw.metadata.namespace}/{about.name}" if about.kind == "Pod" else about.name
+    name = (
+        f"{about.namespace or raw.metadata.namespace}/{about.name}"
+        if about.kind in ("Pod", "DaemonSet")
+        else about.name
+    )
     return objects.Event(
         about=objects.Ref(_share(about.kind), name, about.uid),
         reason=_share(raw.reason),
         source=_share(raw.source.component or raw.reporting_component),
+        host=_share(raw.source.host),
         message=_share(raw.message),
         first=bounded(first),
         last=bounded((raw.series.last_observed_time if raw.series else None) or raw.last_timestamp or first),
@@ -261,6 +274,7 @@ def crd(data: Data) -> Crd:
     managers = {entry.manager for entry in raw.metadata.managed_fields or () if "f:spec" in (entry.fields_v1 or {})}
     try:
         webhook, fields = _webhook(raw.spec.conversion or {}), _fields(storage.schema or {})
+        operators = _operators(storage.schema or {})
     except (AttributeError, TypeError):
         raise msgspec.DecodeError("its schema or conversion is not a map") from None
     return Crd(
@@ -271,6 +285,7 @@ def crd(data: Data) -> Crd:
         stored=raw.status.stored_versions or (),
         webhook=webhook,
         fields=fields,
+        operators=operators,
         digest=digest_of({"versions": [msgspec.structs.asdict(version) for version in versions]}),
         spec_managers=tuple(sorted(managers)),
     )
@@ -292,6 +307,21 @@ def _fields(schema: dict[str, Any]) -> tuple[str, ...]:
         keeps_anything = section.get("x-kubernetes-preserve-unknown-fields") or "properties" not in section
         fields += [f"{part}.{name}" for name in (["*"] if keeps_anything else section["properties"])]
     return tuple(sorted(fields))
+
+
+def _operators(schema: dict[str, Any]) -> tuple[str, ...]:
+    for key in (
+        "openAPIV3Schema",
+        "properties",
+        "spec",
+        "properties",
+        "requirements",
+        "items",
+        "properties",
+        "operator",
+    ):
+        schema = schema.get(key, {})
+    return tuple(map(str, schema.get("enum", ())))
 
 
 def uid(data: Data) -> str:

@@ -21,7 +21,10 @@ class _Rule(wire.Wire, frozen=True):
     scope: str = "*"
 
     def covers(self, resource: str, group: str) -> bool:
-        is_named = {resource, "*"} & {each.partition("/")[0] for each in self.resources}
+        # Of the subresources, Karpenter writes only the status of its own kinds.
+        parts = ("", "*", "status") if group else ("",)
+        named = (each.partition("/")[::2] for each in self.resources)
+        is_named = "*/*" in self.resources or any(name in (resource, "*") and part in parts for name, part in named)
         is_write = set(self.operations) - {"CONNECT"}
         return bool(is_named and is_write and {group, "*"} & set(self.api_groups)) and self.scope != "Namespaced"
 

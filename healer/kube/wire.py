@@ -19,6 +19,7 @@ class Wire(Struct, rename="camel", frozen=True, gc=False):
 
 class Owner(Wire, frozen=True):
     kind: str = ""
+    name: str = ""
 
 
 class Manager(Wire, frozen=True):
@@ -108,11 +109,13 @@ class ClaimSpec(Wire, frozen=True):
     taints: tuple[Taint, ...] | None = None
     startup_taints: tuple[Taint, ...] | None = None
     termination_grace_period: str | None = None
+    expire_after: str | None = None
 
 
 class ClaimStatus(Status, frozen=True):
     provider_id: str = field(default="", name="providerID")
     node_name: str = ""
+    image_id: str = field(default="", name="imageID")
     last_pod_event_time: Time | None = None
 
 
@@ -140,6 +143,7 @@ class PoolBudget(Wire, frozen=True):
 
 class PoolDisruption(Wire, frozen=True):
     budgets: tuple[PoolBudget, ...] | None = None
+    consolidate_after: str = ""
 
 
 class PoolSpec(Wire, frozen=True):
@@ -217,6 +221,8 @@ class VolumeError(Wire, frozen=True):
 
 
 class AttachmentStatus(Wire, frozen=True):
+    attached: bool = True
+    attach_error: VolumeError | None = None
     detach_error: VolumeError | None = None
 
 
@@ -290,6 +296,7 @@ class Involved(Wire, frozen=True):
 
 class EventSource(Wire, frozen=True):
     component: str = ""
+    host: str = ""
 
 
 class Series(Wire, frozen=True):

@@ -23,6 +23,7 @@ class Crd(Object, frozen=True, kw_only=True):
     stored: tuple[str, ...] = ()
     webhook: str | None = None  # where conversion is sent
     fields: tuple[str, ...] = ()  # of spec and status, as `spec.replicas`; `spec.*` where any is kept
+    operators: tuple[str, ...] = ()  # that its requirements may have; empty where any may
     digest: str = ""
     spec_managers: tuple[str, ...] = ()
 

@@ -5,9 +5,18 @@ from healer.model.objects import Event
 from healer.model.providers import PROVIDERS
 
 # Each with the field selector that finds it.
-OF_UNBOUND_PODS = {"FailedScheduling": "reason=FailedScheduling,source=karpenter", "Nominated": "reason=Nominated"}
+OF_UNBOUND_PODS = {
+    "FailedScheduling": "reason=FailedScheduling,source!=default-scheduler",
+    "Nominated": "reason=Nominated",
+}
 OF_BOUND_PODS = {"FailedCreatePodSandBox": "reason=FailedCreatePodSandBox"}
+# These show that a NodeClaim had a machine, and how it went.
+OF_A_LIFE = {
+    *("Launched", "Registered", "Drained", "AsyncProvisioningError", "DisruptionTerminating"),
+    *("SpotInterrupted", "TerminatingOnInterruption", "HealerDeleteNodeclaim", "HealerRemoveFinalizer"),
+}
 _NORMAL = {
+    *(*OF_A_LIFE, "Finalized", names.NOT_READY),
     *(names.SHIFT_BEGAN, names.SHIFT_ENDED, names.NODE_REMOVED, names.DISRUPTION_BLOCKED, names.REBOOTED),
     *(reason for provider in PROVIDERS.values() for reason in provider.repair_events),
 }
@@ -16,5 +25,10 @@ _NORMAL = {
 def is_evidence(event: Event) -> bool:
     if event.about.kind == "Pod":
         is_wanted = event.reason in OF_UNBOUND_PODS or event.reason in OF_BOUND_PODS
-        return is_wanted and (event.reason != "FailedScheduling" or event.source == "karpenter")
+        return is_wanted and (event.reason != "FailedScheduling" or event.source.startswith("karpenter"))
     return event.reason in _NORMAL or (event.warning and event.about.kind in ("Node", "NodeClaim", "NodePool"))
+
+
+def names_a_pods_node(event: Event) -> bool:
+    """Or a DaemonSet, whose pods are no workload."""
+    return event.reason in ("Scheduled", "Killing") or event.about.kind == "DaemonSet"

@@ -27,6 +27,9 @@ class Episode(Record, frozen=True, kw_only=True):
     actions: tuple[str, ...] = ()
     asked_by: str | None = None
     ending: Ending = Ending.OPEN
+    pods_down: int = 0
+    down_since: Time | None = None
+    lost: tuple[str, ...] = ()
 
 
 class Day(Record, frozen=True, kw_only=True):
@@ -37,6 +40,7 @@ class Day(Record, frozen=True, kw_only=True):
     volumes_freed: int = 0
     would_have_acted: int = 0
     recovered: int = 0  # of those
+    without_room: int = 0  # the most that a dry run planned at once, and had no room to follow
 
 
 class PauseRecord(Record, frozen=True, kw_only=True):

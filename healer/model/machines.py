@@ -113,6 +113,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     state_reason: str | None = None  # EC2's code and message
     profile: str | None = None  # the ARN of its instance profile
     vpc: str | None = None
+    node_name: str | None = None  # from a tag, which outlasts a terminated instance's hostname
 
     @property
     def started(self) -> datetime | None:

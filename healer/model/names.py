@@ -14,6 +14,7 @@ REGION_LABEL = "topology.kubernetes.io/region"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_REPAIR = "karpenter.sh/do-not-repair"
 REBOOTING = "karpenter.sh/rebooting"
+AKS_NODE_HEALTHY = "kubernetes.azure.com/NodeHealthy"
 AKS_HOSTED = "kubernetes.azure.com/hostedvm"
 OLD_DO_NOT_DISRUPT = ("karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate")
 AKS_MACHINE = "karpenter.azure.com/aks-machine-resource-id"
@@ -27,11 +28,14 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 SHIFT_BEGAN, SHIFT_ENDED = "ZonalShiftActive", "ZonalShiftCleared"  # reasons of Karpenter's Events
 
 SHIFT_TAINT = "eks-arc-zonal-shift/impaired-zone"  # EKS puts it on every node of the zone
+NOT_READY = "NodeNotReady"
+TERMINATION_DEADLINE = "karpenter.sh/nodeclaim-termination-timestamp"
 REBOOTED = "Rebooted"  # the reason of the kubelet's Event
 NODE_REMOVED, DISRUPTION_BLOCKED = "RemovingNode", "DisruptionBlocked"
 
 # Node conditions: of the EKS node monitoring agent; then of node-problem-detector and AKS; then of Kubernetes itself.
 BAD_IF_FALSE = {"KernelReady", "ContainerRuntimeReady", "NetworkingReady", "StorageReady", "AcceleratedHardwareReady"}
+BAD_IF_FALSE |= {AKS_NODE_HEALTHY}
 BAD_IF_TRUE = {
     *("KernelDeadlock", "ReadonlyFilesystem", "FilesystemCorruptionProblem", "GPUMissing", "XIDErrors"),
     *("KubeletProblem", "KubeletUnhealthy", "ContainerRuntimeProblem", "ContainerRuntimeUnhealthy"),
@@ -74,6 +78,7 @@ CRD_KINDS = {
 
 _KEPT_ANNOTATIONS = frozenset(
     {DO_NOT_DISRUPT, DO_NOT_REPAIR, *OLD_DO_NOT_DISRUPT, AKS_MACHINE, MIRROR_POD, HELM_RELEASE, HELM_NAMESPACE}
+    | {TERMINATION_DEADLINE}
 )
 
 

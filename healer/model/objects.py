@@ -155,6 +155,8 @@ class NodeClaim(Object, frozen=True, kw_only=True):
     requests: dict[str, str] = {}
     last_pod_event: datetime | None = None
     grace_seconds: float | None = None  # its terminationGracePeriod
+    expire_seconds: float | None = None
+    image: str = ""
 
     @property
     def drain_deadline(self) -> datetime | None:
@@ -180,6 +182,8 @@ class PoolBudget(Struct, frozen=True, omit_defaults=True):
 class NodePool(Object, frozen=True, kw_only=True):
     node_class: ClassRef = ClassRef()
     is_static: bool = False
+    replicas: int | None = None
+    consolidate_after: str = ""
     budgets: tuple[PoolBudget, ...] = ()
     requirements: tuple[Term, ...] = ()  # with its template's labels
     taints: tuple[Taint, ...] = ()
@@ -242,6 +246,8 @@ class VolumeAttachment(Object, frozen=True, kw_only=True):
     node: str
     volume: str = ""
     error: str = ""
+    is_attached: bool = True
+    attach_error: str = ""
     driver: str = ""
     node_id: str = ""  # the driver's own name for the machine
 
@@ -272,6 +278,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     count: int = 1
     warning: bool = True
     source: str = ""
+    host: str = ""  # of a kubelet
 
 
 class Controller(Object, frozen=True, kw_only=True):

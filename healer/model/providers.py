@@ -96,6 +96,7 @@ AZURE = Provider(
     newest_known=(1, 14),
     not_found_names_the_machine=True,
     own_repair_overdue_after=timedelta(minutes=35),  # it waits 20 minutes less than on AWS
+    own_repair_conditions=("Ready", names.AKS_NODE_HEALTHY),
     repair_events=tuple(
         f"Node{repair}{stage}" for repair in ("Reboot", "Reimage", "Redeploy") for stage in ("Start", "End", "Error")
     ),

@@ -53,6 +53,10 @@ FIELD_ARRIVALS: tuple[tuple[str, str, str, Version], ...] = (
 )
 
 
+# From these on, a pool's Gt and Lt reach its NodeClaims as Gte and Lte.
+FIRST_WITH_GTE = {"aws": (1, 9, 0)}
+
+
 @dataclass(frozen=True)
 class KnownFault:
     name: str

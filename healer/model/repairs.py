@@ -44,11 +44,14 @@ class Repair(Record, frozen=True, kw_only=True):
     scope: str | None = None
     pool: str | None = None
     zone: str | None = None
+    labels: tuple[tuple[str, str], ...] = ()  # only those that the policy selects by
     machine: str | None = None
     machine_type: str | None = None
     pods: tuple[str, ...] = ()
     pods_held: int = 0  # when the machine was gone, as are the volumes
     volumes_held: int = 0
+    pods_down: int = 0
+    down_since: Time | None = None
     lost: tuple[str, ...] = ()
 
     # Of a disruption:

@@ -50,6 +50,7 @@ class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True):
     message: str = ""  # the scheduler's
     placement: Placement = Placement()
     requests: str = ""
+    daemon_set: str = ""  # which made it, for one node alone
     volume_claims: tuple[str, ...] = ()
 
     @property

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from healer.model.crds import Crd, ListFailure, Offer
+from healer.model.departures import Departure
 from healer.model.history import Episode
 from healer.model.machines import CloudView, Machine
 from healer.model.objects import (
@@ -88,6 +89,8 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pending_pods: tuple[PendingPod, ...] = ()
     asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
     episodes: tuple[Episode, ...] = ()  # for `explain` too
+    departures: tuple[Departure, ...] = ()  # the stored ones that bear that name
+    departures_since: datetime | None = None
     webhooks: tuple[Webhook, ...] = ()
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks
     buffers: int | None = None  # how many CapacityBuffers there are

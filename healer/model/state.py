@@ -14,6 +14,7 @@ from healer.model.repairs import Repair
 
 STATE_VERSION = 2
 _IN_TURN = "healer replaces them one at a time"
+MAIN_WEBHOOK = "HEALER_WEBHOOK_URL"
 EVERYTHING = "*"  # in place of a list that would be too long to keep
 
 
@@ -49,6 +50,13 @@ class LastSeen(Record, frozen=True, kw_only=True):
 class Boot(Record, frozen=True, kw_only=True):
     id: str = ""
     rebooted: Time | None = None  # when that was first seen, during this fault
+
+
+class Spells(Record, frozen=True, kw_only=True):
+    """When a node turned NotReady, and when it came back, within the last hours."""
+
+    failed: tuple[Time, ...] = ()
+    recovered: tuple[Time, ...] = ()
 
 
 def place_of(pool: str | None, zone: str | None) -> str:
@@ -167,6 +175,7 @@ class Notice(Record, frozen=True, kw_only=True):
     next: str | None = None
     count: int = 1  # of like findings that it stands for
     id: str = ""  # the same on each attempt
+    to: tuple[str, ...] = (MAIN_WEBHOOK,)  # the variables of the webhooks that have not accepted it yet
 
 
 class State(Record, frozen=True, kw_only=True):
@@ -186,6 +195,7 @@ class State(Record, frozen=True, kw_only=True):
     seen_terminated: tuple[str, ...] = ()
     host_directories: dict[str, tuple[str, ...]] = {}  # by machine: what its pods wrote to, in words
     boots: dict[str, Boot] = {}  # by the Node's uid
+    spells: dict[str, Spells] = {}  # likewise
     shifted_zones: dict[str, Time] = {}
     last_seen: tuple[LastSeen, ...] = ()
     repairs: tuple[Repair, ...] = ()

@@ -83,6 +83,8 @@ def _claims(pod: Pod | PendingPod) -> list[str]:
 def _subject(snapshot: Snapshot, ref: Ref, pods: list[Pod | PendingPod], volumes: list[str]) -> Subject:
     attached = [each for each in snapshot.attachments if each.volume in volumes]
     trail = [f"Pod {pod.full_name} " + (f"is on {pod.node}" if pod.node else "has no node") for pod in pods]
-    trail += [f"The volume {each.volume} is attached to {each.node}" for each in attached]
+    trail += [
+        f"The volume {each.volume} is {'' if each.is_attached else 'not '}attached to {each.node}" for each in attached
+    ]
     nodes = dict.fromkeys(filter(None, [*(pod.node for pod in pods), *(each.node for each in attached)]))
     return Subject(ref, tuple(trail), tuple(nodes), tuple(pod.full_name for pod in pods), tuple(volumes))

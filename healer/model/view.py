@@ -29,6 +29,7 @@ from healer.model.snapshot import Kind, Snapshot, Source
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
 _LONGEST_GAP = timedelta(minutes=10)
+_LONGEST_NAME_PREFIX = 58
 
 
 class ClusterView:
@@ -50,6 +51,7 @@ class ClusterView:
         # Why a pool cannot launch; under None, why none can. None itself until `diagnose` has said.
         self.launch_stops: dict[str | None, str] | None = None
         self.pools_that_cannot_join: frozenset[str] = frozenset()
+        self._compared: dict[str, tuple[list[Host], list[Host]]] = {}
         self._meeting: dict[Term, frozenset[str]] = {}
 
     def ago(self, moment: datetime) -> str:
@@ -113,7 +115,18 @@ class ClusterView:
 
     def events_about(self, kind: str, name: str, *reasons: str) -> list[Event]:
         """The newest first. A pod is named as namespace/name."""
-        return [event for event in self._events.get((kind, name), ()) if event.reason in reasons]
+        return [event for event in self.all_events_about(kind, name) if event.reason in reasons]
+
+    def all_events_about(self, kind: str, name: str | None) -> list[Event]:
+        return self._events.get((kind, name or ""), [])
+
+    def pool_of_claim(self, name: str) -> str | None:
+        """A claim is named after its pool, cut to length, plus a suffix."""
+        return self._by_prefix.get(name[: name.rfind("-") + 1]) or self._by_prefix.get(name[:_LONGEST_NAME_PREFIX])
+
+    @cached_property
+    def _by_prefix(self) -> dict[str, str]:
+        return {f"{name}-"[:_LONGEST_NAME_PREFIX]: name for name in self.pools}
 
     @cached_property
     def _events(self) -> dict[tuple[str, str], list[Event]]:
@@ -127,7 +140,7 @@ class ClusterView:
         """The pods that wait for Karpenter, the oldest first."""
         found: dict[Placement, list[PendingPod]] = {}
         for pod in sorted(self.snapshot.pending_pods, key=lambda pod: (pod.since, pod.namespace, pod.name)):
-            if not pod.node:
+            if not pod.node and not pod.daemon_set:
                 found.setdefault(pod.placement, []).append(pod)
         return {placement: pods for placement, pods in found.items() if not placement.avoids_karpenter}
 
@@ -169,6 +182,14 @@ class ClusterView:
             labels = ((each.key, each.values[0]) for each in terms if each.operator == "in" and len(each.values) == 1)
             found.setdefault((budget.namespace, next(labels, None)), []).append(budget)
         return found
+
+    def failing_and_working(self, pool: str) -> tuple[list[Host], list[Host]]:
+        """Of its machines that were launched, and are not on their way out."""
+        if pool not in self._compared:
+            members = [host for host in self.by_pool.get(pool, ()) if host.id and not host.deleted]
+            working = {host for host in members if host.node and host.node.is_ready}
+            self._compared[pool] = [host for host in members if host not in working], list(working)
+        return self._compared[pool]
 
     def class_of(self, pool: NodePool) -> NodeClass | None:
         wanted, classes = pool.node_class, self.snapshot.classes
@@ -217,6 +238,10 @@ class ClusterView:
             for pod in self.pending_by_claim.get(volume.claim, ())
             if pod.node != node
         ]
+
+    @cached_property
+    def volumes_by_claim(self) -> dict[str, PersistentVolume]:
+        return {volume.claim: volume for volume in self.volumes.values()}
 
     @cached_property
     def pending_by_claim(self) -> dict[str, list[PendingPod]]:

@@ -116,7 +116,9 @@ class ClusterReads:
 
         def read(reason: str, selector: str, about: set[str]) -> Awaitable[Listing[Event]]:
             return self._reader.events(
-                selector, lambda each: each.reason == reason and each.about.name in about, sources.EVENTS.path
+                selector,
+                lambda each: each.reason == reason and each.about.name in about and is_evidence(each),
+                sources.EVENTS.path,
             )
 
         wanted = ((OF_UNBOUND_PODS, unbound), (OF_BOUND_PODS, bound))
@@ -142,11 +144,14 @@ class ClusterReads:
         self._builder.set(leaders={leader.namespace: leader for leader in found if leader})
 
     async def attachments(self, suspects: set[str], *, only: bool = False) -> None:
-        """Unless `only`, also those that are being deleted, or whose Nodes have gone."""
+        """Unless `only`, also those that are not attached, are being deleted, or whose Nodes have gone."""
         present = {node.name for node in self._builder.snapshot.nodes}
         listing = self._reader.read(
             sources.ATTACHMENTS,
-            lambda each: each.node in suspects or (not only and (each.node not in present or each.deleted is not None)),
+            lambda each: (
+                each.node in suspects
+                or (not only and (each.node not in present or bool(each.deleted) or not each.is_attached))
+            ),
         )
         self._builder.set(attachments=await self._builder.items(Kind.ATTACHMENTS, listing))
 

@@ -10,7 +10,8 @@ from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.crd_sources import CrdSources
 from healer.policy.schema import Policy
-from healer.rules.stale_crd import leftovers, skew_of
+from healer.rules.shared.skew import skew_of
+from healer.rules.stale_crd import leftovers
 
 
 async def read_crd_details(

@@ -2,10 +2,13 @@
 
 import contextlib
 
-from healer.errors import HealerError
+from healer.errors import HealerError, ServiceError
+from healer.kube import sources
+from healer.kube.departures import Kept, load_departures
 from healer.kube.history import load_history
 from healer.kube.reader import Reader
 from healer.kube.sources import ATTACHMENTS
+from healer.model.events import names_a_pods_node
 from healer.model.snapshot import Kind
 from healer.model.subjects import split_name
 from healer.observe.builder import SnapshotBuilder
@@ -24,7 +27,24 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
         if name in (each.name, each.claim.split("/")[-1]) or each.claim in claims
     }
     attached = await builder.items(Kind.ATTACHMENTS, reader.read(ATTACHMENTS, lambda each: each.volume in volumes))
-    with contextlib.suppress(HealerError):  # it may be something that healer has removed
-        builder.set(episodes=(await load_history(reader.api, reader.api.home.namespace))[0].episodes)
     builder.set(asked_pods=pods)
     return {*(pod.node for pod in pods), *(each.node for each in attached)} - {""}
+
+
+async def read_the_past(builder: SnapshotBuilder, reader: Reader, name: str | None, *, is_present: bool) -> Kept:
+    """The history, the stored departures, and the Events that say which pods ran where."""
+    kept = Kept()
+    try:
+        builder.set(episodes=(await load_history(reader.api, reader.api.home.namespace))[0].episodes if name else ())
+        kept = await load_departures(reader.api, name)
+    except HealerError as error:
+        if not is_present:
+            builder.warn(f"healer's records could not be read, so only the last hour's Events count: {error}")
+    for problem in kept.problems:
+        builder.warn(problem)
+    builder.set(departures=tuple(kept.departures), departures_since=kept.since)
+    if not is_present and not (name and kept.departures):
+        with contextlib.suppress(ServiceError):
+            found = await reader.events("", names_a_pods_node, sources.EVENTS.path)
+            builder.set(events=(*builder.snapshot.events, *found.items))
+    return kept

@@ -135,13 +135,18 @@ class CloudReads:
             named = {each.id.key: each for each in found if each.exists and each.names & short_names}
             self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
 
-    async def why_not_joined(self, hosts: Iterable[Host], cluster: str | None) -> None:
+    async def why_not_joined(self, hosts: Iterable[Host], view: ClusterView) -> None:
         """Every right that this needs is optional, so a refusal only warns. A ghost does not wait for it."""
         builder = self._builder
         has_ghost = any(not each.exists for each in builder.snapshot.lookups.values())
         deadline = clock() + (_ASKED_BESIDE_A_GHOST if has_ghost else _ASKED_FOR)
 
         async def ask_about(machine: Machine) -> None:
+            # A role whose other nodes are Ready may join, whatever its access entry looks like.
+            works = any(
+                each.kubelet_alive and each.machine and each.machine.profile == machine.profile for each in view.hosts
+            )
+            cluster = None if works and machine.profile else view.cluster_name
             for what, ask in self._clouds[machine.id.scope].join_checks(machine, cluster).items():
                 try:
                     async with asyncio.timeout_at(deadline):

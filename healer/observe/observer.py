@@ -14,6 +14,7 @@ from healer.kube.api import SAMPLE
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.crds import Offer
+from healer.model.departures import Span
 from healer.model.hosts import join
 from healer.model.machines import UNKNOWN_REGION, MachineState
 from healer.model.objects import Node
@@ -24,7 +25,7 @@ from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
-from healer.observe.focus import read_subjects
+from healer.observe.focus import read_subjects, read_the_past
 from healer.observe.machines import CloudReads, KeptListings, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
@@ -58,6 +59,7 @@ class ExtraReads:
     focus: str | None = None
     any_policy: bool = False
     cluster_only: bool = False
+    with_the_past: bool = False  # of the focus
     offers: Mapping[str, Offer] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
 
@@ -110,6 +112,17 @@ class Observer:
         await cloud.update_listings({node.machine.key for node in with_nodes if node.machine})
         builder.set(read_until=self.reader.api.now)
         return builder.finish()
+
+    async def observe_the_past(self, policy: Policy, name: str | None) -> tuple[Snapshot, tuple[Span, ...]]:
+        """And when healer was watching. It reads no cloud."""
+        config = self.config
+        snapshot = Snapshot(now=self.reader.api.now, cluster=config.cluster, is_dry_run=config.is_dry_run)
+        builder = SnapshotBuilder(snapshot, config.timeout)
+        cluster = ClusterReads(builder, self.reader)
+        await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])
+        await cluster.read(Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.EVENTS)
+        kept = await read_the_past(builder, self.reader, name, is_present=False)
+        return builder.finish(), kept.watched
 
     async def observe_machines(
         self, node_names: Sequence[str], claim_names: Sequence[str], removed: Sequence[Node]
@@ -177,6 +190,8 @@ class Observer:
         focus = [extra.focus] if extra.focus else []
         if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.host_named(extra.focus):
             focus += await read_subjects(builder, self.reader, extra.focus)
+        if extra.with_the_past:
+            await read_the_past(builder, self.reader, extra.focus, is_present=any(map(view.host_named, focus)))
         suspects, unlisted = pick(view, policy, focus, any_policy=extra.any_policy)
         nodes, asked = {node.name for host in suspects for node in host.nodes}, [*suspects, *unlisted]
         self.progress(f"Looking closer at {pluralize(len(asked), 'suspect')}")
@@ -190,7 +205,7 @@ class Observer:
         async def machines() -> None:
             await cloud.look_up(asked)
             await cloud.others_named_like(asked)
-            await cloud.why_not_joined(slow_to_join(view), view.cluster_name)
+            await cloud.why_not_joined(slow_to_join(view), view)
 
         needs_volumes = extra.any_policy or self.reader.cache or view.pending_by_claim
         focused = filter(None, map(view.host_named, focus))

@@ -32,7 +32,18 @@ class Contents:
     skipped: list[str] = field(default_factory=list)
 
     def add(self, file: File) -> None:
+        try:
+            self._add_file(file)
+        except InputError as error:
+            if not file.in_folder:
+                raise
+            self.skipped.append(f"{file.name} ({shorten(str(error).removeprefix(file.name).strip(': '), 90)})")
+
+    def _add_file(self, file: File) -> None:
         documents, failures = split(file)
+        # Before anything is taken from it: half a list would make the other half look absent.
+        if cut := next((each for each in documents if _is_cut_off(each.value)), None):
+            raise InputError(f"{file.name}: line {cut.last_line}: the list is cut off here. Save it again.")
         is_of_use, has_snapshot = False, False
         for document in documents:
             place = f"{file.name}: line {document.line}"
@@ -40,8 +51,6 @@ class Contents:
                 self.snapshots.append((file.name, decode_snapshot(document.value, place)))
                 has_snapshot = True
                 continue
-            if _is_cut_off(document.value):
-                raise InputError(f"{file.name}: line {document.last_line}: the list is cut off here. Save it again.")
             try:
                 is_of_use |= self._add(_with_kind(document.value, file), printable(place))
             except ValueError as error:

@@ -22,6 +22,7 @@ _CHATTER = re.compile(rf"^(?:\x1b\[[0-9;]*m)*(?:(?P<failure>{_FAILURE})|{_REMARK
 _START = re.compile(
     r"""^(?:[ \t]*(?P<json>\{|\[\s*(?:[\[\]{"]|\Z))|---|-[ \n]|["']?[A-Za-z]\w*["']?:(?:[ \t]|$))""", re.MULTILINE
 )
+_DESCRIBED = re.compile(r"^Name: {2,}\S+\s*\n(?:.*\n){0,12}?Labels: {2,}", re.MULTILINE)
 _LONGEST_PREAMBLE = 100  # lines
 _TOP_LEVEL = re.compile(r"^(?:(?P<break>---)(?=\s|\Z)|(?P<key>[A-Za-z]+):)", re.MULTILINE)
 _NO_BREAK = "\N{NO-BREAK SPACE}"  # pasted from a web page
@@ -43,6 +44,12 @@ def split(file: File) -> tuple[list[Document], list[str]]:
         failures.extend([shorten(line[0])] if line["failure"] else [])
         return ""
 
+    if described := _DESCRIBED.search(file.text[:20_000]):
+        raise InputError(
+            f"{file.name}: line {file.text.count(chr(10), 0, described.start()) + 1}: this is the output of "
+            "`kubectl describe`, which leaves too much out. "
+            "Run `kubectl get` with `-o json` on the same objects instead."
+        )
     text = _CHATTER.sub(blank, "".join(_without_logs(file.text)))
     start = _START.search(text.replace(_NO_BREAK, " "))
     if start is None or text.count("\n", 0, start.start()) > _LONGEST_PREAMBLE:

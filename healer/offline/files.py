@@ -48,10 +48,19 @@ def read_files(paths: Sequence[str], skipped: list[str]) -> Iterator[File]:
                     skipped.append(str(path))
                 elif not path.is_dir() and (real := os.path.realpath(path)) not in seen:
                     seen.add(real)
-                    with path.open("rb") as file:
-                        yield from _unpacked(str(path), file.read(LARGEST_FILE + 1), inner, skipped)
+                    yield from _read(path, inner, skipped)
         except OSError as error:
             raise InputError(f"{error.filename or given}: cannot read it: {error.strerror}") from None
+
+
+def _read(path: Path, inner: PurePath | None, skipped: list[str]) -> Iterator[File]:
+    try:
+        with path.open("rb") as file:
+            yield from _unpacked(str(path), file.read(LARGEST_FILE + 1), inner, skipped)
+    except (InputError, OSError) as error:
+        if inner is None:
+            raise
+        skipped.append(f"{path} ({getattr(error, 'strerror', None) or str(error).rpartition(': ')[2]})")
 
 
 def _is_foreign(inner: PurePath) -> bool:

@@ -114,7 +114,7 @@ class Objects:
         )
         data = msgspec.json.encode(item | {"metadata": pasted | {k: v for k, v in item["metadata"].items() if v}})
         record = decode(data)
-        if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool", "Pod"):
+        if isinstance(record, Event) and record.about.kind not in ("Node", "NodeClaim", "NodePool", "Pod", "DaemonSet"):
             return
         if kind is Kind.NODES:
             conditions = msgspec.json.decode(data, type=wire.Node).status.conditions or ()

@@ -13,6 +13,7 @@ from healer.offline.files import read_files
 from healer.offline.snapshot_file import Saved
 
 __all__ = ["Saved", "load_saved"]
+_MOST_NAMED = 3
 
 
 def load_saved(paths: Sequence[str]) -> Saved:
@@ -20,13 +21,20 @@ def load_saved(paths: Sequence[str]) -> Saved:
     contents = Contents()
     for file in read_files(paths, contents.skipped):
         contents.add(file)
+    # Those with a cause come first.
+    named = sorted(contents.skipped, key=lambda name: (not name.endswith(")"), name))
+    more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+    skipped = (
+        printable(f"Skipped as hidden, unrelated or unreadable: {', '.join(named[:_MOST_NAMED])}{more}. ")
+        if named
+        else ""
+    )
     if not contents.snapshots and not contents.dumps:
-        raise InputError(f"{join_names(paths) or '--from'}: there is nothing to replay. {EXPECTED}")
+        raise InputError(f"{join_names(paths) or '--from'}: there is nothing to replay. {skipped}{EXPECTED}")
     saved = _only_snapshot(contents) if contents.snapshots else Saved(assemble(contents))
     if not contents.skipped:
         return saved
-    warning = printable(f"Skipped as hidden or unrelated: {join_names(contents.skipped)}.")
-    return Saved(replace(saved.snapshot, warnings=(*saved.snapshot.warnings, warning)), saved.policy)
+    return Saved(replace(saved.snapshot, warnings=(*saved.snapshot.warnings, skipped.strip())), saved.policy)
 
 
 def _only_snapshot(contents: Contents) -> Saved:

@@ -13,6 +13,7 @@ from healer.plan.request import Request
 from healer.policy.schema import Policy
 from healer.repair.escalation import with_next_steps
 from healer.rules import RULES
+from healer.rules.shared.nearby import with_nearby
 from healer.safety import stakes
 
 
@@ -30,7 +31,7 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
         if finding.stops_launches
     }
     view.pools_that_cannot_join = frozenset(each.object.name for _, each in found if each.cause == "NeverJoins")
-    completed = (_completed(finding, name, view) for name, finding in found)
+    completed = (_completed(with_nearby(finding, view), name, view) for name, finding in found)
     return [with_next_steps(f, view, request.settings_for(f, policy)) if f.escalates else f for f in completed]
 
 

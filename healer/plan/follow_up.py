@@ -60,7 +60,7 @@ def _finding(repair: Repair, summary: str) -> Finding:
         rule=repair.rule,
         object=repair.object,
         host=Host(repair.key, None) if repair.machine or repair.uids else None,
-        labels={names.POOL_LABEL: repair.pool} if repair.pool else {},
+        labels=dict(repair.labels) | ({names.POOL_LABEL: repair.pool} if repair.pool else {}),
         summary=summary,
         evidence=(f"healer took its first step at {format_time(repair.opened)}",),
         pods=repair.pods,

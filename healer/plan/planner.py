@@ -100,12 +100,13 @@ def _outlasts(blocker: Blocker | None, due: datetime) -> bool:
     return blocker is not None and blocker.until is not None and blocker.until >= due
 
 
-def _harm(finding: Finding) -> tuple[bool, int, int, int, datetime, str, str]:
-    """Workloads and volumes held, then pools that cannot scale, then idle machines; the oldest first."""
+def _harm(finding: Finding) -> tuple[bool, bool, int, int, int, datetime, str, str]:
+    """Pods down, workloads and volumes held, pools that cannot scale, then idle machines; the oldest first."""
     impact = finding.impact
     held = 0 if finding.is_serving else impact.pods + impact.volumes
     is_undo = _takes(finding, ActionClass.UNDO)
-    return not is_undo, -held, -impact.pools, -impact.machines, finding.since, finding.object.name, finding.rule
+    weight = (-held, -impact.pools, -impact.machines)
+    return not is_undo, not finding.down, *weight, finding.since, finding.object.name, finding.rule
 
 
 class _Planner:

@@ -13,7 +13,8 @@ from healer.model.releases import show_version
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
-from healer.rules.stale_crd import leftovers, skew_of
+from healer.rules.shared.skew import skew_of
+from healer.rules.stale_crd import leftovers
 from healer.safety.others import do_not_disrupt
 
 

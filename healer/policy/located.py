@@ -25,10 +25,13 @@ class Document:
             raise YamlError(_line(roots[1]), "a second YAML document starts here; a policy is one document")
         self.data = self._read(roots[0], ()) if roots else {}
 
-    def line_of(self, place: Place) -> int:
+    def nearest(self, place: Place) -> Place:
         while place and place not in self._lines:
             place = place[:-1]
-        return self._lines.get(place, 1)
+        return place
+
+    def line_of(self, place: Place) -> int:
+        return self._lines.get(self.nearest(place), 1)
 
     def _read(self, node: Node, place: Place) -> object:
         self._lines.setdefault(place, _line(node))

@@ -1,7 +1,7 @@
 """The policy: format version 1."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +10,7 @@ from pydantic import Field, create_model, field_validator, model_validator
 
 from healer.model.durations import format_time
 from healer.model.reasons import Blocker, Reason
+from healer.model.selectors import parse_selector, selects
 from healer.model.state import State
 from healer.policy.rules import RuleDefaults, RulePolicy, resolve, rules_section
 from healer.policy.values import DAYS, Clock, Count, Day, Duration, Section, Selector, Timezone, VersionText
@@ -57,6 +58,18 @@ class Window(Section):
                 f'a window from {self.start} to {self.end} is ambiguous; a whole day is "00:00" to "24:00"'
             )
         return self
+
+
+class Route(Section):
+    selector: Selector = Field(description="On the labels of the finding's node or pool")
+    url_from: str = Field(description="The variable that holds the webhook's URL")
+
+    @field_validator("url_from")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,100}", name):  # never quoted: it may be the secret itself
+            raise ValueError("this must be the name of an environment variable, and not the URL")
+        return name
 
 
 class KarpenterHints(Section):
@@ -121,6 +134,7 @@ class Policy(Section):
     windows: tuple[Window, ...] = Field(
         default=(), description="Disruptions start only inside a window. None means always"
     )
+    notifications: tuple[Route, ...] = Field(default=(), description="Webhooks that hear only of some nodes and pools")
     karpenter: KarpenterHints = KarpenterHints()
     crds: Crds = Crds()
 
@@ -140,7 +154,13 @@ class Policy(Section):
 
     @cached_property
     def selected_labels(self) -> set[str]:
-        return {each.key for rule in self.by_rule.values() for terms, _ in rule.overrides for each in terms}
+        selectors = [terms for rule in self.by_rule.values() for terms, _ in rule.overrides]
+        selectors += [parse_selector(route.selector) for route in self.notifications]
+        return {each.key for terms in selectors for each in terms}
+
+    def routes_for(self, labels: Mapping[str, str]) -> list[str]:
+        """What has no labels, such as a pause or a missing CRD, concerns every route."""
+        return [each.url_from for each in self.notifications if not labels or selects(each.selector, labels)]
 
     def pause_blocker(self, state: State, now: datetime) -> Blocker | None:
         if self.paused:

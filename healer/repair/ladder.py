@@ -16,7 +16,7 @@ class Rung:
     remains: Callable[[Host], object]  # the test for done: in words, what is still to happen
     timeout: timedelta = timedelta(minutes=30)
     # What a person is asked to do once that has passed.
-    then: str = "Search Karpenter's log for {name}, and look at the machine in the cloud's console."
+    then: str = "Look at `healer explain {name}`, and at the machine in the cloud's console."
 
 
 def _of_class(kind: ActionClass) -> tuple[Action, ...]:

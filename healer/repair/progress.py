@@ -150,6 +150,8 @@ def with_step(state: State, finding: Finding, step: Step, now: datetime, asked_b
         machine=host.id.name if host.id else None,
         machine_type=host.size or repair.machine_type,
         pods=tuple(dict.fromkeys([*repair.pods, *(pod.full_name for pod in host.workloads)]))[:_MOST_PODS],
+        pods_down=max(repair.pods_down, len(finding.down)),
+        down_since=repair.down_since or (finding.down_since if finding.down else None),
         lost=repair.lost or finding.lost[:3],
         pods_held=max(repair.pods_held, len(host.unforced_pods) if is_gone else 0),
         volumes_held=max(repair.volumes_held, len(host.volumes) if is_gone else 0),

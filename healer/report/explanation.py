@@ -2,28 +2,36 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from shlex import quote
 
 from msgspec import field
 from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model import names
-from healer.model.durations import exact
+from healer.model.durations import HOUR, exact, format_time
 from healer.model.findings import Decision, Outcome
 from healer.model.hosts import Host
+from healer.model.leaving import recent_departures
+from healer.model.machines import MachineState
 from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
+from healer.model.reasons import MAY_BE_SET_ASIDE, Reason
 from healer.model.snapshot import Kind, Source
 from healer.model.subjects import Subject, the_subject
-from healer.model.text import shorten, suggest
+from healer.model.text import join_names, shorten, suggest
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.report.build import build_report, finding_report
+from healer.report.departures import DepartureReport, departure_report
 from healer.report.document import SCHEMA_VERSION, FindingReport, Part
 from healer.report.history import concerns
 from healer.rules import RULES
+
+_YIELD_TO_A_PERSON = (
+    *(*MAY_BE_SET_ASIDE, Reason.ONE_AT_A_TIME, Reason.OUTSIDE_WINDOW, Reason.POOL_BUDGET, Reason.OTHER_REPAIR),
+    *(Reason.ZONAL_SHIFT, Reason.KARPENTER_DOWN, Reason.LOCAL_VOLUME, Reason.CANNOT_BE_REPLACED),
+)
 
 
 class View(Part, frozen=True, kw_only=True):
@@ -64,6 +72,8 @@ class Explanation(Part, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     finding: FindingReport | None
     next: str
+    lead: tuple[str, ...] = ()  # who is down, and the command to type
+    departures: tuple[DepartureReport, ...] = ()  # of that name, the newest first
     trail: tuple[str, ...] = ()  # from a pod or volume to its node
     related: tuple[FindingReport, ...] = ()
     views: dict[str, View] = field(default_factory=dict)  # node, claim and cloud
@@ -77,8 +87,14 @@ def unknown_name(view: ClusterView, name: str) -> InputError:
     known = [item.name for host in view.by_key.values() for item in host.objects]
     known += [host.id.name for host in view.by_key.values() if host.id] + [*names.CRD_KINDS, *view.pools]
     begun = sorted(each for each in known if name.lower() in each.lower())[:3]
-    hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, known, 3)
-    return InputError(f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}.{hint}")
+    since = view.snapshot.departures_since or view.now - HOUR
+    # Machines' names differ by a digit or two, so the nearest one is just another machine.
+    hint = suggest(name, (each for each in known if not view.host_named(each)), 3)
+    hint = f" Did you mean {' or '.join(begun)}?" if begun and not name[-1:].isdigit() else hint
+    return InputError(
+        f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}, "
+        f"and healer knows of none that left since {format_time(since)}.{hint}"
+    )
 
 
 def _listed(view: ClusterView, name: str) -> Host | None:
@@ -101,7 +117,12 @@ def _concerning(plan: Plan, name: str, hosts: list[Host], subject: Subject | Non
             host = each.finding.host
             is_in_pool = subject.ref.kind == "NodePool" and host is not None and host.pool == subject.ref.name
             is_of_class = subject.ref in each.finding.depends_on
-            if is_in_pool or is_of_class or each.finding.object in left or set(each.pods) & set(subject.pods):
+            if (
+                is_in_pool
+                or is_of_class
+                or each.finding.object in left
+                or {*each.pods, *(pod.name for pod in each.finding.down)} & set(subject.pods)
+            ):
                 yield each
 
 
@@ -110,10 +131,13 @@ def explain(plan: Plan, name: str) -> Explanation:
     named = view.host_named(name) or _listed(view, name)
     subject = None if named else the_subject(view.snapshot, name)
     hosts = [named] if named else list(filter(None, map(view.host_named, subject.nodes if subject else ())))
-    decision, *others = dict.fromkeys(_concerning(plan, name, hosts, subject)) or [None]
+    concerning = dict.fromkeys(_concerning(plan, name, hosts, subject))
+    others = sorted(concerning, key=lambda each: not each.finding.down or bool(named))
+    decision = others.pop(0) if others else None
+    departures = recent_departures(view, view.snapshot.departures, name)
     host = decision.finding.host if decision and decision.finding.host in hosts else next(iter(hosts), None)
     history = list(_history(view, {*host.uids, host.key} if host else set(), name))
-    if not (host or subject or decision or history or not report.complete):
+    if not (host or subject or decision or history or departures or not report.complete):
         raise unknown_name(view, name)
     root = next((each for each in plan.decisions if decision and each.finding is decision.explained_by), None)
     explanation = Explanation(
@@ -123,6 +147,8 @@ def explain(plan: Plan, name: str) -> Explanation:
         sources=report.sources,
         warnings=report.warnings,
         finding=finding_report(decision) if decision else None,
+        lead=tuple(_lead(view, decision, subject)) if decision and decision.finding.down else (),
+        departures=tuple(map(departure_report, departures)),
         trail=subject.trail if subject else (),
         related=tuple(finding_report(each) for each in dict.fromkeys([root, *others]) if each),
         next=_what_next(host, decision, is_complete=report.complete, exists=bool(host or subject)),
@@ -135,11 +161,37 @@ def explain(plan: Plan, name: str) -> Explanation:
         views={"node": _node_view(view, host), "claim": _claim_view(view, host), "cloud": _cloud_view(host)},
         pods=None if host.pods is None else tuple(_pods(view, host)),
         volumes=tuple(
-            Held(name=each.volume or each.name, state="detaching" if each.deleted else "attached")
+            Held(
+                name=each.volume or each.name,
+                state="detaching" if each.deleted else "attached" if each.is_attached else "not attached",
+            )
             for each in host.volumes
         ),
         verdicts=tuple(_verdict(plan, host, name, decision) for name, rule in RULES.items() if rule.is_about_machines),
     )
+
+
+def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Iterator[str]:
+    finding, host = decision.finding, decision.finding.host
+    down = [pod.name for pod in finding.down]
+    asked = [pod for pod in down if subject and pod in subject.pods] or down
+    if host is None:
+        why = finding.summary[0].lower() + finding.summary[1:]
+    elif not host.exists and host.state is MachineState.GONE:
+        why = "its machine is gone" + ", and still holds its volume" * bool(host.volumes)
+    else:
+        state = "NotReady" if host.kubelet_alive else "silent" if host.node else "gone"
+        why = f"its node has been {state} for {view.ago(finding.since)}" + ", and holds its volume" * bool(host.volumes)
+    yield f"{join_names(asked)} {'is' if len(asked) == 1 else 'are'} down: {why}."
+    blocker = decision.blocker if decision.outcome is Outcome.BLOCKED else None
+    if blocker and (blocker.reason not in _YIELD_TO_A_PERSON or not finding.steps):
+        yield blocker.fix or finding.advice
+    elif finding.steps or finding.progress:
+        yield f"Get it back now: `{decision.command}`"
+        if view.idle:
+            yield f"{view.idle}, so nothing will happen unless you run the command above."
+    else:
+        yield finding.advice
 
 
 def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool, exists: bool) -> str:
@@ -152,8 +204,9 @@ def _what_next(host: Host | None, decision: Decision | None, *, is_complete: boo
             return "Nothing is known to be wrong, but not every source could be read."
         return "Nothing: no rule finds fault with it." if exists else "Nothing: it no longer exists."
     if decision.outcome is Outcome.PLANNED:
-        command = f"healer heal {quote(decision.finding.object.name)}"
-        return f"The next healing pass takes these steps. To take them now: `{command}`."
+        command = decision.command
+        when = f"Nothing. {decision.idle}" if decision.idle else "The next pass takes these steps"
+        return f"{when}. To take them now: `{command}`."
     if decision.outcome in (Outcome.WAITING, Outcome.STARTED):
         return f"{decision.message}."
     if decision.blocker:

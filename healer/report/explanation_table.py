@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from healer.model.durations import format_age
+from healer.report.departures import print_departure
 from healer.report.explanation import Explanation, Held, View
 from healer.report.screen import Screen
 from healer.report.table import print_finding, print_trouble
@@ -15,15 +18,36 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
     def ago(moment: datetime | None) -> str:
         return f"{format_age(explanation.observed_at - moment)} ago" if moment else ""
 
+    for line in explanation.lead:
+        screen.line(line, "bold")
+    is_there = bool(explanation.finding or explanation.views or explanation.trail)
+    if not is_there:
+        _print_departures(screen, explanation)
     print_trouble(screen, explanation.sources, explanation.warnings)
-    for link in explanation.trail:
+    for link in explanation.trail if not explanation.lead else ():
         screen.line(f"{link}.")
-    if explanation.finding:
-        print_finding(screen, explanation.finding, verbose=True)
-    else:
+    if finding := explanation.finding:
+        if explanation.lead:
+            screen.blank()
+        said = " ".join(explanation.lead)
+        is_said = finding.next and (finding.next in said or "Get it back now" in finding.next)
+        # The lists below name its pods.
+        print_finding(
+            screen,
+            replace(
+                finding,
+                pods=() if explanation.pods else finding.pods,
+                down_pods=(),
+                held_pods=(),
+                next=None if is_said else finding.next,
+            ),
+            verbose=True,
+        )
+    elif is_there or not explanation.departures:
         screen.line(f"{explanation.name}: no finding.", "bold")
-    screen.blank()
-    screen.line(explanation.next, label="What happens next: ", label_style="bold")
+    if not (finding and (finding.message or explanation.lead)) and (is_there or not explanation.departures):
+        screen.blank()
+        screen.line(explanation.next, label="What happens next: ", label_style="bold")
     for finding in explanation.related[:_MOST_HELD]:
         screen.blank()
         print_finding(screen, finding, verbose=False)
@@ -32,21 +56,26 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         _print_views(screen, list(explanation.views.values()), ago)
     if explanation.timeline:
         _heading(screen, "Timeline")
-        for moment in explanation.timeline:
+        evidence = " ".join(finding.evidence) if finding else ""
+        for moment in (each for each in explanation.timeline if each.text.rpartition(": ")[2] not in evidence):
             screen.line(moment.text, label=f"{ago(moment.at):<12}{moment.source:<11}", label_style="dim")
     _print_held(screen, "Pods", explanation.pods or ())
     _print_held(screen, "Volumes", explanation.volumes)
-    if explanation.verdicts:
-        screen.blank()
-        rows = [
-            (
-                each.rule,
-                each.verdict,
-                f"{each.mode}, after {each.after}" + (f", by {each.entry}" if "[" in each.entry else ""),
+    if is_there and explanation.departures:
+        _heading(screen, "Machines that have left")
+        _print_departures(screen, explanation)
+    for each in explanation.verdicts:
+        if each.verdict.startswith("matches") or (each.verdict != "no match" and "[" in each.entry):
+            screen.line(
+                f"{each.rule}: {each.verdict}. Policy: {each.mode}, after {each.after}, by {each.entry}.", "dim"
             )
-            for each in explanation.verdicts
-        ]
-        screen.table(("RULE", "VERDICT", "POLICY"), rows)
+
+
+def _print_departures(screen: Screen, explanation: Explanation) -> None:
+    for each in explanation.departures[:_MOST_HELD]:
+        print_departure(screen, each)
+    if rest := explanation.departures[_MOST_HELD:]:
+        screen.line(f"And {len(rest)} earlier ones, which -o json shows.", "dim")
 
 
 def _print_views(screen: Screen, views: list[View], ago: Callable[[datetime | None], str]) -> None:

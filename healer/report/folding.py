@@ -11,6 +11,7 @@ _FOLDS_FROM = 3
 
 
 class Section(StrEnum):
+    DOWN = "Pods are down"
     NEEDS_A_PERSON = "Needs a person"
     HEALERS = "healer repairs these"
     WATCHING = "healer is watching these"
@@ -41,12 +42,22 @@ class Block:
         return " and ".join(pluralize(number, noun) for noun, number in totals.items() if number)
 
     @property
+    def needs_a_person(self) -> bool:
+        return needs_a_person(self.first.outcome, self.first.reason)
+
+    @property
+    def down(self) -> list[str]:
+        return list(dict.fromkeys(pod for each in self.findings for pod in each.down_pods))
+
+    @property
     def places(self) -> list[tuple[str, str]]:
         by = {"Pools": (each.pool for each in self.findings), "Zones": (each.zone for each in self.findings)}
         return [(label, counts) for label, names in by.items() if (counts := counted(names))]
 
 
 def section_of(finding: FindingReport) -> Section:
+    if finding.down_pods:
+        return Section.DOWN
     if needs_a_person(finding.outcome, finding.reason):
         return Section.NEEDS_A_PERSON
     return Section.WATCHING if finding.outcome == "waiting" or finding.reason in LEFT_TO_OTHERS else Section.HEALERS

@@ -1,20 +1,28 @@
 """What healer did or would have done, to whom, and how each case ended: `healer history`."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from healer.model.durations import exact, format_age, format_time
-from healer.model.history import Episode, History, PauseRecord
+from healer.model.departures import Span
+from healer.model.durations import HOUR, exact, format_age
+from healer.model.history import Day, Episode, History, PauseRecord
+from healer.model.leaving import recent_departures
 from healer.model.objects import Ref
 from healer.model.repairs import Ending
-from healer.model.text import join_names, pluralize
+from healer.model.snapshot import Cluster
+from healer.model.view import ClusterView
+from healer.policy.schema import Policy
+from healer.policy.values import Mode
+from healer.report.departures import DepartureReport, departure_report
 from healer.report.document import SCHEMA_VERSION, Part
-from healer.report.screen import Screen
-from healer.state.episodes import total
+from healer.report.wording import errors_of
+from healer.rules import RULES
+from healer.state.episodes import MOST_EPISODES, total
 
 _ROUNDED_TO = timedelta(minutes=5)
-_SHOWN = 20
-_STYLES = {"healed": "bold green", "recovered": "bold yellow", "removed": "bold", "open": "bold cyan"}
+_A_GAP = timedelta(minutes=16)
 
 
 class EpisodeMachine(Part, frozen=True, kw_only=True):
@@ -35,6 +43,12 @@ class EpisodeReport(Part, frozen=True, kw_only=True):
     actions: tuple[str, ...]
     asked_by: str | None
     ending: str
+    held_minutes: int  # summed over its pods
+    lost: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.object.short_kind}/{self.object.name}"
 
 
 class Suggestion(Part, frozen=True, kw_only=True):
@@ -45,7 +59,7 @@ class Suggestion(Part, frozen=True, kw_only=True):
 
 
 class Totals(Part, frozen=True, kw_only=True):
-    """By whole days, in UTC, and of the whole cluster."""
+    """By whole days, in UTC. With a name, of that name's episodes alone."""
 
     repairs: int
     nodes_repaired: int
@@ -55,6 +69,19 @@ class Totals(Part, frozen=True, kw_only=True):
     would_have_acted: int
     recovered: int
     pauses: list[PauseRecord]
+    held_minutes: int
+    is_capped: bool  # there were more episodes than the history has room for, so these are lower bounds
+
+
+class DepartureTotal(Part, frozen=True, kw_only=True):
+    pool: str | None
+    cause: str
+    count: int
+
+
+class Gap(Part, frozen=True, kw_only=True):
+    start: datetime
+    end: datetime
 
 
 class HistoryReport(Part, frozen=True, kw_only=True):
@@ -65,6 +92,22 @@ class HistoryReport(Part, frozen=True, kw_only=True):
     episodes: list[EpisodeReport]  # the oldest first
     totals: Totals
     suggestions: list[Suggestion]
+    name: str | None
+    cluster: Cluster
+    healer_version: str | None  # of the installation
+    mode: str
+    policy: tuple[str, ...]  # in words
+    watched_seconds: int
+    not_watched: list[Gap]
+    departures: list[DepartureReport]  # the newest first
+    departures_since: datetime
+    departure_totals: list[DepartureTotal]
+    warnings: tuple[str, ...]
+
+
+class FleetHistory(Part, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    clusters: list[HistoryReport]
 
 
 def concerns(episode: Episode, name: str) -> bool:
@@ -76,34 +119,97 @@ def concerns(episode: Episode, name: str) -> bool:
     return name in {episode.rule, episode.machine, episode.object.name, str(episode.object), *pods}
 
 
-def build_history(history: History, name: str | None, since: datetime, now: datetime) -> HistoryReport:
+def build_history(
+    history: History, watched: Sequence[Span], view: ClusterView, policy: Policy, name: str | None, since: datetime
+) -> HistoryReport:
+    now, installation = view.now, view.state.installation
     episodes = [
         each for each in history.episodes if (each.ended or now) >= since and (not name or concerns(each, name))
     ]
-    days = total([day for date, day in history.days.items() if date >= since.date().isoformat()])
+    reports = [_episode(each, now) for each in episodes]
+    departures = [each for each in recent_departures(view, view.snapshot.departures, name) if each.ended >= since]
+    spans = [Span(max(each.start, since), each.end) for each in watched if each.end >= since]
+    edges = [since, *(edge for each in spans for edge in (each.start, each.end)), now]
     return HistoryReport(
         since=since,
         observed_at=now,
         is_recorded=bool(history.days or history.pauses),
-        episodes=[_episode(each) for each in episodes],
-        totals=Totals(
-            repairs=days.repairs,
-            nodes_repaired=days.nodes_repaired,
-            pods_freed=days.pods_freed,
-            volumes_freed=days.volumes_freed,
-            mean_seconds_to_heal=round(days.seconds_to_heal / days.repairs) if days.repairs else None,
-            would_have_acted=days.would_have_acted,
-            recovered=days.recovered,
-            pauses=[each for each in history.pauses if (each.until or now) >= since],
-        ),
+        episodes=reports,
+        totals=_totals(history, episodes, reports, since, now, is_of_a_name=bool(name)),
         suggestions=_suggestions(episodes),
+        name=name,
+        cluster=Cluster(view.cluster_name, view.snapshot.cluster.uid, view.snapshot.cluster.context),
+        healer_version=installation.healer_version if installation else None,
+        mode=view.idle or "This installation heals",
+        policy=tuple(_in_words(policy)),
+        watched_seconds=round(sum((each.end - each.start).total_seconds() for each in spans)),
+        not_watched=[Gap(start=a, end=b) for a, b in zip(edges[::2], edges[1::2], strict=True) if b - a > _A_GAP],
+        departures=list(map(departure_report, departures)),
+        departures_since=min(filter(None, [view.snapshot.departures_since, now - HOUR])),
+        departure_totals=[
+            DepartureTotal(pool=pool, cause=cause, count=count)
+            for (pool, cause), count in Counter((each.pool, each.cause) for each in departures).most_common()
+        ],
+        warnings=(*view.snapshot.warnings, *errors_of(view.snapshot.sources)),
     )
 
 
-def _episode(episode: Episode) -> EpisodeReport:
-    shared = {name: getattr(episode, name) for name in EpisodeReport.__struct_fields__ if name != "machine"}
+def _totals(
+    history: History,
+    episodes: list[Episode],
+    reports: list[EpisodeReport],
+    since: datetime,
+    now: datetime,
+    *,
+    is_of_a_name: bool,
+) -> Totals:
+    own = [day for date, day in history.days.items() if date >= since.date().isoformat()]
+    days, missed = total(own), max((day.without_room for day in own), default=0)
+    whole_days = [each for each in history.episodes if (each.ended or now).date() >= since.date()]
+    is_capped = bool(missed) or days.repairs + days.would_have_acted > len(whole_days) >= MOST_EPISODES
+    if is_of_a_name:
+        days, missed = total([_count(each) for each in episodes]), 0
+    return Totals(
+        repairs=days.repairs,
+        nodes_repaired=days.nodes_repaired,
+        pods_freed=days.pods_freed,
+        volumes_freed=days.volumes_freed,
+        mean_seconds_to_heal=round(days.seconds_to_heal / days.repairs) if days.repairs else None,
+        would_have_acted=days.would_have_acted + missed,
+        recovered=days.recovered,
+        pauses=[each for each in history.pauses if (each.until or now) >= since and not is_of_a_name],
+        held_minutes=sum(each.held_minutes for each in reports),
+        is_capped=is_capped,
+    )
+
+
+def _count(episode: Episode) -> Day:
+    if episode.dry_run:
+        return Day(would_have_acted=1, recovered=int(episode.ending is Ending.RECOVERED))
+    if episode.ending is not Ending.HEALED or episode.ended is None:
+        return Day()
+    seconds = round((episode.ended - episode.began).total_seconds())
+    return Day(repairs=1, nodes_repaired=int(bool(episode.machine)), seconds_to_heal=seconds)
+
+
+def _in_words(policy: Policy) -> Iterator[str]:
+    for name, rule in policy.by_rule.items():
+        for each in (each for each in rule.variants if each.mode is Mode.HEAL and RULES[name].actions):
+            held = f" ({exact(each.held_after)} for a held pod)" if "held_after" in RULES[name].options else ""
+            yield f"{each.entry.removeprefix('rules.')} heals after {exact(each.after)}{held}"
+    limits = policy.limits
+    yield f"At most {limits.hourly} disruptions an hour, {limits.concurrent_disruptions} at a time"
+    yield from (
+        f"Only {', '.join(each.days)} from {each.start} to {each.end} {each.timezone}" for each in policy.windows
+    )
+
+
+def _episode(episode: Episode, now: datetime) -> EpisodeReport:
+    own = ("machine", "held_minutes")
+    shared = {name: getattr(episode, name) for name in EpisodeReport.__struct_fields__ if name not in own}
     machine = EpisodeMachine(id=episode.machine, type=episode.machine_type) if episode.machine else None
-    return EpisodeReport(machine=machine, **shared)
+    held = ((episode.ended or now) - (episode.down_since or now)) * episode.pods_down
+    return EpisodeReport(machine=machine, held_minutes=max(0, round(held.total_seconds() / 60)), **shared)
 
 
 def _suggestions(episodes: list[Episode]) -> list[Suggestion]:
@@ -120,76 +226,3 @@ def _suggestions(episodes: list[Episode]) -> list[Suggestion]:
         )
         for rule, times in lasted.items()
     ]
-
-
-def print_history(screen: Screen, report: HistoryReport) -> None:
-    if not report.is_recorded:
-        screen.line(
-            "Nothing is recorded yet. A healing run keeps a history, and so does `healer run --dry-run --record`."
-        )
-        return
-    screen.line(f"Since {format_time(report.since)}", "bold")
-    _print_totals(screen, report)
-    newest = sorted(report.episodes, key=lambda each: (each.disrupts, each.due), reverse=True)
-    shown = newest[: max(_SHOWN, sum(each.disrupts for each in newest))]
-    for episode in shown:
-        screen.blank()
-        _print_episode(screen, episode, report.observed_at)
-    if rest := newest[len(shown) :]:
-        screen.blank()
-        screen.line(f"And {len(rest)} earlier repairs that ended no machine, which `-o json` shows.", "dim")
-
-
-def _print_totals(screen: Screen, report: HistoryReport) -> None:
-    totals = report.totals
-    if totals.would_have_acted or totals.recovered:
-        acted = pluralize(totals.would_have_acted, "time")
-        screen.line(f"In a dry run, healer would have acted {acted}. {totals.recovered} of those recovered without it.")
-    for each in report.suggestions:
-        screen.line(
-            f"{each.rule} would have ended {pluralize(each.recovered, 'machine')} that recovered, the slowest after "
-            f"{each.longest}. To spare such machines, set `after: {each.after}` for that rule.",
-            "bold yellow",
-        )
-    if totals.mean_seconds_to_heal is not None or totals.pods_freed:
-        mean = format_age(timedelta(seconds=totals.mean_seconds_to_heal or 0))
-        screen.line(
-            f"healer finished {pluralize(totals.repairs, 'repair')}, "
-            f"{totals.nodes_repaired} of them of nodes, on average "
-            f"{mean} after the fault began. It freed {pluralize(totals.pods_freed, 'pod')} and "
-            f"{pluralize(totals.volumes_freed, 'volume')}."
-        )
-    elif not totals.would_have_acted:
-        screen.line("healer finished no repair.")
-    for pause in totals.pauses:
-        until = f" until {format_time(pause.until)}" if pause.until else ""
-        lifted = f" (lifted by {pause.lifted_by})" if pause.lifted_by else ""
-        screen.line(f"{pause.by} paused it from {format_time(pause.at)}{until}{lifted}: {pause.reason}")
-
-
-def _print_episode(screen: Screen, episode: EpisodeReport, now: datetime) -> None:
-    lasted = format_age((episode.ended or now) - episode.began)
-    ending = {
-        "healed": f"It was healed {lasted} after the fault began.",
-        "recovered": f"It recovered by itself, {lasted} after the fault began.",
-        "removed": f"Something else removed it, {lasted} after the fault began.",
-        "open": f"It has not ended; the fault began {lasted} ago.",
-    }[episode.ending]
-    title = f"{episode.rule}  {episode.object.short_kind}/{episode.object.name}"
-    screen.line(title, "bold", label=episode.ending.ljust(10), label_style=_STYLES[episode.ending])
-    asked = f", asked by {episode.asked_by}," if episode.asked_by else ""
-    took = "would have taken" if episode.dry_run else "took"
-    screen.line(
-        f"At {format_time(episode.due)} healer{asked} {took} the steps "
-        f"{', '.join(episode.actions) or '(not kept)'}. {ending}",
-        indent=10,
-    )
-    if episode.machine:
-        screen.line(
-            " ".join(filter(None, [episode.machine.id, episode.machine.type])),
-            indent=10,
-            label="Machine: ",
-            label_style="dim",
-        )
-    if episode.pods:
-        screen.line(join_names(episode.pods, 10), indent=10, label="Pods:    ", label_style="dim")

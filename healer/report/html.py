@@ -1,4 +1,4 @@
-"""The report as one page that needs nothing else: no script, no font and no request."""
+"""A report or a history as one page that needs nothing else: no script, no font and no request."""
 
 import base64
 import hashlib
@@ -9,27 +9,33 @@ from functools import cache
 from importlib.resources import files
 from shlex import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from healer.model.durations import format_age, format_time
 from healer.model.text import pluralize, printable
 from healer.plan.result import PassResult
-from healer.report import wording
+from healer.report import history_wording, wording
 from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, map_cluster
 from healer.report.document import FindingReport, Report
 from healer.report.folding import sections
+from healer.report.history import HistoryReport
 
 _COMMAND = re.compile(r"`([^`]+)`")
 
 
 def render_html(results: Sequence[PassResult]) -> str:
-    return _template().render(clusters=[(build_report(result), map_cluster(result)) for result in results])
+    clusters = [(build_report(result), map_cluster(result)) for result in results]
+    return _environment().get_template("page.html").render(clusters=clusters)
+
+
+def render_history(reports: Sequence[HistoryReport], *, is_fleet: bool) -> str:
+    return _environment().get_template("history.html").render(reports=reports, is_fleet=is_fleet, past=history_wording)
 
 
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("healer.report"),
         autoescape=True,
@@ -41,6 +47,7 @@ def _template() -> Template:
     )
     style = (files("healer.report") / "templates" / "page.css").read_text(encoding="utf-8")
     environment.filters |= {"prose": _prose, "format_time": format_time, "format_age": format_age, "counted": pluralize}
+    environment.filters["fleet_row"] = history_wording.fleet_row
     environment.globals |= {
         "style": Markup(style),
         # The page's policy allows this one style sheet by its digest, and nothing else at all.
@@ -51,7 +58,7 @@ def _template() -> Template:
         "sections": sections,
         "next_thing": _next_thing,
     }
-    return environment.get_template("page.html")
+    return environment
 
 
 def _finalize(value: object) -> object:
@@ -74,7 +81,7 @@ def _next_thing(finding: FindingReport) -> str:
     if finding.next:
         return finding.next
     if finding.outcome == "planned":
-        return f"The next healing pass does this. To do it now, run `healer heal {quote(finding.object.name)}`."
+        return f"A healing pass does this. To do it now, run `healer heal {quote(finding.object.name)}`."
     if finding.outcome == "waiting":
         when = f"from {format_time(finding.due)}" if finding.due else "in its next pass"
         return f"Nothing yet. healer decides again {when}."

@@ -27,6 +27,7 @@ class Status(Part, frozen=True, kw_only=True):
     context: str | None
     namespace: str
     installed: bool
+    dry_run: bool | None
     healer_version: str | None
     last_pass: datetime | None
     leader: str | None
@@ -40,13 +41,23 @@ class Status(Part, frozen=True, kw_only=True):
     history: tuple[Entry, ...]
     unsent_notices: int
 
+    @property
+    def mode(self) -> str:
+        if self.paused:
+            return "is paused"
+        if self.dry_run is None:
+            return "has only been run by hand here" if self.installed else "is not installed here"
+        return "is a dry run" if self.dry_run else "heals"
+
 
 class FleetStatus(Part, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     clusters: list[Status]
 
 
-def build_status(installed: Installed, namespace: str, policy: Policy, context: str | None) -> Status:
+def build_status(
+    installed: Installed, namespace: str, policy: Policy, context: str | None, dry_run: bool | None
+) -> Status:
     stored, crd, now = installed.stored, installed.claim_crd, installed.now
     state = stored.state
     pause = policy.pause_blocker(state, now)
@@ -61,6 +72,7 @@ def build_status(installed: Installed, namespace: str, policy: Policy, context: 
         context=context,
         namespace=namespace,
         installed=stored.manifest is not None or installed.has_chart,
+        dry_run=state.installation.dry_run if dry_run is None and state.installation else dry_run,
         healer_version=state.installation.healer_version if state.installation else None,
         last_pass=max((each.observed_at for each in (state, state.dry_run) if each and each.observed_at), default=None),
         leader=_holder(installed.leader, now),
@@ -101,6 +113,10 @@ def print_status(screen: Screen, status: Status) -> None:
             screen.line(text, style, label=("" if number else label).ljust(16), label_style="bold")
 
     now = status.observed_at
+    screen.line(
+        f"healer {status.mode}" + (": it reports, and repairs nothing." if status.mode == "is a dry run" else "."),
+        "bold",
+    )
     row("Warning", [*status.warnings, *filter(None, [status.damage])], "bold red")
     version = f", version {status.healer_version}" if status.healer_version else ""
     found = f"namespace {status.namespace}{version}" if status.installed else f"none was found in {status.namespace}"
@@ -129,10 +145,11 @@ def print_fleet_status(screen: Screen, fleet: FleetStatus) -> None:
         (
             each.context or "",
             each.namespace if each.installed else "none",
+            " ".join(filter(None, [each.healer_version, each.mode if each.installed else ""])),
             f"{format_age(each.observed_at - each.last_pass)} ago" if each.last_pass else "none",
             str(len(each.unfinished)),
             "; ".join(filter(None, [each.damage, each.paused, *each.breakers, *each.warnings])) or "-",
         )
         for each in fleet.clusters
     ]
-    screen.table(("CONTEXT", "NAMESPACE", "LAST FULL PASS", "UNDER WAY", "STOPPED BY"), rows)
+    screen.table(("CONTEXT", "NAMESPACE", "HEALER", "LAST FULL PASS", "UNDER WAY", "STOPPED BY"), rows)

@@ -1,4 +1,4 @@
-"""The report for a terminal: what needs a person first, in 80 columns."""
+"""The report for a terminal: who is down first, then what needs a person, in 80 columns."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ from healer.model.text import join_names
 from healer.report import wording
 from healer.report.cluster_map import LEGEND, Cell, ClusterMap, Health
 from healer.report.document import FindingReport, Report
-from healer.report.folding import Block, Section, sections
+from healer.report.folding import Block, sections
 from healer.report.screen import OUTCOME_STYLES, Screen
 
 _INDENT = 10
 _A_STORM = 10  # machines with findings
 _MOST_MAP_ROWS = 8
+_IN_DETAIL = 3  # findings, or groups of like ones
 
 
 def print_report(
@@ -27,21 +28,45 @@ def print_report(
         return
     hinted: set[str] = set()
     found = sections(report, fold=not verbose)
+    every = [block for blocks in found.values() for block in blocks]
+    is_listed = not verbose and len(every) > _IN_DETAIL
     for section, blocks in found.items():
         screen.blank()
         screen.line(f"{section} ({sum(len(block.findings) for block in blocks)})", "bold underline")
         for number, block in enumerate(blocks):
-            if number:
+            if number and not is_listed:
                 screen.blank()
-            if block.is_folded:
-                _print_block(screen, block, names_all=section is Section.NEEDS_A_PERSON, hinted=hinted)
-            else:
-                print_finding(screen, block.first, verbose=verbose, hinted=hinted)
-    if sum(each.machine is not None for each in report.findings) >= _A_STORM:
+            _print_line(screen, block) if is_listed else _print_details(screen, block, verbose=verbose, hinted=hinted)
+    for block in [each for each in every if not each.first.explained_by][:_IN_DETAIL] if is_listed else ():
+        screen.blank()
+        _print_details(screen, block, verbose=False, hinted=hinted)
+    if is_listed:
+        screen.blank()
+        screen.line("For the rest, add -v, or run `healer explain NAME`.", "dim")
+    if any(sum(each.machine is not None for each in block.findings) >= _A_STORM for block in every) or (
+        verbose and sum(each.machine is not None for each in report.findings) >= _A_STORM
+    ):
         screen.blank()
         _print_map(screen, cluster_map)
     screen.blank()
     screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget_left(report.budget)}", "dim")
+
+
+def _print_line(screen: Screen, block: Block) -> None:
+    """An effect is indented under its cause. A name is never cut, so that it can be copied."""
+    first = block.first
+    subject = block.title if block.is_folded else first.object.name
+    gist = f"{join_names(block.down, 1)} down" if block.down else first.cause or first.reason or ""
+    text = f"{'- ' if first.explained_by else ''}{first.rule}".ljust(21) + subject
+    text += f"  {gist}" if gist and (block.down or _INDENT + len(text) + len(gist) + 2 <= screen.width) else ""
+    screen.line(text, label=first.outcome.ljust(_INDENT), label_style=OUTCOME_STYLES[first.outcome])
+
+
+def _print_details(screen: Screen, block: Block, *, verbose: bool, hinted: set[str]) -> None:
+    if block.is_folded:
+        _print_block(screen, block, names_all=block.needs_a_person, hinted=hinted)
+    else:
+        print_finding(screen, block.first, verbose=verbose, hinted=hinted)
 
 
 def print_trouble(screen: Screen, sources: Sequence[Source], warnings: Sequence[str]) -> None:
@@ -68,6 +93,7 @@ def _print_block(screen: Screen, block: Block, *, names_all: bool, hinted: set[s
     _heading(screen, first, block.title + f", with {block.held}" * bool(block.held))
     for label, counts in block.places if first.object.kind != "NodePool" else ():
         _detail(screen, f"{label}:", counts)
+    _detail(screen, "Down:", join_names(block.down, 10))
     _detail(screen, "Names:", join_names(names, len(names) if names_all else 2))
     _detail(screen, "First:", f"{first.object.name}. {first.summary}.")
     _print_verdict(screen, first, verbose=False, hinted=hinted)
@@ -87,7 +113,7 @@ def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hint
             "Pods:",
             ", ".join(shown) + f" and {finding.pod_count - len(shown)} more" * (finding.pod_count > len(shown)),
         )
-    _detail(screen, "Held:", join_names(finding.held_pods, 10) if verbose else None)
+    _detail(screen, "Down:", join_names(finding.down_pods or finding.held_pods, 10))
     for risk in finding.at_risk if not shows_effect else ():
         _detail(screen, "Risk:", None if risk.what in (finding.message or "") else risk.what)
     _print_verdict(screen, finding, verbose=verbose, hinted=set() if hinted is None else hinted)

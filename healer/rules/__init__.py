@@ -26,5 +26,6 @@ _FILES = (
     "dead_webhook",
     "pending_pods",
     "blocked_disruption",
+    "node_churn",
 )
 RULES: dict[str, Rule] = {rule.name: rule for rule in (import_module(f"{__name__}.{file}").RULE for file in _FILES)}

@@ -1,4 +1,4 @@
-"""blocked-disruption: drifted nodes that Karpenter cannot replace."""
+"""blocked-disruption: drifted nodes that Karpenter cannot replace, and empty ones that it does not remove."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -14,7 +14,7 @@ from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
-from healer.rules.shared import advice
+from healer.rules.shared import advice, empty_nodes
 from healer.rules.shared.cause import Cause
 from healer.rules.shared.obstacles import FIXES, pod_obstacles
 from healer.rules.shared.rule import Rule
@@ -33,6 +33,7 @@ _SAID = (
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
+    yield from empty_nodes.find(view)
     for name, pool in view.pools.items():
         drifted = {host: since for host in view.by_pool.get(name, ()) if (since := _drifted_since(host))}
         if not drifted:
@@ -120,7 +121,7 @@ def _unknown(view: ClusterView, pool: NodePool) -> Cause | None:
 def suspects(view: ClusterView, rule: RulePolicy) -> list[Host]:
     after = min(settings.after for settings in rule.variants)
     overdue = {host: since for host in view.managed if (since := _drifted_since(host)) and view.now - since >= after}
-    return sorted(overdue, key=overdue.__getitem__)[:_MOST_EXAMINED]
+    return [*sorted(overdue, key=overdue.__getitem__)[:_MOST_EXAMINED], *empty_nodes.suspects(view, after)]
 
 
 RULE = Rule(

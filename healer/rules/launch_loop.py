@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from healer.model.findings import Finding, Impact
 from healer.model.snapshot import Kind
-from healer.model.text import pluralize
+from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
@@ -22,11 +22,19 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         how = "went unused" if failures[0].reason == NEVER_USED else "failed"
         launches = f"{len(failures)} launches {how} in the last {view.ago(failures[0].at)}"
         waiting = view.waiting_for(pool)
+        stuck = [each.claim for each in failures if each.is_retried]
+        behind = [other for other in view.pools.values() if stuck and other is not pool and view.waiting_for(other)]
+        holds_up = f"While {join_names(stuck)} is unlaunched, Karpenter provisions for no pool"
         yield Finding(
             object=pool.ref,
             summary=f"{launches if failures[1:] else 'Its launches keep failing'}, because {cause.text}",
             evidence=(
                 *filter(None, [cause.quote]),
+                *(
+                    [holds_up + f": {join_names(each.name for each in behind)} waits too" * bool(behind)]
+                    if stuck
+                    else []
+                ),
                 *([f"{pluralize(len(waiting), 'pod')} could use it, and found no node"] if waiting else []),
                 *([evidence.condition(view, pool, "NodeRegistrationHealthy")] if is_unhealthy else []),
             ),
@@ -34,9 +42,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             advice=cause.advice,
             hints=cause.hints,
             cause=cause.code,
-            pods=tuple(pod.full_name for pod in waiting),
+            pods=tuple(dict.fromkeys(pod.full_name for each in (pool, *behind) for pod in view.waiting_for(each))),
             stops_launches=not cause.spares_replacements,
-            impact=Impact(pools=1),
+            impact=Impact(pools=1 + len(behind)),
             depends_on=view.karpenter_refs * (cause.code == "MissingCrd") + ((node_class.ref,) if node_class else ()),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from healer.model import names
 from healer.model.findings import Finding, Impact
 from healer.model.hosts import JOINING_TAKES_UP_TO
 from healer.model.objects import NodePool, Ref
@@ -14,7 +15,8 @@ from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared.cause import Cause
 from healer.rules.shared.rule import Rule
-from healer.rules.shared.why_pods_wait import UNEXPLAINED, pools_for, why_no_pool, why_pod_waits
+from healer.rules.shared.skew import refused_pools
+from healer.rules.shared.why_pods_wait import UNEXPLAINED, pools_for, why_daemon_waits, why_no_pool, why_pod_waits
 
 
 @dataclass
@@ -36,17 +38,20 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
 
 
 def _explained(view: ClusterView) -> Iterator[_Group]:
+    for pod in view.snapshot.pending_pods:
+        if pod.daemon_set and not pod.node:
+            yield _Group(None, why_daemon_waits(pod), [], [pod])
     for placement, pods in view.unscheduled.items():
         selected, usable = pools_for(view, placement)
         if any(pool.is_foreign for pool in usable or selected):
             continue
         if not usable:
-            yield _Group(next(iter(selected), None), why_no_pool(view, pods[0], selected), [], pods)
+            yield _Group(*why_no_pool(view, pods[0], selected), [], pods)
             continue
         # Pods that ask for the same wait for the same reason, and not each of them gets an Event.
-        alike: dict[tuple[str, str, bool], list[PendingPod]] = {}
+        alike: dict[tuple[str, str, tuple[str, ...]], list[PendingPod]] = {}
         for pod in pods:
-            alike.setdefault((pod.namespace, pod.requests, bool(pod.volume_claims)), []).append(pod)
+            alike.setdefault((pod.namespace, pod.requests, pod.volume_claims), []).append(pod)
         for same in alike.values():
             heard_of = next(
                 (pod for pod in same if view.events_about("Pod", pod.full_name, "FailedScheduling")), same[0]
@@ -72,6 +77,7 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
         f"because {cause.text}",
         evidence=(
             *([f"{_speaker(cause)} says: {shorten(cause.quote, 400)}"] if cause.quote else []),
+            *([f"The scheduler says: {shorten(first.message, 400)}"] if first.message not in ("", cause.quote) else []),
             f"The first is {first.full_name}" + (f", which requests {first.requests}" if first.requests else ""),
         ),
         since=first.since,
@@ -91,11 +97,14 @@ def _speaker(cause: Cause) -> str:
 
 def _needed_by(view: ClusterView, pools: list[NodePool]) -> Iterator[Ref]:
     yield from view.karpenter_refs
+    if pools and {pool.name for pool in pools} <= set(refused_pools(view)):
+        yield view.snapshot.crds[names.CLAIM_CRD].ref
+    # One claim with no providerID stops every pool.
+    yield from (view.pools[c.pool].ref for c in view.snapshot.claims if not c.provider_id and c.pool in view.pools)
     yield from (node_class.ref for pool in pools if (node_class := view.class_of(pool)))
     yield from (pool.ref for pool in pools)
     claims = (claim for pool in pools for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
     yield from (claim.ref for claim in claims if not claim.is_true("Initialized"))
-    # One claim with no providerID stops every pool.
     yield from (claim.ref for claim in view.snapshot.claims if not claim.provider_id)
 
 

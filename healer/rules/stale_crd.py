@@ -1,21 +1,19 @@
 """stale-crd: a CRD that is out of step with its controller, or has leftovers of an old version."""
 
-import re
 from collections.abc import Iterator
 
 from healer.model import names
-from healer.model.crds import Crd, fingerprint
-from healer.model.findings import Action, Finding, Step
+from healer.model.crds import Crd
+from healer.model.findings import Action, Finding, Impact, Step
 from healer.model.objects import Object
-from healer.model.providers import provider_of
 from healer.model.reasons import Blocker, Reason
-from healer.model.releases import FIELD_ARRIVALS, parse_version, show_version
 from healer.model.snapshot import Kind, Snapshot
 from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared.crd_copies import no_source, supply
 from healer.rules.shared.rule import Rule
+from healer.rules.shared.skew import outgrown, refused_pools, skew_of
 
 _UPGRADE = "Upgrade the karpenter-crd chart to the controller's version: the main chart never upgrades CRDs."
 _MIGRATE = "Have every object rewritten before storedVersions is trimmed: trimming alone makes them unreadable."
@@ -30,6 +28,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if not skew and not old:
             continue
         actions = _migration(crd) if old else [Action.UPDATE_CRD]
+        stopped = refused_pools(view) if name == names.CLAIM_CRD else []
         sighting = f"stale/{crd.uid}"
         since = view.first_seen(sighting)
         yield Finding(
@@ -42,55 +41,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             steps=tuple(Step(action, crd.ref) for action in actions),
             blocker=None if old else _no_newer_copy(view, crd),
             first_seen={sighting: since},
+            stops_launches=bool(stopped),
+            impact=Impact(pools=len(stopped)),
         )
-
-
-def skew_of(view: ClusterView, crd: Crd) -> list[str]:
-    karpenter = view.karpenter
-    facts = _outgrown(view, crd) if crd.is_healers else []
-    if karpenter.version is None:
-        return facts
-    controller = f"the controller is at {karpenter.version_text}"
-    chart = parse_version(view.snapshot.chart_versions.get(crd.name) or _labelled_version(crd))
-    if chart and chart != karpenter.version:
-        facts.append(f"Its chart is at {show_version(chart)}, but {controller}")
-    if karpenter.provider and "v1beta1" in crd.versions and "v1" not in crd.versions:
-        has_v1_by_now = crd.name in (names.POOL_CRD, names.CLAIM_CRD, names.EC2_CLASS_CRD)
-        first = provider_of(karpenter.provider).first_with_v1
-        if has_v1_by_now and karpenter.version >= first:
-            facts.append(f"It is older than {show_version(first)} (it has no v1), but {controller}")
-    dropped = provider_of(karpenter.provider).first_without_v1beta1
-    if dropped and karpenter.version >= dropped and {"v1", "v1beta1"} <= set(crd.served):
-        facts.append(f"It is older than {show_version(dropped)} (it still has v1beta1), but {controller}")
-    facts += [
-        f"It is older than {show_version(arrival)} (it has no {path}), but {controller}"
-        for provider, name, path, arrival in FIELD_ARRIVALS
-        if (provider, name) == (karpenter.provider, crd.name) and arrival <= karpenter.version
-        if not crd.has_field(path)
-    ][:1]
-    return facts
-
-
-def _labelled_version(crd: Crd) -> str | None:
-    """A user's own chart has a version of its own."""
-    chart = re.fullmatch(r"(.+?)-v?([0-9]+\.[0-9]+\.[0-9]+).*", crd.labels.get("helm.sh/chart", ""))
-    if chart:
-        return chart[2] if chart[1] in names.KARPENTER_CHARTS else None
-    is_karpenters = crd.labels.get("app.kubernetes.io/name", "karpenter") in names.KARPENTER_CHARTS
-    return crd.labels.get("app.kubernetes.io/version") if is_karpenters else None
-
-
-def _outgrown(view: ClusterView, crd: Crd) -> list[str]:
-    created_under = parse_version(crd.annotations.get(names.CREATED_UNDER))
-    running = view.karpenter.version
-    if created_under and running:
-        if created_under < running:
-            return [
-                f"healer created it under {show_version(created_under)}, but Karpenter is now {show_version(running)}"
-            ]
-    elif crd.annotations.get(names.CREATED_BESIDE) != fingerprint(view.snapshot.crds, crd.name):
-        return ["healer created it, and Karpenter's other CRDs have changed since"]
-    return []
 
 
 def leftovers(snapshot: Snapshot, crd: Crd) -> list[str]:
@@ -124,7 +77,7 @@ def _migration(crd: Crd) -> list[Action]:
 
 def _no_newer_copy(view: ClusterView, crd: Crd) -> Blocker | None:
     offer = view.snapshot.offers.get(crd.name)
-    if offer and offer.digest == crd.digest and not (offer.names_version and _outgrown(view, crd)):
+    if offer and offer.digest == crd.digest and not (offer.names_version and outgrown(view, crd)):
         return Blocker(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
     return no_source(view, crd.name)
 

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from shlex import quote
 
 from healer.model import names
 from healer.model.findings import BRIEFLY, Action, Finding, Impact
-from healer.model.objects import Event, NodeClass
+from healer.model.objects import Event, NodeClass, NodePool
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import advice, evidence
 from healer.rules.shared.cause import Cause
-from healer.rules.shared.launch_causes import missing_crd_cause, node_class_cause
+from healer.rules.shared.launch_causes import missing_crd_cause, node_class_cause, remembered_refusal
 from healer.rules.shared.launches import launch_loops
 from healer.rules.shared.overlays import WAKE, may_be_asleep, no_types_events
 from healer.rules.shared.rule import Rule
@@ -55,7 +56,8 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
         ready = pool.condition("Ready")
         unready = ready if ready and ready.status != "True" else None
         no_types = no_types_events(view, pool)
-        cause = node_class_cause(view, pool) or missing_crd_cause(view) or _no_types_cause(view, no_types)
+        cause = node_class_cause(view, pool) or missing_crd_cause(view) or _no_types_cause(view, pool, no_types)
+        cause = cause or (None if name in looping else _static_cause(view, pool))
         if cause is None and unready:
             cause = Cause(f"it is {shorten(str(unready), 200)}", advice.search_log(view, name), code="Unknown")
         if cause is None:
@@ -65,11 +67,13 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
         sighting = f"stalled/{pool.uid}"
         first_sight = view.first_seen(sighting)
         starts = [event.first for event in no_types] + ([unready.since or pool.created] if unready else [])
+        starts += [pool.created] if cause.code == "StaticPool" and "gate" in cause.text else []
         yield Finding(
             object=pool.ref,
             summary=f"It cannot provision, because {cause.text}",
             evidence=(
                 evidence.condition(view, pool, "Ready"),
+                *filter(None, [cause.quote]),
                 *sorted({f"Karpenter says: {shorten(event.message)}" for event in no_types}),
             ),
             since=min(starts, default=first_sight),
@@ -77,17 +81,33 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
             cause=cause.code,
             steps=(WAKE,) if cause.code == OVERLAYS_NOT_EVALUATED else (),
             # Refused launches leave a pool without instance types too, and launch-loop knows their cause.
-            stops_launches=cause.code != "NoInstanceType" or name not in looping,
+            stops_launches=not cause.spares_replacements and not (no_types and name in looping),
             impact=Impact(pools=1),
             # A new pool is briefly unready, and a missing CRD has a finding of its own.
-            ordinary_for=BRIEFLY * bool(starts or view.missing_crds),
+            ordinary_for=BRIEFLY
+            if starts or view.missing_crds or (pool.is_static and view.state.observed_at)
+            else timedelta(0),
             pods=tuple(pod.full_name for pod in view.waiting_for(pool)),
             depends_on=view.karpenter_refs * is_karpenters_fault + ((node_class.ref,) if node_class else ()),
             first_seen={sighting: first_sight},
         )
 
 
-def _no_types_cause(view: ClusterView, events: list[Event]) -> Cause | None:
+def _static_cause(view: ClusterView, pool: NodePool) -> Cause | None:
+    have, limit = len([host for host in view.by_pool.get(pool.name, ()) if host.claims]), pool.limits.get("nodes", "")
+    if pool.replicas is None or have >= pool.replicas or not view.snapshot.has(Kind.CLAIMS):
+        return None
+    text, fix = f"it is a static pool with {have} of its {pool.replicas} replicas", advice.search_log(view, pool.name)
+    if view.karpenter.controller and "StaticCapacity" not in view.karpenter.gates:
+        text += ", and the feature gate StaticCapacity is off"
+        fix = "Turn it on in Karpenter's chart: settings.featureGates.staticCapacity=true."
+    elif limit.isdecimal() and have >= int(limit):
+        text += f", and its limits allow only {limit} nodes"
+        fix = f"Raise spec.limits.nodes with `kubectl edit nodepool {quote(pool.name)}`."
+    return Cause(text, fix, code="StaticPool", spares_replacements="limits" in text)
+
+
+def _no_types_cause(view: ClusterView, pool: NodePool, events: list[Event]) -> Cause | None:
     """The Event blames the pool's requirements whenever Karpenter has no instance types, for whatever reason."""
     woken = view.state.overlays_woken
     if not events or (woken and all(event.last <= woken + _EVENTS_LAG for event in events)):
@@ -95,12 +115,14 @@ def _no_types_cause(view: ClusterView, events: list[Event]) -> Cause | None:
     if may_be_asleep(view, events):
         return Cause(
             "the NodeOverlay CRD returned while Karpenter ran, and it has evaluated no overlay since",
-            "Restart Karpenter, or change any NodePool's spec.",
+            "Change any NodePool's spec" + ("." if view.karpenter.managed else ", or restart Karpenter."),
             code=OVERLAYS_NOT_EVALUATED,
         )
     crds = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
     if any(event.first < crd.created and view.now - crd.created < _SETTLES_IN for crd in crds for event in events):
         return None
+    if refusal := remembered_refusal(view, pool, min(each.first for each in events)):
+        return refusal
     return Cause(
         "no instance type meets its requirements", "Loosen the pool's requirements or minValues.", code="NoInstanceType"
     )

@@ -12,6 +12,7 @@ from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import advice, evidence
 from healer.rules.shared.cause import Cause
+from healer.rules.shared.nearby import stale_leader
 from healer.rules.shared.obstacles import pod_obstacles
 from healer.rules.shared.rule import Rule
 from healer.safety.ownership import machine_could_exist
@@ -55,6 +56,10 @@ def _stuck(
     unknown = Cause(
         "Karpenter has not finished, for no reason in sight", advice.search_log(view, item.name), code="Unknown"
     )
+    down, is_sure = list(_controller_is_down(view)), view.karpenter.absence or view.karpenter.controller
+    # A Deployment that was not found may only have other labels, so it gives way to a cause in plain sight.
+    plain = [] if is_sure else [each for each in obstacles if each.code not in ("ControllerStuck", "Unknown")]
+    obstacles = list(dict.fromkeys([*plain, *down, *obstacles]))
     cause = obstacles[0] if obstacles else unknown
     loss = (
         "the instance would keep running, and billing" if host else "what Karpenter made for it would stay in the cloud"
@@ -74,9 +79,19 @@ def _stuck(
     )
 
 
+def _controller_is_down(view: ClusterView) -> Iterator[Cause]:
+    karpenter, snapshot = view.karpenter, view.snapshot
+    is_unready = karpenter.controller is not None and karpenter.controller.ready == 0
+    # A dump that leaves the Deployments out says nothing of them.
+    was_looked_for = any(each.name == f"kubernetes/{Kind.CONTROLLERS}" and each.ok for each in snapshot.sources)
+    if why := karpenter.absence or (is_unready and "No replica of Karpenter is ready") or stale_leader(view):
+        yield Cause(why, "Start Karpenter again.", code="ControllerDown")
+    elif was_looked_for and not karpenter.controller and not karpenter.managed and karpenter.installed:
+        fix = "Install Karpenter again. If it runs under other labels, set karpenter.selector in the policy."
+        yield Cause("No Deployment of Karpenter was found", fix, code="ControllerDown")
+
+
 def _claim_obstacles(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Cause]:
-    if view.karpenter.absence:
-        yield Cause(view.karpenter.absence, "Start Karpenter again.", code="ControllerDown")
     if host.is_ending:
         text = f"Its machine has been {host.cloud_state} for {view.ago(host.ending_since or view.now)}"
         yield Cause(text, "Ask the cloud's support to end the machine.", code="MachineNotEnding")
@@ -96,13 +111,18 @@ def _claim_obstacles(view: ClusterView, host: Host, claim: NodeClaim) -> Iterato
         yield Cause(f"Volumes are still attached: {volumes}", "Check the CSI driver's log.", code="Volume")
     if blocker := evidence.foreign_finalizers(host.objects):
         yield Cause(blocker.message, blocker.fix, code="ForeignFinalizer")
+    if host.exists and not host.is_ending and claim.is_true("Drained") and claim.is_true("VolumesDetached"):
+        text = "It is drained and its volumes are detached, so Karpenter's call to end the machine is failing"
+        fix = (
+            f"Check that Karpenter may end {host.machine_ref.name}, "
+            "and that no termination protection or lock is on it."
+        )
+        yield Cause(text, fix, code="MachineNotEnding")
     if not claim.provider_id and (blocker := machine_could_exist(view, claim)):
         yield Cause(blocker.message, blocker.fix, code="Unknown")
 
 
 def _class_obstacles(view: ClusterView, node_class: NodeClass) -> Iterator[Cause]:
-    if view.karpenter.absence:
-        yield Cause(view.karpenter.absence, "Start Karpenter again.", code="ControllerDown")
     users = [
         claim.name
         for claim in view.snapshot.claims

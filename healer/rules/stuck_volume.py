@@ -1,10 +1,11 @@
-"""stuck-volume: a VolumeAttachment to a Node that no longer exists, or one that will not detach."""
+"""stuck-volume: a VolumeAttachment to a Node that no longer exists, or one that will not attach or detach."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from healer.model import names
-from healer.model.findings import Action, Finding, Impact, Step
+from healer.model.findings import BRIEFLY, Action, Finding, Impact, Step
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
@@ -15,12 +16,21 @@ from healer.policy.rules import RulePolicy
 from healer.rules.shared.rule import Rule
 
 _DETACHES_WITHIN = timedelta(minutes=8)  # Kubernetes removes the pod after a minute, and waits six more
+_ATTACH_FIXES = {
+    "AttachmentLimitExceeded|maximum number of data disks": "The machine takes no more disks. Cordon it and delete the "
+    "pod, and make the CSI driver's attach limit fit the instance type.",
+    "VolumeInUse|already attached": (
+        "Another machine still has the disk. Make sure that it is off, then detach the disk."
+    ),
+    "InvalidVolume.NotFound|NotFound": "The disk or the machine is gone. Check both in the cloud.",
+}
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     for attachment in view.snapshot.attachments:
         is_gone = attachment.node not in view.nodes
         if not is_gone and not attachment.deleted:
+            yield from [] if attachment.is_attached else [_not_attaching(view, attachment)]
             continue
         gone, is_dated = _gone_since(view, attachment.node)
         volume, driver_error = attachment.volume or "(inline)", shorten(attachment.error)
@@ -44,6 +54,27 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             ordinary_for=_DETACHES_WITHIN * (is_dated or attachment.deleted is not None),
             first_seen={gone_key(attachment.node): gone} if is_gone else {},
         )
+
+
+def _not_attaching(view: ClusterView, attachment: VolumeAttachment) -> Finding:
+    volume, said = view.volumes.get(attachment.volume), attachment.attach_error
+    waiting = (
+        [pod for pod in view.pending_by_claim.get(volume.claim, ()) if pod.node == attachment.node] if volume else []
+    )
+    fix = next((fix for sign, fix in _ATTACH_FIXES.items() if re.search(sign, said)), "Check the CSI driver's log.")
+    return Finding(
+        object=attachment.ref,
+        labels=attachment.labels,
+        summary=f"Volume {attachment.volume or '(inline)'} does not attach to {attachment.node}",
+        evidence=(f"The driver says: {shorten(said, 400)}" if said else "The driver has given no answer",),
+        since=attachment.created,
+        advice=fix,
+        cause="AttachFails",
+        pods=tuple(pod.full_name for pod in waiting),
+        down=tuple(pod.ref for pod in waiting),
+        impact=Impact(pods=len(waiting), volumes=1),
+        ordinary_for=BRIEFLY if said else _DETACHES_WITHIN,
+    )
 
 
 def _gone_since(view: ClusterView, node: str) -> tuple[datetime, bool]:

@@ -1,5 +1,6 @@
 """unhealthy-node: what `not-ready-node` leaves alone. It only ever reports."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,10 +16,24 @@ from healer.model.text import pluralize, shorten
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.shared import evidence
+from healer.rules.shared.flapping import flaps
+from healer.rules.shared.nearby import DISK_IS_FULL
 from healer.rules.shared.rule import Rule
 
 _REPEATS_FOR = timedelta(minutes=5)
 _REPEATS_WITHIN = timedelta(minutes=10)
+
+# Each row: the kubelet's words, the cause, what it means, the fix.
+_SANDBOX_FAULTS = (
+    ("no space left on device|disk quota exceeded", "DiskFull", "its disk is full", DISK_IS_FULL),
+    (
+        "ip address|no available addresses",
+        "NoPodAddresses",
+        "it has no IP address for them",
+        "Free or add addresses in its subnet, and check that the pool's maxPods fits the instance type.",
+    ),
+    (r"network|\bcni\b", "PodSandbox", "its network plugin fails", "Check the network plugin's pod on it."),
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +58,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             cause=trouble.cause,
             pods=trouble.pods,
             is_serving=node.is_ready,
-            ordinary_for=_REPEATS_FOR,
+            ordinary_for=timedelta(0) if trouble.cause == "Flapping" else _REPEATS_FOR,
         )
 
 
@@ -61,6 +76,7 @@ def _troubled(view: ClusterView) -> Iterator[tuple[Host, Node, _Trouble]]:
             trouble = None if host.is_karpenters else _not_ready(view, host, node)
         else:
             trouble = _bad_condition(view, host, node) or _cannot_start_pods(view, host, stuck.get(node.name, []))
+            trouble = trouble or _flapping(view, host, node)
         if trouble:
             yield host, node, trouble
 
@@ -77,6 +93,15 @@ def _not_ready(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
         "Reboot or replace the machine through its node group or agent pool. healer replaces only Karpenter's nodes.",
         (evidence.condition(view, node, "Ready"), evidence.kubelet(view, node)),
     )
+
+
+def _flapping(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
+    if not (found := flaps(host, node, view)):
+        return None
+    times, since = found
+    summary = f"It is Ready now, but has turned NotReady {times} times in {view.ago(since)}"
+    fix = f"Read its kubelet's log. {_replace(host, node)}"
+    return _Trouble("Flapping", summary, since, fix, (evidence.condition(view, node, "Ready"),))
 
 
 def _is_bad(condition: Condition) -> bool:
@@ -101,17 +126,10 @@ def _cannot_start_pods(view: ClusterView, host: Host, events: list[Event]) -> _T
     if not events or max(each.last for each in events) - (since := min(each.first for each in events)) < _REPEATS_FOR:
         return None
     latest, pods = max(events, key=lambda each: each.last), tuple(sorted({each.about.name for each in events}))
-    lacks_addresses = "ip address" in latest.message.lower() or "no available addresses" in latest.message.lower()
-    fix = "Free or add addresses in its subnet, and check that the pool's maxPods fits the instance type."
-    return _Trouble(
-        "NoPodAddresses" if lacks_addresses else "PodSandbox",
-        f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}"
-        + ": it has no IP address for them" * lacks_addresses,
-        since,
-        fix if lacks_addresses else f"Check the network plugin's pod on it. {_replace(host, host.nodes[0])}",
-        (f"The kubelet says: {shorten(latest.message)}",),
-        pods,
-    )
+    found = (each for each in _SANDBOX_FAULTS if re.search(each[0], latest.message, re.IGNORECASE))
+    _, cause, why, fix = next(found, ("", "PodSandbox", "", _replace(host, host.nodes[0])))
+    summary = f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}" + (f": {why}" if why else "")
+    return _Trouble(cause, summary, since, fix, (f"The kubelet says: {shorten(latest.message)}",), pods)
 
 
 def _replace(host: Host, node: Node) -> str:

@@ -10,9 +10,10 @@ import structlog
 from aiolimiter import AsyncLimiter
 
 from healer.errors import ServiceError
+from healer.execute.departures import DepartureLog
 from healer.execute.lease import Lease
 from healer.model.findings import Decision
-from healer.model.objects import Node
+from healer.model.objects import Node, NodeClaim
 from healer.model.state import State
 from healer.plan.result import PassResult
 from healer.reconciler import Reconciler
@@ -40,9 +41,10 @@ class Loop:
         leadership: Lease | None,  # None for a dry run, which must never keep a healing loop from leading
         probes: Probes,
         metrics: Metrics,
+        departures: DepartureLog,
     ) -> None:
         self._reconciler, self._worker, self._policy, self._leadership = reconciler, worker, policy, leadership
-        self._probes, self._metrics = probes, metrics
+        self._probes, self._metrics, self._departures = probes, metrics, departures
         # However many nodes change, early surveys come three at once at most, and then one in ten seconds.
         self._early_surveys, self._looks = AsyncLimiter(3, 30), AsyncLimiter(10, 5)
         self._is_leading = False
@@ -120,6 +122,8 @@ class Loop:
             self._metrics.forget_pass()
 
     def _changed(self, item: object, is_gone: bool) -> None:
+        if isinstance(item, Node | NodeClaim):
+            self._departures.witness.changed(item, is_gone)
         if isinstance(item, Node):
             self._worker.node_changed(item, is_gone, self._policy.policy)
 
@@ -172,7 +176,9 @@ class Loop:
                 for name in looked_into if result.is_complete else ():
                     worker.removed.pop(name, None)
                 self._follow_up(result)
-                self._publish(result, clock() - began)
+                seconds = clock() - began
+                self._metrics.count_departures(await self._departures.note(result.plan.view))
+                self._publish(result, seconds)
             planned.set()
 
         self._probes.expect_progress_within(self._reconciler.time_limit)

@@ -18,7 +18,7 @@ from healer.safety.actions import ActionClass, class_of
 
 KEPT_FOR = timedelta(days=90)
 # Each kind has its own room, so that a storm of ghosts never pushes out a disruption. A ConfigMap holds 1 MiB.
-_MOST_EPISODES, _MOST_BYTES = 300, 400_000
+MOST_EPISODES, _MOST_BYTES = 300, 400_000
 _MOST_PODS, _MOST_FILED = 250, 2000
 
 
@@ -64,7 +64,9 @@ def with_would_haves(history: History, decisions: Sequence[Decision], now: datet
         if each.outcome is Outcome.PLANNED or (each.blocker and each.blocker.reason in WAITS_ITS_TURN)
     ]
     kept = set(_bounded([*history.episodes, *new], now))
-    return _with(history, [*history.episodes, *new], [Day(would_have_acted=len(kept.intersection(new)))], now)
+    followed, today = len(kept.intersection(new)), history.days.get(now.date().isoformat(), Day())
+    counted = Day(would_have_acted=followed, without_room=max(0, len(new) - followed - today.without_room))
+    return _with(history, [*history.episodes, *new], [counted], now)
 
 
 def _would_have(decision: Decision, now: datetime) -> Episode:
@@ -79,6 +81,8 @@ def _would_have(decision: Decision, now: datetime) -> Episode:
         began=finding.since,
         due=now,
         dry_run=True,
+        pods_down=len(finding.down),
+        down_since=finding.down_since if finding.down else None,
         disrupts=any(class_of(step.action) is ActionClass.DISRUPTION for step in finding.steps),
         actions=tuple(dict.fromkeys(str(step.action) for step in finding.steps)),
     )
@@ -127,7 +131,7 @@ def _bounded(episodes: list[Episode], now: datetime) -> tuple[Episode, ...]:
     for disrupts in (True, False):
         own = [n for n, each in enumerate(episodes) if each.disrupts == disrupts and now - each.due < KEPT_FOR]
         room = _MOST_BYTES
-        for n in sorted(own, key=lambda n: (0, n) if episodes[n].ending is Ending.OPEN else (1, -n))[:_MOST_EPISODES]:
+        for n in sorted(own, key=lambda n: (0, n) if episodes[n].ending is Ending.OPEN else (1, -n))[:MOST_EPISODES]:
             room -= len(msgspec.json.encode(episodes[n]))
             kept |= {n} if room >= 0 else set()
     return tuple(episodes[n] for n in sorted(kept))

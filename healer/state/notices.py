@@ -1,13 +1,14 @@
 """The state's bounded record of what was done, and of what is still to be announced."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from healer.model.durations import format_age
 from healer.model.findings import Decision, Finding, Outcome
+from healer.model.names import POOL_LABEL
 from healer.model.reasons import Reason, needs_a_person
 from healer.model.state import Entry, Notice, State
 from healer.model.text import counted, join_names, shorten
@@ -19,6 +20,7 @@ _MOST_ALIKE = 3
 _MOST_PODS = 10
 _ROUTINE = ("acted", "would-act")
 
+Route = Callable[[Mapping[str, str]], tuple[str, ...]]
 News = dict[str, Notice]  # each under what tells it from all others: its subject, a slash, and the change
 
 
@@ -45,21 +47,30 @@ def _short(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
 
 
-def news_of_breakers(state: State, cooldown: timedelta, now: datetime) -> News:
+def news_of_breakers(state: State, cooldown: timedelta, now: datetime, route: Route) -> News:
     return {
-        f"{_short(scope)}/open": Notice(at=now, type="breaker-opened", text=opened.describe(scope, cooldown))
+        f"{_short(scope)}/open": Notice(
+            at=now, type="breaker-opened", text=opened.describe(scope, cooldown), to=route(_labels_of(scope))
+        )
         for scope, opened in sorted(state.breakers.items())
     }
 
 
-def news_of(decisions: Iterable[Decision], now: datetime) -> News:
+def _labels_of(scope: str) -> dict[str, str]:
+    """A zone's or the cluster's circuit breaker concerns every pool."""
+    return {POOL_LABEL: scope.removeprefix("pool ")} if scope.startswith("pool ") else {}
+
+
+def news_of(decisions: Iterable[Decision], now: datetime, route: Route) -> News:
     news = {}
     for decision in decisions:
-        if told := _tell(decision, now):
+        is_of_a_node = decision.finding.host or decision.finding.object.kind == "NodePool"
+        if (told := _tell(decision, now)) and (to := route(decision.finding.labels if is_of_a_node else {})):
             finding, (kind, change, text) = decision.finding, told
             news[f"{_short(*finding.identity)}/{change}"] = Notice(
                 at=now,
                 type=kind,
+                to=to,
                 text=shorten(text, 400),
                 rule=finding.rule,
                 object=finding.object,
@@ -141,6 +152,7 @@ def _tell(decision: Decision, now: datetime) -> tuple[str, str, str] | None:
 def with_news(state: State, news: Mapping[str, Notice]) -> State:
     """Once for each change. A repair that is healed is over, so nothing is remembered of it."""
     known, over = set(state.announced), {key[:8] for key, each in news.items() if each.outcome == Outcome.HEALED}
+    news = {key: each for key, each in news.items() if each.to}
     state = with_announced(state, news)
     state = replace(state, announced=tuple(key for key in state.announced if key[:8] not in over))
     return with_notices(
@@ -160,7 +172,7 @@ def _folded(notices: Sequence[Notice]) -> list[Notice]:
     """Like ones become one, which counts them by pool and zone."""
     alike: dict[tuple[str | None, ...], list[Notice]] = {}
     for each in notices:
-        alike.setdefault((each.type, each.rule, each.outcome), []).append(each)
+        alike.setdefault((each.type, each.rule, each.outcome, *each.to), []).append(each)
     folded = []
     for first, *rest in alike.values():
         if len(rest) < _MOST_ALIKE or first.rule is None:
@@ -169,7 +181,8 @@ def _folded(notices: Sequence[Notice]) -> list[Notice]:
         places = [counted(getattr(each, place) for each in (first, *rest)) for place in ("pool", "zone")]
         others = join_names((each.object.name for each in rest if each.object), 10)
         text = f"{first.text}. And {len(rest)} more alike: {others}. {'. '.join(filter(None, places))}"
-        folded.append(replace(first, text=shorten(text, 1200), count=len(rest) + 1))
+        pods = tuple(dict.fromkeys(pod for each in (first, *rest) for pod in each.pods))[:_MOST_PODS]
+        folded.append(replace(first, text=shorten(text, 1200), pods=pods, count=len(rest) + 1))
     return folded
 
 
@@ -178,5 +191,23 @@ def with_notices(state: State, notices: Iterable[Notice]) -> State:
     outbox = [
         each if each.id else replace(each, id=_short(each) + _short(each.at)) for each in (*state.outbox, *notices)
     ]
-    kept = set(sorted(outbox, key=lambda each: each.type not in _ROUTINE)[-_MOST_NOTICES:])
+    # One webhook that is down must not use up another's room.
+    ranked = sorted(outbox, key=lambda each: each.type not in _ROUTINE)
+    webhooks = {name for each in outbox for name in each.to}
+    kept = {each for name in webhooks for each in [each for each in ranked if name in each.to][-_MOST_NOTICES:]}
+    kept = set([each for each in ranked if each in kept][-_MOST_NOTICES * 4 :])
     return replace(state, outbox=tuple(dict.fromkeys(each for each in outbox if each in kept)))
+
+
+def only_for(state: State, webhooks: set[str]) -> State:
+    for name in {name for each in state.outbox for name in each.to} - webhooks:
+        state = without_delivered(state, state.outbox, name)
+    return state
+
+
+def without_delivered(state: State, sent: Iterable[Notice], webhook: str) -> State:
+    ids = {each.id for each in sent}
+    left = (
+        replace(each, to=tuple(n for n in each.to if n != webhook)) if each.id in ids else each for each in state.outbox
+    )
+    return replace(state, outbox=tuple(each for each in left if each.to))

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from healer.model.durations import HOUR
 from healer.model.findings import Finding
 from healer.model.hosts import JOINING_TAKES_UP_TO
+from healer.model.snapshot import Kind
 from healer.model.state import FailedReplacements, State
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
 from healer.repair.progress import advanced
+from healer.rules.shared import flapping
 from healer.rules.shared.launches import failed_joins
 from healer.safety import breaker, half_open, zones
 from healer.state import observations
@@ -24,7 +26,7 @@ _CLOCKS = ("observed_at", "first_seen", "breakers", "failed_together")
 # What any pass saw counts for all of them.
 _EVIDENCE = (
     *("controllers", "ignored", "failed_joins", "shifted_zones", "last_seen"),
-    *("invisible", "seen_ending", "seen_terminated", "host_directories", "boots"),
+    *("invisible", "seen_ending", "seen_terminated", "host_directories", "boots", "spells"),
 )
 
 
@@ -60,6 +62,7 @@ def remember(
         seen_terminated=observations.seen_terminated(state, view),
         host_directories=observations.host_directories(state, view),
         boots=observations.boots(state, view, findings),
+        spells=flapping.spells(view) if view.snapshot.has(Kind.NODES) else state.spells,
         shifted_zones=zones.announced(state, view),
         last_seen=observations.last_seen(state, view, policy),
     )

@@ -7,6 +7,7 @@ from functools import partial
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from healer import __version__
+from healer.model.departures import Departure
 from healer.model.findings import Outcome, StepResult
 from healer.model.repairs import Ending
 from healer.plan.result import PassResult
@@ -31,6 +32,7 @@ COUNTERS = {
     "healer_passes_total": "Passes, by result: complete or incomplete",
     "healer_actions_total": "Steps taken, by rule, action and result",
     "healer_repairs_total": "Repairs whose effect was seen, by rule",
+    "healer_departures_total": "Machines of Karpenter's that left the cluster, by pool and cause",
     "healer_pods_released_total": "Workload pods freed from dead machines",
     "healer_volumes_released_total": "Volumes freed from dead machines",
 }
@@ -121,6 +123,10 @@ class Metrics:
             for step in (each for each in decision.steps if each.result in (StepResult.DONE, StepResult.FAILED)):
                 labels = {"rule": decision.finding.rule, "action": str(step.action), "result": str(step.result)}
                 self._counters["healer_actions_total"].add(1, labels)
+
+    def count_departures(self, departures: Iterable[Departure]) -> None:
+        for each in departures:
+            self._counters["healer_departures_total"].add(1, {"pool": each.pool or "", "cause": str(each.cause)})
 
     def count_pass(self, *, complete: bool) -> None:
         for label, happened in (("complete", complete), ("incomplete", not complete)):

@@ -41,6 +41,7 @@ def generate() -> Iterator[tuple[Path, str]]:
         "cluster": _rbac(each for each in reads if not each.namespace),
         "namespaced": [_rbac([each])[0] | {"namespace": each.namespace} for each in reads if each.namespace],
         "watching": _rbac(permissions.to_watch()),
+        "records": permissions.RECORDS,
     }
     lists = (
         f'  "{name}": [\n' + ",\n".join(f"    {json.dumps(each)}" for each in own) + "\n  ]"

@@ -12,8 +12,10 @@ def kubectl_in(controller: Controller) -> str:
 
 def restart(view: ClusterView) -> str:
     controller = view.karpenter.controller
+    if view.karpenter.managed:
+        return "AKS runs Karpenter out of your reach, so open a support request."
     if controller is None:
-        return "Restart Karpenter; where it is managed, ask the provider's support."
+        return "Restart Karpenter."
     return (
         f"Restart Karpenter with `{kubectl_in(controller)} rollout restart deployment {quote(controller.name)}`. "
         "First make sure that `kubectl get pvc -A` shows none as Lost: that can stop it from starting."
@@ -22,6 +24,8 @@ def restart(view: ClusterView) -> str:
 
 def search_log(view: ClusterView, word: str) -> str:
     controller = view.karpenter.controller
+    if view.karpenter.managed:
+        return "Look for failed operations in the Activity Log of the node resource group, or open a support request."
     if controller is None:
         return f"Search Karpenter's log for {word}."
     logs = f"{kubectl_in(controller)} logs -l {quote(controller.selector)} --tail=-1"

@@ -11,8 +11,14 @@ _KMS = (
 )
 _SEE_QUOTAS = "Ask for more, or let the pool use other instance families. See the quotas with "
 _MORE_CHOICE = "Let the pool use more instance types, zones or capacity types."
-# Each row: the codes, the cause, what it means, the fix.
-_TABLE: tuple[tuple[str, str, str, str], ...] = (
+_AZURE_QUOTAS = "`az vm list-usage -o table -l REGION`."
+_DENIED = "Grant Karpenter's identity the action that the error names, or exempt it from the policy that denies it."
+_NO_CAPACITY = ("NoCapacity", "the cloud has no capacity for what it asks", _MORE_CHOICE)
+_OF_ITS_CLASS = ("NodeClass", "its node class is missing or not ready", "Look at the node class's conditions.")
+_THROTTLED = ("Throttled", "the cloud's API throttles Karpenter", "Find out what else calls that API so often.")
+Row = tuple[str, str, str, str]  # the codes, the cause, what it means, the fix
+# On a NodeClaim, the AWS provider puts a reason of its own in place of EC2's code.
+_AWS: tuple[Row, ...] = (
     (
         "InsufficientFreeAddressesInSubnet",
         "SubnetFull",
@@ -21,41 +27,17 @@ _TABLE: tuple[tuple[str, str, str, str], ...] = (
         "`aws ec2 describe-subnets --query 'Subnets[].[SubnetId,AvailableIpAddressCount]'`.",
     ),
     (
-        "SubnetIsFull",
-        "SubnetFull",
-        "the subnet {subnet} has no free IP addresses",
-        "Set a larger subnet as the AKSNodeClass's vnetSubnetID, or lower its maxPods.",
-    ),
-    (
-        "VcpuLimitExceeded MaxSpotInstanceCountExceeded MaxFleetCountExceeded InstanceLimitExceeded",
+        "VcpuLimitExceeded MaxSpotInstanceCountExceeded MaxFleetCountExceeded InstanceLimitExceeded "
+        "SpotQuotaExceeded FleetQuotaExceeded",
         "Quota",
         "an EC2 quota is used up",
         _SEE_QUOTAS + "`aws service-quotas list-service-quotas --service-code ec2`.",
     ),
     (
-        "QuotaExceeded SubscriptionQuotaReached",
-        "Quota",
-        "an Azure quota is used up",
-        _SEE_QUOTAS + "`az vm list-usage -o table -l REGION`.",
-    ),
-    (
-        "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
+        "AuthFailure.ServiceLinkedRoleCreationNotPermitted SpotSLRCreationFailed",
         "Permission",
         "the account has no service-linked role for Spot",
         "Run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`.",
-    ),
-    (
-        "UnauthorizedOperation AccessDenied AuthorizationFailed LinkedAuthorizationFailed RequestDisallowedByPolicy",
-        "Permission",
-        "the cloud refuses Karpenter's identity",
-        "Grant Karpenter's identity the action that the error names, or exempt it from the policy that denies it.",
-    ),
-    (
-        "InsufficientInstanceCapacity UnfulfillableCapacity Unsupported ReservationCapacityExceeded SkuNotAvailable "
-        "AllocationFailed ZonalAllocationFailed OverconstrainedAllocationRequest OverconstrainedZonalAllocationRequest",
-        "NoCapacity",
-        "the cloud has no capacity for what it asks",
-        _MORE_CHOICE,
     ),
     (
         "Client.InvalidKMSKey",
@@ -75,30 +57,6 @@ _TABLE: tuple[tuple[str, str, str, str], ...] = (
         "DiesAtLaunch",
         "EC2 ends each instance at launch: a snapshot of its disks is gone",
         "Correct the snapshotID in the EC2NodeClass's blockDeviceMappings, or choose another image.",
-    ),
-    (
-        "ExitStatus50",
-        "NeverJoins",
-        "its VMs have no outbound path to the internet",
-        "Allow AKS's required outbound addresses in the subnet's firewall, route table and security group.",
-    ),
-    (
-        "ExitStatus51",
-        "NeverJoins",
-        "its VMs cannot reach the API server",
-        "Allow port 443 from the subnet to the API server, also in its authorized IP ranges.",
-    ),
-    (
-        "ExitStatus52 ExitStatus53",
-        "NeverJoins",
-        "its VMs cannot resolve DNS names",
-        "Make the virtual network's DNS servers forward to 168.63.129.16, and link the cluster's private zone.",
-    ),
-    (
-        "ExitStatus84 ExitStatus85",
-        "NeverJoins",
-        "its VMs cannot install the GPU driver",
-        "Let the pool use another GPU size or image family.",
     ),
     (
         JoinFault.NODEADM,
@@ -128,34 +86,180 @@ _TABLE: tuple[tuple[str, str, str, str], ...] = (
         JoinFault.WRONG_ACCESS_ENTRY,
         "NeverJoins",
         "the access entry of the nodes' IAM role is not of a type for nodes",
-        "Delete that access entry, and create it again with `--type EC2_LINUX`, or EC2_WINDOWS.",
+        "Give the node class a role whose access entry has the type EC2_LINUX. Do not delete an entry that is in use.",
     ),
+    (
+        "UnauthorizedOperation AccessDenied Unauthorized",
+        "Permission",
+        "the cloud refuses Karpenter's identity",
+        _DENIED,
+    ),
+    (
+        "AMIAuthorizationFailure",
+        "Permission",
+        "this account may not use its image",
+        "Have the image shared with this account, or choose another.",
+    ),
+    ("InsufficientInstanceCapacity UnfulfillableCapacity Unsupported ReservationCapacityExceeded", *_NO_CAPACITY),
+    (
+        "AMINotFound InvalidAMIID",
+        "NodeClass",
+        "its image is gone or invalid",
+        "Correct the EC2NodeClass's amiSelectorTerms.",
+    ),
+    (
+        "InstanceProfileNameInvalid",
+        "NodeClass",
+        "its instance profile does not exist",
+        "Correct the EC2NodeClass's role or instanceProfile.",
+    ),
+    (
+        "SecurityGroupSubnetVPCMismatch",
+        "NodeClass",
+        "its subnets and security groups are in different VPCs",
+        "Correct the EC2NodeClass's selectors.",
+    ),
+    (
+        "SubnetResolutionFailed",
+        "NodeClass",
+        "no subnet of its node class is in a zone that it may use",
+        "Correct the EC2NodeClass's subnetSelectorTerms.",
+    ),
+    ("UserDataSizeLimitExceeded", "NodeClass", "its user data is too large", "Shorten the EC2NodeClass's userData."),
+    ("NodeClassReadinessUnknown InstanceTypeResolutionFailed", *_OF_ITS_CLASS),
+    (
+        "InstanceTypeFilteringFailed",
+        "NoInstanceType",
+        "too few instance types meet its minValues",
+        "Lower the pool's minValues.",
+    ),
+    ("LaunchTemplateNotFound", "Unknown", "its launch templates vanish", "Find out in CloudTrail who deletes them."),
+    ("InternalError", "Unknown", "EC2 has an internal error", "Look at the AWS Health Dashboard."),
+    ("RequestLimitExceeded", *_THROTTLED),
+    (
+        "AccountPendingVerification",
+        "Permission",
+        "AWS is still verifying this account for the region",
+        "Wait, or ask AWS's support.",
+    ),
+    ("FreeTierIneligible", "Permission", "this account may launch only Free Tier types", "Upgrade the account's plan."),
 )
-_BY_CODE = {code.lower(): row for row in _TABLE for code in row[0].split()}
+_AZURE: tuple[Row, ...] = (
+    (
+        "SubnetIsFull",
+        "SubnetFull",
+        "the subnet {subnet} has no free IP addresses",
+        "Set a larger subnet as the AKSNodeClass's vnetSubnetID, or lower its maxPods.",
+    ),
+    (
+        "ExitStatus50",
+        "NeverJoins",
+        "its VMs have no outbound path to the internet",
+        "Allow AKS's required outbound addresses in the subnet's firewall, route table and security group.",
+    ),
+    (
+        "ExitStatus51",
+        "NeverJoins",
+        "its VMs cannot reach the API server",
+        "Allow port 443 from the subnet to the API server, also in its authorized IP ranges.",
+    ),
+    (
+        "ExitStatus52 ExitStatus53",
+        "NeverJoins",
+        "its VMs cannot resolve DNS names",
+        "Make the virtual network's DNS servers forward to 168.63.129.16, and link the cluster's private zone.",
+    ),
+    (
+        "ExitStatus84 ExitStatus85",
+        "NeverJoins",
+        "its VMs cannot install the GPU driver",
+        "Let the pool use another GPU size or image family.",
+    ),
+    (
+        "VMExtensionProvisioningError VMExtensionProvisioningTimeout",
+        "NeverJoins",
+        "the bootstrap script fails on its VMs",
+        "Check that the subnet reaches the API server, DNS and AKS's required outbound addresses. "
+        "The script's exit status is in the Activity Log of the node resource group.",
+    ),
+    ("QuotaExceeded SubscriptionQuotaReached", "Quota", "an Azure quota is used up", _SEE_QUOTAS + _AZURE_QUOTAS),
+    (
+        "RegionalQuota",
+        "Quota",
+        "Azure's quota for the whole region is used up",
+        f"Ask for more: other families do not help. See the quotas with {_AZURE_QUOTAS}",
+    ),
+    (
+        "AuthorizationFailed LinkedAuthorizationFailed RequestDisallowedByPolicy DenyAssignmentAuthorizationFailed",
+        "Permission",
+        "the cloud refuses Karpenter's identity",
+        _DENIED,
+    ),
+    (
+        "SkuNotAvailable AllocationFailed ZonalAllocationFailed OverconstrainedAllocationRequest "
+        "OverconstrainedZonalAllocationRequest "
+        "AllocationFailure ZonalAllocationFailure OverconstrainedAllocationFailure "
+        "OverconstrainedZonalAllocationFailure",
+        "NoCapacity",
+        "Azure refused its launches, for want of capacity",
+        _MORE_CHOICE,
+    ),
+    (
+        "InvalidResourceReference",
+        "NodeClass",
+        "its subnet, or something else that it refers to, does not exist",
+        "Correct the AKSNodeClass's vnetSubnetID.",
+    ),
+    ("NodeClassReadinessUnknown InstanceTypeResolutionFailed", *_OF_ITS_CLASS),
+    ("TooManyRequests SubscriptionRequestsThrottled", *_THROTTLED),
+)
+_BY_CODE = {
+    cloud: {code.lower(): row for row in table for code in row[0].split()}
+    for cloud, table in (("aws", _AWS), ("azure", _AZURE), (None, _AWS + _AZURE))
+}
+# A provider's own phrases, for where it has taken the code out. A single word could be part of a name.
+_PHRASES = {
+    r"resolving node ?class": ("NodeClassReadinessUnknown", None),
+    r"regional (\S+ )?vCPU quota( limit)? for (subscription|spot)": ("RegionalQuota", "azure"),
+    r"vCPU quota for \S+ has been reached": ("QuotaExceeded", "azure"),
+    r"unable to allocate resources": ("AllocationFailed", "azure"),
+    r"the requested SKU is unavailable": ("SkuNotAvailable", "azure"),
+    r"creating VM CSE": ("VMExtensionProvisioningError", "azure"),
+}
 # Where a message carries the code. Karpenter's own `aws-error-code=` says UnfulfillableCapacity whatever happened.
-_CODE = re.compile(r"(?:with fleet error\(s\), |ERROR CODE: |api error |StateReason |JoinFault )([A-Z][\w.]*\w)")
+_CODE = re.compile(r'(?:with fleet error\(s\), |ERROR CODE: |api error |StateReason |JoinFault |Code=")([A-Z][\w.]*\w)')
 _EXIT_STATUS = re.compile(r"exit status[=: ]+(\d+)")
-_SUBNET = re.compile(r"(?<=subnet ')[\w-]+|(?<=/subnets/)[\w.-]+")
-# What Karpenter says once it has taken the code out.
-_IN_WORDS = {"quota": "QuotaExceeded", "unable to allocate resources": "AllocationFailed"}
-NO_CAPACITY = Cause("the cloud has no capacity for what it asks", _MORE_CHOICE, code="NoCapacity")
+_SUBNET = re.compile(r"(?<=subnet ')[\w-]+|(?<=/subnets/)[\w.-]+|(?<=Subnet )[\w.-]+(?= with address)")
+NO_CAPACITY = Cause(_NO_CAPACITY[1], _MORE_CHOICE, code="NoCapacity")
+AZURE_REFUSED = Cause(
+    "Azure refused its launches, over a quota or for want of capacity: the cluster does not show which",
+    f"See the quotas with {_AZURE_QUOTAS} If none is used up, let the pool use more sizes, zones or capacity types.",
+    code="NoCapacity",
+)
 
 
-def code_in(reason: str, message: str) -> str | None:
+def code_in(reason: str, message: str, cloud: str | None) -> str | None:
     text = message.partition("(aws-error-code=")[0]
     status, found = _EXIT_STATUS.search(text), _CODE.search(text)
-    if status and f"exitstatus{status[1]}" in _BY_CODE:
-        return f"ExitStatus{status[1]}"
-    if found and found[1] != "OperationNotAllowed":  # Azure's word for a quota, and for much else
-        return found[1]
-    named = (word for word in (reason, *re.findall(r"[A-Z][\w.]*[a-z]", text)) if word.lower() in _BY_CODE)
-    in_words = (code for words, code in _IN_WORDS.items() if words in text.lower())
-    return next(named, None) or next(in_words, None) or (found[1] if found else None)
+    code = found[1] if found else None
+    if code == "OperationNotAllowed" and re.search(r"exceeding approved .* quota", text):  # it stands for much else too
+        code = "QuotaExceeded"
+    said = (each for phrase, (each, own) in _PHRASES.items() if own in (None, cloud or own) and re.search(phrase, text))
+    known = (each for each in (status and f"ExitStatus{status[1]}", code, reason, *said) if is_known(each, cloud))
+    return next(known, None) or code
 
 
-def cause_of(code: str, message: str) -> Cause | None:
-    row = _BY_CODE.get(code.lower()) or _BY_CODE.get(code.lower().rpartition(".")[0])
-    if row is None:
+def _row(code: str | None, cloud: str | None) -> Row | None:
+    table, key = _BY_CODE[cloud], (code or "").lower()
+    return table.get(key) or table.get(key.rpartition(".")[0])
+
+
+def is_known(code: str | None, cloud: str | None) -> bool:
+    return _row(code, cloud) is not None
+
+
+def cause_of(code: str, message: str, cloud: str | None) -> Cause | None:
+    if (row := _row(code, cloud)) is None:
         return None
     subnet = _SUBNET.search(message)
     text = " ".join(row[2].format(subnet=subnet[0] if subnet else "").split())
@@ -166,6 +270,6 @@ def cause_of(code: str, message: str) -> Cause | None:
 
 def telling_part(code: str | None, message: str) -> str:
     """From the code on, without the URL, the rows of dashes and the request's ID around it."""
-    text = re.sub(r"-{10,}", " ", message.partition("(aws-error-code=")[0])
-    start = text.rfind(f"{code}:") if f"{code}:" in text else text.find(code) if code and code in text else 0
+    text = re.sub(r"-{10,}|^NodeClaim \S+ event: ", " ", message.partition("(aws-error-code=")[0])
+    start = max(0, text.rfind(f"{code}:") if f"{code}:" in text else text.find(code)) if code else 0
     return " ".join(text[start:].split())

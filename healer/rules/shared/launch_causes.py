@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from shlex import quote
 
 from healer.model import names
-from healer.model.objects import NodeClass, NodePool
-from healer.model.providers import CLASS_CRDS
+from healer.model.durations import HOUR
+from healer.model.findings import BRIEFLY
+from healer.model.objects import NodeClass, NodePool, Term
+from healer.model.providers import AZURE, CLASS_CRDS, cloud_of_class
 from healer.model.releases import OVERLAY_LAUNCH
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.rules.shared import advice, error_codes
 from healer.rules.shared.cause import Cause
-from healer.rules.shared.launches import NEVER_JOINED, NEVER_USED, Failure, undeclared_taints
+from healer.rules.shared.launches import NEVER_JOINED, NEVER_USED, Failure, failures_by_pool, undeclared_taints
 
 _CLASS_FIXES = {
     "AMIsReady": "Correct its amiSelectorTerms: the image may have been deregistered, or not exist for this version.",
@@ -23,6 +26,7 @@ _CLASS_FIXES = {
     "InstanceProfileReady": "Check that its role exists, and that Karpenter may manage instance profiles.",
     "ValidationSucceeded": "Correct the setting, or grant Karpenter the right, that the message names.",
 }
+REFUSALS = ("InsufficientCapacityError", "AsyncProvisioningError")
 _NEVER_JOINS = Cause(
     "its machines launch but never join the cluster",
     "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
@@ -73,34 +77,53 @@ def _fault_of(view: ClusterView, node_class: NodeClass, pool: NodePool) -> tuple
 
 def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]) -> Cause:
     """By the code that most failures carry. The newest Event is often one without it."""
-    coded = [(code, each) for each in failures if (code := _code_of(each))]
+    cloud = cloud_of_class(pool.node_class.kind) or view.karpenter.provider
+    coded = [(code, each) for each in failures if (code := each.code(cloud))]
     if coded:
         codes = [code for code, _ in coded]
         code, failure = max(reversed(coded), key=lambda pair: codes.count(pair[0]))
         unknown = Cause(f"launches fail with {code}", advice.search_log(view, code), code="Unknown")
-        cause = error_codes.cause_of(code, failure.message) or unknown
+        cause = error_codes.cause_of(code, failure.message, cloud) or unknown
     else:
         reasons = [each.reason for each in failures]
         failure = max(reversed(failures), key=lambda each: (each.reason != NEVER_USED, reasons.count(each.reason)))
-        code, cause = "", _uncoded(view, pool, failure)
+        code, cause = "", _uncoded(view, pool, failure, cloud)
     if cause.code == "NoCapacity":
         cause = _overlay_cause(view, pool, failure.message) or cause
     said = error_codes.telling_part(code, failure.message) if not failure.message.startswith("JoinFault") else ""
     return replace(cause, quote=f"{failure.claim}, {view.ago(failure.at)} ago: {shorten(said, 1000)}" if said else None)
 
 
-def _code_of(failure: Failure) -> str | None:
-    """A message holds its claim's name, and so its pool's, which is no evidence."""
-    return error_codes.code_in(failure.reason, failure.message.replace(failure.claim, ""))
+def remembered_refusal(view: ClusterView, pool: NodePool, since: datetime) -> Cause | None:
+    """A provider sets a refused size aside, for up to a day on Azure, and then blames the pool's requirements."""
+    by_pool = failures_by_pool(view)
+    if own := [each for each in by_pool.get(pool.name, ()) if each.reason in REFUSALS]:
+        return failure_cause(view, pool, own)
+    if cloud_of_class(pool.node_class.kind) != AZURE.name:
+        return None
+    # Azure's spot quota takes spot away from every pool. After an hour even the refusal's own Event is gone.
+    others = [
+        each for own in by_pool.values() for each in own if each.reason in REFUSALS and each.at <= since + BRIEFLY
+    ]
+    only_spot = Term("karpenter.sh/capacity-type", "In", ("spot",)) in pool.requirements
+    if (others and only_spot) or (view.now - since > HOUR and pool.is_true("NodeRegistrationHealthy")):
+        text = (
+            "no size is left to it. Either Azure has refused them, over a quota or capacity, "
+            "or none meets its requirements"
+        )
+        return Cause(
+            text, f"{error_codes.AZURE_REFUSED.advice} Or loosen the pool's requirements.", code="NoInstanceType"
+        )
+    return None
 
 
-def _uncoded(view: ClusterView, pool: NodePool, failure: Failure) -> Cause:
+def _uncoded(view: ClusterView, pool: NodePool, failure: Failure, cloud: str | None) -> Cause:
     if failure.reason in (NEVER_JOINED, "RegistrationFailed"):
         return _NEVER_JOINS
     if failure.reason == NEVER_USED:
         return _never_used(view, pool)
     if failure.reason == "InsufficientCapacityError":
-        return error_codes.NO_CAPACITY
+        return error_codes.AZURE_REFUSED if cloud == AZURE.name else error_codes.NO_CAPACITY
     unknown = Cause(f"launches fail with {failure.reason}", advice.search_log(view, failure.claim), code="Unknown")
     return missing_crd_cause(view) or unknown
 

@@ -8,8 +8,10 @@ from datetime import datetime, timedelta
 from healer.model.durations import HOUR
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.objects import NodePool, Taint
+from healer.model.providers import cloud_of_class
 from healer.model.state import FailedJoin
 from healer.model.view import ClusterView
+from healer.rules.shared import error_codes
 
 FAILURE_EVENTS = ("InsufficientCapacityError", "NodeClassNotReady", "AsyncProvisioningError")
 NEVER_JOINED, NEVER_USED, DIED = "NeverJoined", "NeverUsed", "TerminatedAtLaunch"
@@ -17,7 +19,7 @@ _FAILURES_IN_A_LOOP = 3
 _STILL_GOING_WITHIN = timedelta(minutes=20)  # longer than Karpenter waits for a machine to join
 _BOOT_LOG_TELLS_AFTER = timedelta(minutes=5)
 _SLOW_TO_JOIN = timedelta(minutes=10)
-_LONGEST_NAME_PREFIX = 58
+_STUCK_AFTER = timedelta(minutes=2)
 _ORDINARY_ENDS = re.compile(r"Client\.(UserInitiated|InstanceInitiated)|Server\.(Spot|Scheduled)")
 _KUBERNETES_OWN = ("node.kubernetes.io/", "karpenter.sh/")
 
@@ -28,6 +30,10 @@ class Failure:
     at: datetime
     reason: str
     message: str
+    is_retried: bool = False  # its claim is still there, unlaunched
+
+    def code(self, cloud: str | None) -> str | None:
+        return error_codes.code_in(self.reason, self.message, cloud)
 
 
 def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Host]:
@@ -60,17 +66,21 @@ def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
 
 
 def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
-    # A claim is named after its pool, cut to length, plus a suffix.
-    pools = {f"{name}-"[:_LONGEST_NAME_PREFIX]: name for name in view.pools}
     for event in view.snapshot.events:
         if event.about.kind == "NodeClaim" and event.reason in FAILURE_EVENTS:
-            name = event.about.name
-            pool = pools.get(name[: name.rfind("-") + 1]) or pools.get(name[:_LONGEST_NAME_PREFIX])
-            yield pool, Failure(name, event.last, event.reason, event.message)
+            yield (
+                view.pool_of_claim(event.about.name),
+                Failure(event.about.name, event.last, event.reason, event.message),
+            )
     for claim in view.snapshot.claims:
         launched = claim.condition("Launched")
         if launched and launched.status != "True" and launched.reason not in ("", "AwaitingReconciliation"):
-            yield claim.pool, Failure(claim.name, launched.since or claim.created, launched.reason, launched.message)
+            yield (
+                claim.pool,
+                Failure(
+                    claim.name, launched.since or claim.created, launched.reason, launched.message, is_retried=True
+                ),
+            )
     for machine in view.snapshot.listing.values():
         why, is_ours = machine.state_reason, view.cluster_name in (None, *machine.clusters)
         # EC2 gets the claim's tag only once the node has registered.
@@ -83,15 +93,21 @@ def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
             yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, said)
 
 
-def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
-    """The looping pools, each with the last hour's failures, oldest first."""
+def failures_by_pool(view: ClusterView) -> dict[str | None, list[Failure]]:
+    """The last hour's, the oldest first."""
     by_pool: dict[str | None, dict[str, Failure]] = {}
     for name, failure in sorted(_failures(view), key=lambda pair: (pair[1].at, pair[1].claim, pair[1].reason)):
         if view.now - failure.at < HOUR:
             by_pool.setdefault(name, {})[failure.claim] = failure
+    return {name: sorted(own.values(), key=lambda each: (each.at, each.claim)) for name, own in by_pool.items()}
+
+
+def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
+    """The looping pools, each with its failures."""
+    by_pool = failures_by_pool(view)
     loops = {}
     for name, pool in view.pools.items():
-        failures = sorted(by_pool.get(name, {}).values(), key=lambda failure: (failure.at, failure.claim))
+        failures = by_pool.get(name, [])
         if pool.is_foreign:
             continue
         if _fails_to_register(view, pool, failures):
@@ -101,9 +117,9 @@ def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
                 "NodeRegistrationHealthy=False", healthy.since or pool.created, healthy.reason, healthy.message
             )
             loops[name] = failures or [said]
-        elif _keeps_failing(view, name, failures):
+        elif _keeps_failing(view, name, failures) or _has_a_stuck_claim(view, pool, failures):
             loops[name] = failures
-        elif in_vain := _launched_in_vain(view, pool):
+        elif not any(each.is_retried for each in failures) and (in_vain := _launched_in_vain(view, pool)):
             loops[name] = in_vain
     return loops
 
@@ -134,6 +150,24 @@ def _keeps_failing(view: ClusterView, pool: str, failures: list[Failure]) -> boo
         return False
     # Falling back to another instance type after a few refusals is Karpenter working as it should.
     return not _has_registered_one(view, pool, failures[-1].at)
+
+
+def _has_a_stuck_claim(view: ClusterView, pool: NodePool, failures: list[Failure]) -> bool:
+    """Karpenter retries it with no Event, and swaps it for another every five minutes while the same pods wait."""
+    cloud = cloud_of_class(pool.node_class.kind)
+    retried = [each for each in failures if each.is_retried and error_codes.is_known(each.code(cloud), cloud)]
+    if not retried:
+        return False
+    claims = {each.claim for each in retried}
+    # A pod that was promised an earlier claim of this pool, and still waits, shows that this is no first failure.
+    promised = [
+        event.last
+        for pod in view.waiting_for(pool)
+        for event in view.events_about("Pod", pod.full_name, "Nominated")
+        if (found := re.search(r"nodeclaim/([\w.-]+)", event.message)) and view.pool_of_claim(found[1]) == pool.name
+    ]
+    made = [claim.created for claim in view.snapshot.claims if claim.name in claims]
+    return view.now - min([*made, *promised]) >= _STUCK_AFTER
 
 
 def undeclared_taints(view: ClusterView, pool: NodePool) -> list[Taint]:

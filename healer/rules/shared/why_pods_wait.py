@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from shlex import quote
 
+from healer.model import names
 from healer.model.durations import HOUR
 from healer.model.objects import NodePool
 from healer.model.scheduling import PendingPod, Placement, can_meet, limits_reached
@@ -15,12 +16,14 @@ from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.rules.shared import advice
 from healer.rules.shared.cause import Cause
+from healer.rules.shared.skew import skew_of
+from healer.rules.shared.volume_causes import volume_cause
 
 # No cause of the pod's own, so any trouble of its pool or of Karpenter explains it.
 UNEXPLAINED = ("Unknown", "ControllerStuck")
 _NAMED_POOL = re.compile(r'NodePool=([\w.-]+)|nodepool:? "([\w.-]+)"|karpenter\.sh/nodepool In \[([\w.-]+)\]')
 _OF_ANOTHER_POOL = ("did not tolerate", "not in karpenter.sh/nodepool", "does not have known values")
-_BAD_VOLUME = re.compile(r"unbound immediate PersistentVolumeClaims|persistentvolumeclaim \S+ (not found|is being del)")
+_KARPENTER = ("karpenter", "karpenter-events", "")
 _SAID = (
     (
         r"no instance type (has|had) enough resources,|had the required resources|satisfied resources",
@@ -44,7 +47,7 @@ _SAID = (
         r"no instance type|incompatible requirements",
         "NoInstanceType",
         "no instance type meets both the pod's requirements and the pool's",
-        "Loosen the pod's nodeSelector or affinity, or let the pool use more instance types and zones.",
+        "Let the pool use more instance types and zones.",
     ),
 )
 
@@ -63,48 +66,91 @@ def pools_for(view: ClusterView, placement: Placement) -> tuple[list[NodePool], 
     return selected, [pool for pool in selected if not (pool.taints and placement.untolerated(pool.taints))]
 
 
-def why_no_pool(view: ClusterView, pod: PendingPod, selected: list[NodePool]) -> Cause:
+def why_daemon_waits(pod: PendingPod) -> Cause:
+    text = (
+        f"the DaemonSet {pod.namespace}/{pod.daemon_set} does not fit on its node, "
+        "and Karpenter launches nothing for it"
+    )
+    fix = (
+        "Give the DaemonSet a higher priorityClassName, so that it preempts, or replace that node: "
+        "new ones leave it room."
+    )
+    return Cause(text, fix, code="DaemonSet", quote=pod.message)
+
+
+def why_no_pool(view: ClusterView, pod: PendingPod, selected: list[NodePool]) -> tuple[NodePool | None, Cause]:
+    static = [pool for pool in view.pools_selected_by(pod.placement) if pool.is_static and not pool.deleted]
+    if static := [pool for pool in static if not pod.placement.untolerated(pool.taints)]:
+        pool, limit = static[0], static[0].limits.get("nodes")
+        text = f"only the static pool {join_names(each.name for each in static)} fits, and it does not grow for pods"
+        fix = f"Raise its replicas: `kubectl scale nodepool {quote(pool.name)} --replicas={(pool.replicas or 0) + 1}`."
+        return _only(static), Cause(
+            text, fix + (f" Its limits allow {limit} nodes." if limit else ""), code="StaticPool"
+        )
+    if len(selected) > 1:
+        each_one = join_names(f"{pod.placement.untolerated(pool.taints)[0]} ({pool.name})" for pool in selected)
+        return None, Cause(f"no toleration covers any pool's taint: {each_one}", "Tolerate one pool's.", code="Taint")
     if selected:
         taints = pod.placement.untolerated(selected[0].taints)
-        fix = (
-            f"Add to the pod: `tolerations: [{{key: {taints[0].key}, operator: Exists, effect: {taints[0].effect}}}]`."
-        )
-        return Cause(f"no toleration covers the pool's taint {join_names(map(str, taints))}", fix, code="Taint")
+        entry = f"`tolerations: [{{key: {taints[0].key}, operator: Exists, effect: {taints[0].effect}}}]`"
+        text = f"no toleration covers the pool's taint {join_names(map(str, taints))}"
+        return selected[0], Cause(text, f"Add to the pod: {entry}.", code="Taint")
     if not view.pools:
-        return Cause("there is no NodePool", "Create a NodePool and its node class.", code="NoMatchingPool")
+        return None, Cause("there is no NodePool", "Create a NodePool and its node class.", code="NoMatchingPool")
     terms = pod.placement.choices[0]
     unmet = [term for term in terms if not any(can_meet(pool, term) for pool in view.pools.values())] or list(terms)
-    return Cause(
+    return None, Cause(
         f"no NodePool offers {join_names(map(str, unmet)) or 'new nodes'}",
         f"Correct the pod's nodeSelector or affinity, or add a pool for it. The pools are {join_names(view.pools, 8)}.",
         code="NoMatchingPool",
     )
 
 
-def why_pod_waits(view: ClusterView, pod: PendingPod, pools: list[NodePool]) -> tuple[NodePool, Cause]:
-    if _BAD_VOLUME.search(pod.message):
-        fix = f"Look at `kubectl -n {quote(pod.namespace)} describe pvc {' '.join(map(quote, pod.volume_claims))}`."
-        return pools[0], Cause("a PersistentVolumeClaim has no volume", fix, code="Volume", quote=pod.message)
+def _only(pools: list[NodePool]) -> NodePool | None:
+    """Where several could take a pod, none is to blame unless something names it."""
+    return pools[0] if len(pools) == 1 else None
+
+
+def why_pod_waits(view: ClusterView, pod: PendingPod, pools: list[NodePool]) -> tuple[NodePool | None, Cause]:
+    if cause := volume_cause(view, pod, pools):
+        return _only(pools), cause
     events = view.events_about("Pod", pod.full_name, "FailedScheduling", "Nominated")
-    said = next(
-        (each for each in events if each.source in ("karpenter", "") and not each.message.startswith("0/")), None
-    )
-    if said and said.reason == "Nominated":
-        return pools[0], _nominated(view, pod, said.message)
-    for pool in pools:
-        clause = telling_clause(said.message, [pool.name]) if said else None
-        if re.search("exceed limits|limits have been exhausted", clause or "") or (not clause and limits_reached(pool)):
-            used = f" ({', '.join(limits_reached(pool))})" if limits_reached(pool) else ""
-            fix = f"Raise spec.limits with `kubectl edit nodepool {quote(pool.name)}`, or scale something down."
-            return pool, Cause(f"the pool is at its limits{used}", fix, code="PoolAtLimit", quote=clause)
-    clause = telling_clause(said.message, [pool.name for pool in pools]) if said else None
-    pool = next((each for each in pools if clause and f"[{each.name}]" in clause), pools[0])
+    said = next((each for each in events if each.source in _KARPENTER and not each.message.startswith("0/")), None)
+    if said is None:
+        is_full = all(map(limits_reached, pools))
+        return _only(pools), _at_limit(pools, None) if is_full else _silence(view, pod)
+    if said.reason == "Nominated":
+        named = re.search(r"nodeclaim/([\w.-]+)", said.message)
+        return view.pools.get(view.pool_of_claim(named[1]) or "") if named else _only(pools), _nominated(
+            view, pod, said.message
+        )
+    clauses = {pool.name: telling_clause(said.message, [pool.name]) for pool in pools}
+    if full := [pool for pool in pools if _is_at_limit(pool, clauses[pool.name])]:
+        return _only(full), _at_limit(full, clauses[full[0].name])
+    clause = telling_clause(said.message, list(clauses))
+    pool = _only(
+        [each for each in pools if f"[{each.name}]" in said.message or f'"{each.name}"' in said.message]
+    ) or _only(pools)
     for sign, code, text, fix in _SAID:
         if clause and re.search(sign, clause):
-            return pool, Cause(text, fix, code=code, quote=clause)
-    if said:
-        return pool, _unknown(view, pod, clause or said.message)
-    return pool, _silence(view, pod)
+            has_own_terms = code == "NoInstanceType" and any(pod.placement.choices)
+            return pool, Cause(
+                text, fix + " Or loosen the pod's nodeSelector or affinity." * has_own_terms, code=code, quote=clause
+            )
+    return pool, _unknown(view, pod, clause or said.message)
+
+
+def _is_at_limit(pool: NodePool, clause: str | None) -> bool:
+    return bool(re.search("exceed limits|limits have been exhausted", clause) if clause else limits_reached(pool))
+
+
+def _at_limit(pools: list[NodePool], clause: str | None) -> Cause:
+    used = ", ".join(limits_reached(pools[0]))
+    text = f"the pool is at its limits{f' ({used})' if used else ''}"
+    if len(pools) > 1:
+        text = f"the pools {join_names(pool.name for pool in pools)} are at their limits"
+    fix = f"Raise spec.limits with `kubectl edit nodepool {quote(pools[0].name)}`, or scale something down."
+    return Cause(text, fix, code="PoolAtLimit", quote=clause)
 
 
 def _nominated(view: ClusterView, pod: PendingPod, message: str) -> Cause:
@@ -121,10 +167,12 @@ def _nominated(view: ClusterView, pod: PendingPod, message: str) -> Cause:
 def _silence(view: ClusterView, pod: PendingPod) -> Cause:
     """One missing Event proves nothing: they are rate-limited."""
     snapshot = view.snapshot
-    is_heard = any(each.about.kind == "Pod" and each.source == "karpenter" for each in snapshot.events)
+    is_heard = any(each.about.kind == "Pod" and each.source.startswith("karpenter") for each in snapshot.events)
     if (
         is_heard
         or not snapshot.has(Kind.POD_EVENTS, Kind.CLAIMS)
+        or any(not claim.provider_id for claim in snapshot.claims)  # which stops every pool
+        or any(skew_of(view, crd) for name, crd in snapshot.crds.items() if name == names.CLAIM_CRD)
         or any(c.created > pod.since for c in snapshot.claims)
     ):
         return _unknown(view, pod, None)

@@ -19,6 +19,7 @@
 {{- define "healer.namespacedRules" -}}
 {{- $own := .Release.Namespace | quote }}
 {{- $sources := include "healer.crdSources" . | fromJsonArray }}
+{{- $records := (.Files.Get "files/reads.json" | fromJson).records }}
 {{- $configMaps := list "healer-state" }}
 {{- if has "backup" $sources }}
   {{- range include "healer.crds" . | fromJsonArray }}
@@ -42,7 +43,7 @@
 - namespace: {{ $own }}
   apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [healer-history]
+  resourceNames: {{ toJson $records }}
   verbs: [get]
 - namespace: {{ $own }}
   apiGroups: [coordination.k8s.io]
@@ -53,7 +54,7 @@
 - namespace: {{ $own }}
   apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [healer-state, healer-history]
+  resourceNames: {{ prepend $records "healer-state" | toJson }}
   verbs: [update]
 - namespace: {{ $own }}
   apiGroups: [""]

@@ -51,7 +51,7 @@ spec:
     {{- end }}
     - expression: >-
         request.resource.resource != 'configmaps' ||
-        object.metadata.name.matches('^healer-(state$|history$|crd-|nodeclaims-)')
+        object.metadata.name.matches('^healer-(state$|history$|departures($|-)|crd-|nodeclaims-)')
       message: healer may create only its own ConfigMaps
       reason: Forbidden
     - expression: >-

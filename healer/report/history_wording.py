@@ -1,0 +1,149 @@
+"""The sentences, tables and plot that every format of the history shares."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from healer.model.durations import format_age, format_time
+from healer.model.text import join_names, pluralize
+from healer.report.history import EpisodeReport, HistoryReport
+
+_MOST_GAPS, _MOST_BARS = 3, 48
+_STEPS = [timedelta(hours=hours) for hours in (1 / 6, 1, 3, 6, 24, 48)]
+FLEET_HEADING = ("Cluster", "healer", "Watched", "Repairs", "Would have acted", "Pod-minutes held", "Departures")
+EPISODE_HEADING = ("When", "Rule", "Object", "Steps", "Ending", "Pod-minutes held", "Pods")
+DEPARTURE_HEADING = ("Pool", "Cause", "Machines")
+LATEST_HEADING = ("When", "The latest machines", "Why", "Pods")
+
+
+def watching(report: HistoryReport) -> str:
+    period = format_age(report.observed_at - report.since)
+    gaps = sorted(report.not_watched, key=lambda each: each.start - each.end)
+    named = [f"from {format_time(each.start)} to {format_time(each.end)}" for each in gaps[:_MOST_GAPS]]
+    more = f", and in {pluralize(len(gaps) - _MOST_GAPS, 'shorter gap')}" if len(gaps) > _MOST_GAPS else ""
+    text = f"healer watched for {format_age(timedelta(seconds=report.watched_seconds))} of the last {period}."
+    return text + (f" It has no record of watching {', or '.join(named)}{more}." if gaps else "")
+
+
+def deeds(report: HistoryReport) -> Iterator[str]:
+    totals, least = report.totals, "at least " if report.totals.is_capped else ""
+    if not report.is_recorded:
+        yield "No repair is recorded yet. A healing run keeps a history, and so does `healer run --dry-run --record`."
+        return
+    if totals.would_have_acted or totals.recovered:
+        acted = pluralize(totals.would_have_acted, "time")
+        yield f"In a dry run, healer would have acted {least}{acted}. {totals.recovered} of those recovered without it."
+    for each in report.suggestions:
+        yield (
+            f"{each.rule} would have ended {pluralize(each.recovered, 'machine')} that recovered, the slowest after "
+            f"{each.longest}. To spare such machines, set `after: {each.after}` for that rule."
+        )
+    if totals.repairs:
+        mean = format_age(timedelta(seconds=totals.mean_seconds_to_heal or 0))
+        freed = f" It freed {pluralize(totals.pods_freed, 'pod')} and {pluralize(totals.volumes_freed, 'volume')}."
+        done = f"healer finished {pluralize(totals.repairs, 'repair')}, {totals.nodes_repaired} of them of nodes"
+        yield f"{done}, on average {mean} after the fault began." + ("" if report.name else freed)
+    elif not totals.would_have_acted:
+        yield f"healer finished no repair{f' that concerned {report.name}' if report.name else ''}."
+    if totals.held_minutes:
+        yield f"Pods were held for {least}{pluralize(totals.held_minutes, 'minute')} in all."
+    if totals.is_capped:
+        yield f"These totals are capped: the history had room for only {len(report.episodes)} of the cases."
+    for pause in totals.pauses:
+        until = f" until {format_time(pause.until)}" if pause.until else ""
+        lifted = f" (lifted by {pause.lifted_by})" if pause.lifted_by else ""
+        yield f"{pause.by} paused it from {format_time(pause.at)}{until}{lifted}: {pause.reason}"
+
+
+def leavers(report: HistoryReport) -> str:
+    left = pluralize(len(report.departures), "machine")
+    return f"{left} left. The record of departures reaches back to {format_time(report.departures_since)}."
+
+
+def ending(episode: EpisodeReport, now: datetime) -> str:
+    lasted = format_age((episode.ended or now) - episode.began)
+    text = {
+        "healed": f"It was healed {lasted} after the fault began.",
+        "recovered": f"It recovered by itself, {lasted} after the fault began.",
+        "removed": f"Something else removed it, {lasted} after the fault began.",
+        "open": f"It has not ended; the fault began {lasted} ago.",
+    }[episode.ending]
+    return text + "".join(f" Lost with the machine: {each}." for each in episode.lost)
+
+
+def episode_rows(report: HistoryReport) -> list[list[str]]:
+    return [
+        [
+            *(format_time(each.due), each.rule, each.title),
+            f"{'Would have taken: ' if each.dry_run else ''}{', '.join(each.actions)}"
+            + (f" (asked by {each.asked_by})" if each.asked_by else ""),
+            *(ending(each, report.observed_at), str(each.held_minutes), join_names(each.pods, 5)),
+        ]
+        for each in reversed(report.episodes)
+    ]
+
+
+def departure_rows(report: HistoryReport) -> list[list[str]]:
+    return [[each.pool or "(none)", each.cause, str(each.count)] for each in report.departure_totals]
+
+
+def latest_rows(report: HistoryReport) -> list[list[str]]:
+    return [
+        [format_time(each.ended), each.title, each.summary, join_names(each.pods)] for each in report.departures[:20]
+    ]
+
+
+def fleet_row(report: HistoryReport) -> list[str]:
+    totals, more = report.totals, "+" if report.totals.is_capped else ""
+    return [
+        *(report.cluster.context or report.cluster.title, report.healer_version or "none"),
+        *(format_age(timedelta(seconds=report.watched_seconds)), str(totals.repairs)),
+        *(f"{totals.would_have_acted}{more}", f"{totals.held_minutes}{more}", str(len(report.departures))),
+    ]
+
+
+@dataclass(frozen=True)
+class Bar:
+    start: datetime
+    counts: dict[str, int]  # by kind, in the plot's order
+    is_watched: bool
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    step: timedelta
+    kinds: list[str]
+    bars: list[Bar]
+
+    @property
+    def highest(self) -> int:
+        return max(bar.total for bar in self.bars)
+
+
+def plots(report: HistoryReport) -> Iterator[Plot]:
+    cases = [(each.due, f"would have: {each.rule}" if each.dry_run else each.rule) for each in report.episodes]
+    for title, points in (("Repairs", cases), ("Departures", [(each.ended, each.cause) for each in report.departures])):
+        if points:
+            yield _plot(title, points, report)
+
+
+def _plot(title: str, points: list[tuple[datetime, str]], report: HistoryReport) -> Plot:
+    step = next((each for each in _STEPS if (report.observed_at - report.since) / each <= _MOST_BARS), _STEPS[-1])
+    seconds = step.total_seconds()
+    first, last = (math.floor(each.timestamp() / seconds) for each in (report.since, report.observed_at))
+    counts = Counter((min(last, max(first, math.floor(at.timestamp() / seconds))), kind) for at, kind in points)
+    kinds = [kind for kind, _ in Counter(kind for _, kind in points).most_common()]
+    bars = []
+    for number in range(first, last + 1):
+        start = datetime.fromtimestamp(number * seconds, UTC)
+        begin, end = max(start, report.since), min(start + step, report.observed_at)
+        is_watched = not any(gap.start <= begin and end <= gap.end for gap in report.not_watched)
+        bars.append(Bar(start, {kind: counts[number, kind] for kind in kinds if counts[number, kind]}, is_watched))
+    return Plot(title, step, kinds, bars)

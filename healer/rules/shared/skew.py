@@ -1,0 +1,73 @@
+"""How a CRD is out of step with its controller."""
+
+import re
+
+from healer.model import names
+from healer.model.crds import Crd, fingerprint
+from healer.model.providers import provider_of
+from healer.model.releases import FIELD_ARRIVALS, FIRST_WITH_GTE, parse_version, show_version
+from healer.model.text import join_names
+from healer.model.view import ClusterView
+
+
+def skew_of(view: ClusterView, crd: Crd) -> list[str]:
+    karpenter = view.karpenter
+    facts = outgrown(view, crd) if crd.is_healers else []
+    if karpenter.version is None:
+        return facts
+    controller = f"the controller is at {karpenter.version_text}"
+    chart = parse_version(view.snapshot.chart_versions.get(crd.name) or _labelled_version(crd))
+    if chart and chart != karpenter.version:
+        facts.append(f"Its chart is at {show_version(chart)}, but {controller}")
+    if lacks_gte(view, crd):
+        pools = f", so no NodeClaim of {join_names(refused)} can be created" if (refused := refused_pools(view)) else ""
+        facts.insert(0, f"It refuses the operator Gte, which Karpenter {karpenter.version_text} writes for Gt{pools}")
+    if karpenter.provider and "v1beta1" in crd.versions and "v1" not in crd.versions:
+        has_v1_by_now = crd.name in (names.POOL_CRD, names.CLAIM_CRD, names.EC2_CLASS_CRD)
+        first = provider_of(karpenter.provider).first_with_v1
+        if has_v1_by_now and karpenter.version >= first:
+            facts.append(f"It is older than {show_version(first)} (it has no v1), but {controller}")
+    dropped = provider_of(karpenter.provider).first_without_v1beta1
+    if dropped and karpenter.version >= dropped and {"v1", "v1beta1"} <= set(crd.served):
+        facts.append(f"It is older than {show_version(dropped)} (it still has v1beta1), but {controller}")
+    facts += [
+        f"It is older than {show_version(arrival)} (it has no {path}), but {controller}"
+        for provider, name, path, arrival in FIELD_ARRIVALS
+        if (provider, name) == (karpenter.provider, crd.name) and arrival <= karpenter.version
+        if not crd.has_field(path)
+    ][:1]
+    return facts
+
+
+def _labelled_version(crd: Crd) -> str | None:
+    """A user's own chart has a version of its own."""
+    chart = re.fullmatch(r"(.+?)-v?([0-9]+\.[0-9]+\.[0-9]+).*", crd.labels.get("helm.sh/chart", ""))
+    if chart:
+        return chart[2] if chart[1] in names.KARPENTER_CHARTS else None
+    is_karpenters = crd.labels.get("app.kubernetes.io/name", "karpenter") in names.KARPENTER_CHARTS
+    return crd.labels.get("app.kubernetes.io/version") if is_karpenters else None
+
+
+def outgrown(view: ClusterView, crd: Crd) -> list[str]:
+    created_under = parse_version(crd.annotations.get(names.CREATED_UNDER))
+    running = view.karpenter.version
+    if created_under and running:
+        if created_under < running:
+            return [
+                f"healer created it under {show_version(created_under)}, but Karpenter is now {show_version(running)}"
+            ]
+    elif crd.annotations.get(names.CREATED_BESIDE) != fingerprint(view.snapshot.crds, crd.name):
+        return ["healer created it, and Karpenter's other CRDs have changed since"]
+    return []
+
+
+def lacks_gte(view: ClusterView, crd: Crd | None) -> bool:
+    first, version = FIRST_WITH_GTE.get(view.karpenter.provider or ""), view.karpenter.version
+    is_older = crd is not None and crd.name == names.CLAIM_CRD and crd.operators and "Gte" not in crd.operators
+    return bool(is_older and first and version and version >= first)
+
+
+def refused_pools(view: ClusterView) -> list[str]:
+    """Those for which the API server refuses every NodeClaim. Nothing in the cluster shows it."""
+    pools = view.pools.values() if lacks_gte(view, view.snapshot.crds.get(names.CLAIM_CRD)) else ()
+    return [pool.name for pool in pools if any(term.operator[:2] in ("Gt", "Lt") for term in pool.requirements)]
