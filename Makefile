@@ -19,10 +19,10 @@ test-browser: .venv-dev/installed
 
 # Karpenter listens on every interface, so it gets a network that has only loopback. The stories run side by side.
 test-karpenter: .venv-dev/installed
-	@test -x "$(KARPENTER)" || { echo "Set KARPENTER to a controller binary, named like karpenter-1.12.1"; exit 2; }
+	@test -x "$(KARPENTER)" || { echo "Set KARPENTER to a controller binary, named like karpenter-1.12.1 or karpenter-azure-1.7.1"; exit 2; }
 	$(DEV)/python -c 'from tests.lab.binaries import binary; binary("etcd"), binary("helm")'
 	KARPENTER=$(abspath $(KARPENTER)) unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
-		$(DEV)/pytest -n 8 --maxschedchunk 1 -rP -m 'karpenter and not baseline' tests/karpenter $(ARGS)
+		$(DEV)/pytest -n 10 --dist worksteal -rP -m 'karpenter and not baseline' tests/karpenter $(ARGS)
 
 lint: .venv-dev/installed
 	$(DEV)/ruff check healer tests

@@ -20,7 +20,7 @@ from healer.rules.shared.rule import Rule
 _CHURNS = (Why.DRIFTED, Why.UNDERUTILIZED, Why.SPOT_INTERRUPTION)
 _SHORT_LIFE = timedelta(minutes=20)
 _GENERATIONS = 4  # three edits of a pool in half an hour are still a person at work
-_SUCCESSOR_WITHIN = timedelta(minutes=4)  # before or after
+_SUCCESSOR_WITHIN = timedelta(minutes=8)  # before or after: a drain can outlast the launch of its replacement
 _OUTLASTS_A_ROLLOUT_BY = timedelta(minutes=5)
 Life = tuple[datetime, datetime]
 

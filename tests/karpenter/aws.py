@@ -6,17 +6,19 @@ import hashlib
 import itertools
 import json
 import re
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from xml.sax.saxutils import escape
 
 from aiohttp import web
 
+from tests.lab import objects
 from tests.lab.background import HttpServer
 from tests.lab.clock import ago
 
+from .machines import POOL, Machine
+
 REGION, ZONE, ACCOUNT, IMAGE, SIZE = "us-east-1", "us-east-1a", "123456789012", "ami-0123456789abcdef0", "m5.large"
-BOOTS_IN, SHUTS_DOWN_IN = 25, 40
 PLACE = {"availabilityZone": ZONE, "availabilityZoneId": "use1-az1"}
 INSTANCE_TYPE = {
     "instanceType": SIZE,
@@ -59,32 +61,9 @@ class Refusal(Exception):
     """Its arguments are EC2's code and message."""
 
 
-@dataclass
-class Instance:
-    number: int
+@dataclass(kw_only=True)
+class Instance(Machine):
     tags: dict[str, str]
-    launched: str = field(default_factory=ago)
-    born: float = field(default_factory=time.monotonic)
-    ending_since: float | None = None
-    ended_by: str | None = None  # "reclaim", or the access key that asked
-    kubelet_works: bool = True
-
-    def __post_init__(self):
-        self.id, self.name = f"i-{self.number:017x}", f"ip-10-0-{self.number // 250}-{self.number % 250}.ec2.internal"
-
-    @property
-    def state(self) -> str:
-        if self.ending_since is None:
-            return "running" if time.monotonic() - self.born > 5 else "pending"
-        return "terminated" if time.monotonic() - self.ending_since > SHUTS_DOWN_IN else "shutting-down"
-
-    @property
-    def has_kubelet(self) -> bool:
-        return self.kubelet_works and self.ending_since is None and time.monotonic() - self.born > BOOTS_IN
-
-    def end(self, by: str) -> None:
-        if self.ending_since is None:
-            self.ending_since, self.ended_by = time.monotonic(), by
 
     def attribute(self, name: str) -> list[str]:
         own = {"instance-id": [self.id], "instance-state-name": [self.state], "tag-key": list(self.tags)}
@@ -92,7 +71,9 @@ class Instance:
         return (own | {"private-dns-name": [] if self.state == "terminated" else [self.name]}).get(name, [])
 
     def describe(self) -> dict:
-        return {
+        why = "Server.SpotInstanceTermination" if self.ended_by == "reclaim" else "Client.UserInitiatedShutdown"
+        when = f"User initiated ({str(self.ended_at)[:19].replace('T', ' ')} GMT)"
+        return ({"stateReason": {"code": why, "message": why}, "reason": when} if self.ended_by else {}) | {
             "instanceId": self.id,
             "imageId": IMAGE,
             "instanceState": {"name": self.state},
@@ -103,12 +84,14 @@ class Instance:
             "subnetId": SUBNET["subnetId"],
             "groupSet": [{"groupId": "sg-0a"}],
             "instanceLifecycle": "spot",
-            "spotInstanceRequestId": f"sir-{self.number}",
+            "spotInstanceRequestId": f"sir-{self.id[-4:]}",
             "tagSet": [{"key": key, "value": value} for key, value in self.tags.items()],
         }
 
 
 class Aws(HttpServer):
+    name, crds, driver = "aws", "aws-v1.12.1", "ebs.csi.aws.com"
+
     def __init__(self):
         self.instances: dict[str, Instance] = {}
         self._templates: set[str] = set()
@@ -117,9 +100,34 @@ class Aws(HttpServer):
         super().__init__(None)
 
     def launch(self, tags: dict[str, str]) -> Instance:
-        instance = Instance(next(self._numbers), tags)
+        number = next(self._numbers)
+        labels = {"topology.kubernetes.io/zone": ZONE, "topology.kubernetes.io/region": REGION}
+        instance = Instance(
+            id=f"i-{number:017x}",
+            name=f"ip-10-0-{number // 250}-{number % 250}.ec2.internal",
+            provider_id=f"aws:///{ZONE}/i-{number:017x}",
+            pool=tags.get(POOL),
+            labels=labels | {"node.kubernetes.io/instance-type": SIZE},
+            tags=tags,
+        )
         self.instances = {**self.instances, instance.id: instance}  # other threads are reading the old one
         return instance
+
+    def launch_system_machine(self) -> Instance:
+        return self.launch({"kubernetes.io/cluster/prod": "owned"})
+
+    def node_class(self) -> dict:
+        spec = {"amiFamily": "AL2023", "amiSelectorTerms": [{"id": IMAGE}], "instanceProfile": "nodes"}
+        spec |= {"subnetSelectorTerms": [{"id": SUBNET["subnetId"]}], "securityGroupSelectorTerms": [{"id": "sg-0a"}]}
+        return objects.resource("karpenter.k8s.aws/v1", "EC2NodeClass", {"name": "default"}, spec=spec)
+
+    def login(self, who: str) -> dict[str, str]:
+        env = {"AWS_ENDPOINT_URL": self.url, "AWS_ACCESS_KEY_ID": who, "AWS_SECRET_ACCESS_KEY": "lab"}
+        return env | {"AWS_REGION": REGION, "AWS_EC2_METADATA_DISABLED": "true"}
+
+    def karpenter(self, program: Path, plane) -> tuple[list, dict[str, str]]:
+        """Its command and its environment."""
+        return [program], self.login("KARPENTER") | {"INTERRUPTION_QUEUE": "interruptions", "ISOLATED_VPC": "true"}
 
     def warn_of_reclaim(self, instance: Instance) -> None:
         warning = {"version": "0", "source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning"}
@@ -165,6 +173,9 @@ class Aws(HttpServer):
                 return {
                     "instancesSet": [{"instanceId": each.id, "currentState": {"name": each.state}} for each in ended]
                 }
+            case "RebootInstances":
+                for instance in self._find(form):
+                    instance.reboot()
             case "CreateTags":
                 self.instances[form["ResourceId.1"]].tags |= _tags(form, "Tag")
             case "CreateLaunchTemplate":

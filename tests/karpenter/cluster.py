@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -16,35 +17,38 @@ from tests.lab.command import HEALER, Process
 from tests.lab.control_plane import ControlPlane, kubeconfig
 from tests.lab.crd_installer import CrdInstaller
 
-from .aws import IMAGE, REGION, SUBNET, Aws, Instance
+from .aws import Aws
+from .azure import Azure
 from .controller import Controller
-from .nodes import POOL, Nodes
+from .machines import POOL, Machine
+from .nodes import Nodes
 
 OWN_BOOKS = ("leases", "configmaps")
 
 
 class Cluster(ExitStack):
-    def __init__(self, directory: Path, program: Path, version: str, gates: str = ""):
+    def __init__(self, directory: Path, program: Path, version: str, gates: str = "", **of_azure):
         super().__init__()
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "Karpenter listens on every interface"
         self.directory, self.certs = directory, Certs(directory)
         self.plane = self.enter_context(closing(ControlPlane(directory, self.certs)))
-        self.kube, self.aws = self.plane.kube, self.enter_context(closing(Aws()))
+        cloud = Azure(directory, self.certs, **of_azure) if "azure" in program.name else Aws()
+        self.kube, self.cloud = self.plane.kube, self.enter_context(closing(cloud))
         self.crds = CrdInstaller(self.kube)
-        self.crds.install(crds.release("aws-v1.12.1"))
+        self.crds.install(crds.release(cloud.crds))
         self.plane.start_scheduler_and_every_controller()
-        self.karpenter = Controller(program, directory, self.plane.admin_kubeconfig, self.aws.url, gates)
+        self.karpenter = Controller(
+            *cloud.karpenter(program, self.plane), directory, self.plane.admin_kubeconfig, gates
+        )
         self.callback(self.karpenter.stop)
-        self.nodes = Nodes(self.kube, self.aws)
+        self.nodes = Nodes(self.kube, cloud, self.kube.request("GET", "/version")["gitVersion"])
         self.callback(self.nodes.stop)
         self.nodes.is_ready = lambda pod: pod["metadata"]["namespace"] != "kube-system" or self.karpenter.keep_running()
-        self.aws.launch({"kubernetes.io/cluster/prod": "owned"}).born -= 3600
-        deployment = karpenter.deployment(version, gates=gates)
+        cloud.launch_system_machine().born -= 3600
+        deployment = karpenter.deployment(version, cloud.name, gates=gates)
         deployment["spec"]["template"]["spec"]["tolerations"] = [{"key": "CriticalAddonsOnly", "operator": "Exists"}]
         self.kube.create(deployment)
-        spec = {"amiFamily": "AL2023", "amiSelectorTerms": [{"id": IMAGE}], "instanceProfile": "nodes"}
-        spec |= {"subnetSelectorTerms": [{"id": SUBNET["subnetId"]}], "securityGroupSelectorTerms": [{"id": "sg-0a"}]}
-        self.kube.create(objects.resource("karpenter.k8s.aws/v1", "EC2NodeClass", {"name": "default"}, spec=spec))
+        self.kube.create(cloud.node_class())
         self.healer: Process | None = None
 
     def start_healer(self, program: Path = HEALER, policy: dict | None = None, interval="60s") -> None:
@@ -56,49 +60,63 @@ class Cluster(ExitStack):
         login = kubeconfig(self.plane.url, self.certs.ca, self.kube.token("healer", "kube-system"))
         (home / "kubeconfig").write_text(json.dumps(login))
         env = {"PATH": os.defpath, "HOME": str(home), "KUBECONFIG": str(home / "kubeconfig")}
-        env |= {"AWS_ENDPOINT_URL": self.aws.url, "AWS_ACCESS_KEY_ID": "HEALER", "AWS_SECRET_ACCESS_KEY": "lab"}
-        env |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": REGION, "HEALER_NAMESPACE": "kube-system"}
+        env |= self.cloud.login("HEALER") | {"HEALER_NAMESPACE": "kube-system"}
         env |= {"HEALER_LISTEN": f"127.0.0.1:{free_port()}", "HEALER_LOG_FORMAT": "json"}
         (home / "policy.yaml").write_text(json.dumps({"version": 1} | (policy or {})))
         self.healer = Process([program, "run", "--policy", "policy.yaml", "--interval", interval], env, home, home)
         self.callback(self.healer.kill)
+        self._healers_env = env
         wait_until(lambda: "pass ended" in self.healer.stderr, 120, "healer's first pass")
 
+    def ask_healer(self, *args: str) -> dict:
+        streams = Path(tempfile.mkdtemp(dir=self.directory))
+        return Process([HEALER, *args, "-o", "json"], self._healers_env, streams, streams).wait().json
+
+    def logged(self, event: str) -> list[dict]:
+        return [line for line in log_lines(self.healer.stderr) if line["event"] == event]
+
     def findings(self) -> list[dict]:
-        return [line for line in log_lines(self.healer.stderr) if line["event"] == "finding"]
+        return self.logged("finding")
+
+    def departures(self) -> list[dict]:
+        """Once every machine that has ended is on record."""
+        wait_until(lambda: len(self.logged("machine left")) >= len(self.ended()), 240, "every departure")
+        return self.ask_healer("history")["departures"]
 
     def healers_writes(self) -> list:
         return [each for each in read_audit(self.plane.audit_log, 0) if each.write and each.resource not in OWN_BOOKS]
 
     def pool(self, name: str, *, consolidate_after="0s", **template) -> None:
-        spec = karpenter.pool(name)["spec"]
+        spec = karpenter.pool(name, self.cloud.name)["spec"]
         spec["template"]["spec"] |= template
         spec["disruption"] = {"consolidateAfter": consolidate_after}
         self.kube.create(objects.resource("karpenter.sh/v1", "NodePool", {"name": name}, spec=spec))
 
-    def app(self, name: str, pool: str, replicas=1, *, kind="Deployment", claims=()) -> None:
+    def app(self, name: str, pool: str, replicas=1, *, kind="Deployment", annotations=None, **options) -> None:
         """Each of its pods fills a machine."""
-        pod = objects.pod(name, None, claims=claims, requests={"cpu": "1500m"})["spec"] | {"nodeSelector": {POOL: pool}}
+        pod = objects.pod(name, None, **{"requests": {"cpu": "1500m"}} | options)["spec"] | {
+            "nodeSelector": {POOL: pool}
+        }
         labels = {"app": name}
         spec = {"replicas": replicas, "selector": {"matchLabels": labels}}
-        spec |= {"template": {"metadata": {"labels": labels}, "spec": pod}}
+        spec |= {"template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod}}
         self.kube.create(objects.resource("apps/v1", kind, {"name": name, "namespace": "default"}, spec=spec))
 
     def scale(self, name: str, replicas: int) -> None:
         self.kube.patch("Deployment", name, {"spec": {"replicas": replicas}}, "default")
 
-    def database(self, name: str) -> None:
+    def database(self, name: str, **options) -> None:
         """One pod with a volume, in a pool of its own."""
         self.pool(name)
-        self.kube.put_in_etcd(*objects.bound_volume(name))
-        self.app(name, name, kind="StatefulSet", claims=[name])
+        self.kube.put_in_etcd(*objects.bound_volume(name, driver=self.cloud.driver))
+        self.app(name, name, kind="StatefulSet", claims=[name], **options)
 
-    def serving(self, app: str) -> list[Instance]:
+    def serving(self, app: str) -> list[Machine]:
         found = self.nodes.serving.items()
         return [instance for pod, instance in found if pod.startswith(f"{app}-") and instance.has_kubelet]
 
-    def wait_until_serving(self, app: str, replicas=1, timeout=300) -> list[Instance]:
+    def wait_until_serving(self, app: str, replicas=1, timeout=300) -> list[Machine]:
         return wait_until(lambda: len(found := self.serving(app)) == replicas and found, timeout, f"{app} to serve")
 
-    def ended(self) -> list[Instance]:
-        return [each for each in self.aws.instances.values() if each.ended_by]
+    def ended(self) -> list[Machine]:
+        return [each for each in self.cloud.instances.values() if each.ended_by]

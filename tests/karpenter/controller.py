@@ -8,23 +8,14 @@ import urllib3
 
 from tests.lab.background import Child, free_port
 
-from .aws import REGION
-
 
 class Controller:
-    def __init__(self, program: Path, directory: Path, kubeconfig: Path, aws_url: str, gates: str):
-        self._program, self.log = program, directory / "karpenter.log"
+    def __init__(self, command: list, env: dict[str, str], directory: Path, kubeconfig: Path, gates: str):
+        self._command, self.log = command, directory / "karpenter.log"
         self._health = free_port()
-        self._env = {
+        self._env = env | {
             "KUBECONFIG": str(kubeconfig),
-            "AWS_ENDPOINT_URL": aws_url,
-            "AWS_ACCESS_KEY_ID": "KARPENTER",
-            "AWS_SECRET_ACCESS_KEY": "lab",
-            "AWS_REGION": REGION,
-            "AWS_EC2_METADATA_DISABLED": "true",
             "CLUSTER_NAME": "prod",
-            "INTERRUPTION_QUEUE": "interruptions",
-            "ISOLATED_VPC": "true",
             "FEATURE_GATES": gates,
             "LEADER_ELECTION_NAMESPACE": "kube-system",
             "SYSTEM_NAMESPACE": "kube-system",
@@ -42,7 +33,7 @@ class Controller:
             self._next_start, self._crashes = time.monotonic() + min(300, 10 * 2**self._crashes), self._crashes + 1
         if self._child is None and time.monotonic() >= self._next_start:
             with self.log.open("a") as log:
-                self._child = Child([self._program], env=self._env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                self._child = Child(self._command, env=self._env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             self.started_at = time.monotonic()
         self._was_ready = self._child is not None and (self._was_ready or self._answers())
         return self._was_ready

@@ -8,9 +8,8 @@ from tests.lab.background import Ticker
 from tests.lab.clock import ago, ago_micro
 from tests.lab.kube import Kube, KubeError
 
-from .aws import REGION, SIZE, ZONE, Aws, Instance
+from .machines import POOL, Machine
 
-POOL = "karpenter.sh/nodepool"
 HEARTBEAT = 10
 
 
@@ -28,21 +27,21 @@ def is_ready(item: dict) -> bool:
     return any((each["type"], each["status"]) == ("Ready", "True") for each in item["status"].get("conditions", []))
 
 
-def _volumes(pod: dict) -> set[str]:
+def _volumes(pod: dict, driver: str) -> set[str]:
     """Each volume has its claim's name."""
     claims = (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", []))
-    return {f"kubernetes.io/csi/{objects.CSI_DRIVER}^{claim['claimName']}" for claim in claims if claim}
+    return {f"kubernetes.io/csi/{driver}^{claim['claimName']}" for claim in claims if claim}
 
 
 class Nodes:
-    def __init__(self, kube: Kube, aws: Aws):
-        self._kube, self._aws = kube, aws
+    def __init__(self, kube: Kube, cloud, kubernetes_version: str):
+        self._kube, self._cloud, self._version = kube, cloud, kubernetes_version
         self.is_ready = lambda pod: True  # for a pod that is a real process
         self.breaks_after: dict[str, float] = {}  # by pool: how long a kubelet lasts, as after a bad rollout
-        self.serving: dict[str, Instance] = {}  # by pod name; only while a working machine runs it
+        self.serving: dict[str, Machine] = {}  # by pod name; only while a working machine runs it
         self._joined: dict[str, float] = {}
         self._beats: dict[str, float] = {}
-        self._disks: dict[str, Instance] = {}
+        self._disks: dict[str, Machine] = {}
         self._ticker = Ticker(self._tick, 1)
 
     def stop(self) -> None:
@@ -51,8 +50,8 @@ class Nodes:
     def _tick(self) -> None:
         nodes = {node["metadata"]["name"]: node for node in self._kube.list("Node", resourceVersion="0")}
         pods, serving = self._kube.list("Pod", resourceVersion="0"), {}
-        for instance in self._aws.instances.values():
-            node, lasts = nodes.get(instance.name), self.breaks_after.get(instance.tags.get(POOL))
+        for instance in self._cloud.instances.values():
+            node, lasts = nodes.get(instance.name), self.breaks_after.get(instance.pool)
             if lasts is not None and time.monotonic() - self._joined.get(instance.id, time.monotonic()) > lasts:
                 instance.kubelet_works = False
             with contextlib.suppress(KubeError):  # an object has just changed or gone
@@ -69,15 +68,14 @@ class Nodes:
             with contextlib.suppress(KubeError):
                 self._attacher(attachment)
 
-    def _register(self, instance: Instance) -> None:
+    def _register(self, instance: Machine) -> None:
         labels = {"kubernetes.io/hostname": instance.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
-        labels |= {"topology.kubernetes.io/zone": ZONE, "topology.kubernetes.io/region": REGION}
-        labels |= {"node.kubernetes.io/instance-type": SIZE}
-        pool = instance.tags.get(POOL)
+        labels |= instance.labels
+        pool = instance.pool
         taint = {"key": "karpenter.sh/unregistered" if pool else "CriticalAddonsOnly", "effect": "NoExecute"}
         node = objects.node(
             instance.name,
-            f"aws:///{ZONE}/{instance.id}",
+            instance.provider_id,
             age=0,
             taints=[taint],
             labels=labels | ({POOL: pool} if pool else {}),
@@ -85,19 +83,21 @@ class Nodes:
         )
         for amounts in ("capacity", "allocatable"):
             node["status"][amounts]["ephemeral-storage"] = "20Gi"
+        node["status"]["nodeInfo"] = {"kubeletVersion": self._version, "bootID": "0"}
         owner = objects.owned_by(self._kube.create(node) | {"kind": "Node"})
         self._kube.create(objects.lease(instance.name, ownerReferences=owner))
         self._joined[instance.id] = time.monotonic()
 
-    def _kubelet(self, instance: Instance, node: dict, pods: list[dict]) -> None:
+    def _kubelet(self, instance: Machine, node: dict, pods: list[dict]) -> None:
         kube, status = self._kube, node["status"]
         if time.monotonic() - self._beats.get(instance.id, 0) >= HEARTBEAT:
             self._beats[instance.id] = time.monotonic()
             kube.patch("Lease", instance.name, {"spec": {"renewTime": ago_micro()}}, "kube-node-lease")
         if not is_ready(node):
             conditions = objects.node(instance.name, None, age=0)["status"]["conditions"]
-            kube.patch("Node", instance.name, {"status": {"conditions": conditions}}, subresource="status")
-        in_use = sorted({volume for pod in pods for volume in _volumes(pod)})
+            back = {"conditions": conditions, "nodeInfo": {"bootID": str(instance.reboots)}}
+            kube.patch("Node", instance.name, {"status": back}, subresource="status")
+        in_use = sorted({volume for pod in pods for volume in _volumes(pod, self._cloud.driver)})
         if in_use != status.get("volumesInUse", []):
             kube.patch("Node", instance.name, {"status": {"volumesInUse": in_use}}, subresource="status")
         attached = {each["name"] for each in status.get("volumesAttached", [])}
@@ -106,14 +106,14 @@ class Nodes:
             if "deletionTimestamp" in pod["metadata"]:
                 only_this = {"uid": pod["metadata"]["uid"]}
                 kube.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions=only_this)
-            elif (wanted := _volumes(pod) <= attached and self.is_ready(pod)) != is_ready(pod):
+            elif (wanted := _volumes(pod, self._cloud.driver) <= attached and self.is_ready(pod)) != is_ready(pod):
                 kube.patch("Pod", name, {"status": ready_status(wanted)}, namespace, "status")
 
     def _attacher(self, attachment: dict) -> None:
-        """A disk serves one instance at a time. EC2 takes it off one that has terminated."""
+        """A disk serves one instance at a time. The cloud takes it off one that has terminated."""
         kind, name, spec = "VolumeAttachment", attachment["metadata"]["name"], attachment["spec"]
         disk = spec["source"]["persistentVolumeName"]
-        instance = next(each for each in self._aws.instances.values() if each.name == spec["nodeName"])
+        instance = next(each for each in self._cloud.instances.values() if each.name == spec["nodeName"])
         holder = self._disks.get(disk)
         if "deletionTimestamp" in attachment["metadata"]:
             if holder is instance:

@@ -1,44 +1,19 @@
 """Each story is judged as a user would: by when the workload serves again, and by which machines were ended."""
 
-import os
-import statistics
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from tests.e2e.scenes import CRD, OVERLAYS
+from tests.e2e.scenes import CRD, OVERLAYS, log_lines
 from tests.lab import objects
 from tests.lab.clock import wait_until
 
-from .aws import SHUTS_DOWN_IN
+from .measuring import FREED_WITHIN, MINUTE, reclaim, show
 
 pytestmark = pytest.mark.karpenter
-MINUTE = 60
 RECLAIMS = 10
-# Kubernetes alone keeps a dead node's volume for six minutes. Anything well under that is healer's doing.
-FREED_WITHIN = 3 * MINUTE
-EARLIER_HEALER = os.environ.get("EARLIER_HEALER")
-
-
-def show(what: str, seconds: list[float]) -> None:
-    each = " ".join(f"{one:.0f}" for one in seconds)
-    print(f"\n{Path(os.environ['KARPENTER']).name}: {what}: median {statistics.median(seconds):.0f} s ({each})")
-
-
-def reclaim(cluster, name: str, delay: float, *, warning=False, timeout=15 * MINUTE) -> float:
-    """How long the database did not serve."""
-    time.sleep(delay)
-    (instance,) = cluster.wait_until_serving(name)
-    if warning:
-        cluster.aws.warn_of_reclaim(instance)
-        wait_until(lambda: not cluster.serving(name), 2 * MINUTE, "Karpenter to drain it")
-    else:
-        instance.end("reclaim")
-    began = time.monotonic()
-    cluster.wait_until_serving(name, timeout=timeout)
-    return time.monotonic() - began
 
 
 def reclaim_each(cluster, **options) -> list[float]:
@@ -54,24 +29,30 @@ def reclaim_each(cluster, **options) -> list[float]:
 
 
 def test_spot_reclaims_without_a_warning(new_cluster):
-    cluster = new_cluster()
+    cluster = new_cluster("aws")
     cluster.start_healer()
     down = reclaim_each(cluster)
     show("down after a spot reclaim, with healer", down)
     assert max(down) < FREED_WITHIN
     assert [each.ended_by for each in cluster.ended() if each.ended_by != "KARPENTER"] == ["reclaim"] * RECLAIMS
-    wait_until(lambda: len([each for each in cluster.findings() if each["outcome"] == "healed"]) >= RECLAIMS, 120)
+    wait_until(lambda: len(cluster.logged("repair ended")) >= RECLAIMS, 120)
+    left = {each["machine"]: each for each in cluster.departures()}
+    for machine in cluster.ended():
+        expected = (
+            ("SpotInterruption", [f"default/{machine.pool}-0"]) if machine.ended_by == "reclaim" else ("Empty", [])
+        )
+        assert (left[machine.id]["cause"], left[machine.id]["pods"]) == expected
 
 
 @pytest.mark.baseline
 def test_spot_reclaims_without_healer(new_cluster):
-    down = reclaim_each(new_cluster())
+    down = reclaim_each(new_cluster("aws"))
     show("down after a spot reclaim, Karpenter alone", down)
     assert min(down) > FREED_WITHIN
 
 
 def test_a_spot_reclaim_with_a_warning_is_left_to_karpenter(new_cluster):
-    cluster = new_cluster()
+    cluster = new_cluster("aws")
     cluster.start_healer()
     cluster.database("db")
     down = reclaim(cluster, "db", 90, warning=True)
@@ -80,42 +61,11 @@ def test_a_spot_reclaim_with_a_warning_is_left_to_karpenter(new_cluster):
     assert down < FREED_WITHIN
     assert [each.ended_by for each in cluster.ended()] == ["KARPENTER"]
     assert cluster.healers_writes() == []
-
-
-def kill_a_kubelet(cluster) -> float:
-    """How long the database stayed down once its machine had ended."""
-    cluster.database("db")
-    (instance,) = cluster.wait_until_serving("db")
-    time.sleep(MINUTE)
-    instance.kubelet_works, began = False, time.monotonic()
-    cluster.wait_until_serving("db", timeout=35 * MINUTE)
-    show("down after a kubelet died", [time.monotonic() - began])
-    return time.monotonic() - instance.ending_since - SHUTS_DOWN_IN
-
-
-def test_a_dead_kubelet(new_cluster):
-    cluster = new_cluster()
-    cluster.start_healer()
-    after_its_end = kill_a_kubelet(cluster)
-    show("of that, after its machine had ended", [after_its_end])
-    assert after_its_end < FREED_WITHIN
-    wait_until(
-        lambda: ("not-ready-node", "healed") in [(each["rule"], each["outcome"]) for each in cluster.findings()], 120
-    )
-
-
-@pytest.mark.baseline
-@pytest.mark.skipif(not EARLIER_HEALER, reason="EARLIER_HEALER names no other healer to compare with")
-def test_a_dead_kubelet_with_an_earlier_healer(new_cluster):
-    cluster = new_cluster()
-    cluster.start_healer(Path(EARLIER_HEALER))
-    after_its_end = kill_a_kubelet(cluster)
-    show("of that, after its machine had ended, with the earlier healer", [after_its_end])
-    assert after_its_end > 0
+    assert [each["cause"] for each in cluster.departures()] == ["SpotInterruption"]
 
 
 def test_a_bad_rollout_to_a_whole_pool_ends_no_machine(new_cluster):
-    cluster = new_cluster()
+    cluster = new_cluster("aws")
     cluster.start_healer()
     for pool, replicas in (("web", 4), ("other", 3)):
         cluster.pool(pool)
@@ -126,12 +76,16 @@ def test_a_bad_rollout_to_a_whole_pool_ends_no_machine(new_cluster):
         cluster.wait_until_serving(app, replicas)
     cluster.nodes.breaks_after["web"] = MINUTE
     time.sleep(45 * MINUTE)
-    print(f"\n{len(cluster.aws.instances)} machines were launched, and {len(cluster.ended())} ended")
+    print(f"\n{len(cluster.cloud.instances)} machines were launched, and {len(cluster.ended())} ended")
     assert "blocked" in {each["outcome"] for each in cluster.findings() if each["rule"] == "not-ready-node"}
     assert [each for each in cluster.ended() if each.ended_by == "HEALER"] == []
     # Karpenter ends the nodes that Kubernetes has emptied. healer may clear up after it, and do nothing else.
-    assert {each.resource for each in cluster.healers_writes()} <= {"pods", "nodes"}
+    assert {each.resource for each in cluster.healers_writes()} <= {"pods", "nodes", "events"}
     assert "db-0" not in {each.name for each in cluster.healers_writes()}
+    assert not any(each.reboots for each in cluster.cloud.instances.values())
+    assert "HealerNeedsAPerson" in {
+        each["reason"] for each in cluster.kube.list("Event", fieldSelector="involvedObject.name=db-0")
+    }
     acted = [each for each in cluster.findings() if each["outcome"] in ("started", "healed", "failed")]
     assert {each["rule"] for each in acted} <= {"ghost-node"}
     assert all("as terminated" in each["evidence"][0] for each in acted)
@@ -163,6 +117,16 @@ def test_scaling_resumes_after_each_restored_crd(new_cluster):
     assert cluster.ended() == []
 
 
+def causes_in_karpenters_log(cluster) -> dict[str, str]:
+    """Of the machines that have ended, by NodeClaim. healer never reads that log."""
+    found = {}
+    for line in log_lines(cluster.karpenter.log.read_text()):
+        if line["message"].startswith("disrupting node"):
+            found |= {each["NodeClaim"]["name"]: line["reason"].title() for each in line["disrupted-nodes"]}
+    ended = {each["nodeClaim"]: each["cause"] for each in cluster.logged("machine left")}
+    return {claim: cause for claim, cause in found.items() if ended.get(claim) not in (None, "Expired")}
+
+
 def test_half_an_hour_of_health(new_cluster):
     """Scaling, drift, expiry and consolidation."""
     cluster = new_cluster()
@@ -182,3 +146,7 @@ def test_half_an_hour_of_health(new_cluster):
     assert len(cluster.ended()) >= 10
     assert cluster.healers_writes() == []
     assert cluster.findings() == []
+    left = cluster.departures()
+    print(Counter(each["cause"] for each in left), sum(bool(each["pods"]) for each in left), "with pods")
+    assert {each["nodeClaim"]: each["cause"] for each in left}.items() >= causes_in_karpenters_log(cluster).items()
+    assert {"Drifted", "Empty"} <= {each["cause"] for each in left} <= {"Drifted", "Empty", "Expired", "Underutilized"}

@@ -252,7 +252,7 @@ def local_volume(name: str, node_name: str, phase="Bound") -> dict:
     return resource("v1", "PersistentVolume", metadata(name), spec=spec, status={"phase": phase})
 
 
-def bound_volume(name: str, namespace="default") -> list[dict]:
+def bound_volume(name: str, namespace="default", driver=CSI_DRIVER) -> list[dict]:
     """A CSIDriver, and a PersistentVolume bound to a claim of the same name."""
     modes, size = {"accessModes": ["ReadWriteOnce"]}, {"storage": "1Gi"}
     claim = resource(
@@ -262,8 +262,7 @@ def bound_volume(name: str, namespace="default") -> list[dict]:
         spec=modes | {"volumeName": name, "resources": {"requests": size}},
         status=modes | {"phase": "Bound", "capacity": size},
     )
-    spec = {"capacity": size, "csi": {"driver": CSI_DRIVER, "volumeHandle": name}}
+    spec = {"capacity": size, "csi": {"driver": driver, "volumeHandle": name}}
     spec["claimRef"] = reference(claim) | {"namespace": namespace}
     volume = resource("v1", "PersistentVolume", metadata(name), spec=modes | spec, status={"phase": "Bound"})
-    driver = resource("storage.k8s.io/v1", "CSIDriver", metadata(CSI_DRIVER), spec={"attachRequired": True})
-    return [driver, volume, claim]
+    return [resource("storage.k8s.io/v1", "CSIDriver", metadata(driver), spec={"attachRequired": True}), volume, claim]

@@ -270,7 +270,7 @@ metadata:
     app.kubernetes.io/instance: healer
     app.kubernetes.io/version: 0.1.0
 data:
-  installation.json: '{}'
+  installation.json: '{"dryRun":false}'
   policy.yaml: |
     version: 1
 ---
@@ -425,6 +425,29 @@ rules:
   - ''
   resourceNames:
   - healer-history
+  - healer-departures
+  - healer-departures-0
+  - healer-departures-1
+  - healer-departures-2
+  - healer-departures-3
+  - healer-departures-4
+  - healer-departures-5
+  - healer-departures-6
+  - healer-departures-7
+  - healer-departures-8
+  - healer-departures-9
+  - healer-departures-10
+  - healer-departures-11
+  - healer-departures-12
+  - healer-departures-13
+  - healer-departures-14
+  - healer-departures-15
+  - healer-departures-16
+  - healer-departures-17
+  - healer-departures-18
+  - healer-departures-19
+  - healer-departures-20
+  - healer-departures-21
   resources:
   - configmaps
   verbs:
@@ -443,6 +466,29 @@ rules:
   resourceNames:
   - healer-state
   - healer-history
+  - healer-departures
+  - healer-departures-0
+  - healer-departures-1
+  - healer-departures-2
+  - healer-departures-3
+  - healer-departures-4
+  - healer-departures-5
+  - healer-departures-6
+  - healer-departures-7
+  - healer-departures-8
+  - healer-departures-9
+  - healer-departures-10
+  - healer-departures-11
+  - healer-departures-12
+  - healer-departures-13
+  - healer-departures-14
+  - healer-departures-15
+  - healer-departures-16
+  - healer-departures-17
+  - healer-departures-18
+  - healer-departures-19
+  - healer-departures-20
+  - healer-departures-21
   resources:
   - configmaps
   verbs:
@@ -614,7 +660,7 @@ spec:
   - expression: request.resource.resource != 'customresourcedefinitions' || request.operation == 'CREATE'
     message: healer may create a missing CRD, but not change one
     reason: Forbidden
-  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|history$|crd-|nodeclaims-)')
+  - expression: request.resource.resource != 'configmaps' || object.metadata.name.matches('^healer-(state$|history$|departures($|-)|crd-|nodeclaims-)')
     message: healer may create only its own ConfigMaps
     reason: Forbidden
   - expression: request.resource.resource != 'nodeoverlays' || (object.metadata.name == 'healer-wake' && object.spec.requirements.size()
