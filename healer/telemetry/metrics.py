@@ -17,6 +17,8 @@ GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",
     "healer_pool_findings": "The same, by pool too, for those that have one",
     "healer_held_pods": "Pods that cannot run anywhere until a sick machine is gone or back, by pool",
+    "healer_cannot_scale": "Findings that keep Karpenter from launching, by rule, and by pool where one is meant",
+    "healer_pool_breaker_open": "1 for each pool whose circuit breaker is open",
     "healer_notifications_unsent": "Notices that no webhook has accepted yet",
     "healer_build_info": "1, with the version as a label",
     "healer_source_up": "1 where the last pass could read and trust the source",
@@ -49,6 +51,7 @@ Reading = tuple[float, dict[str, str]]
 class Metrics:
     def __init__(self, meter: Meter) -> None:
         self._readings: dict[str, list[Reading]] = {"healer_build_info": [(1, {"version": __version__})]}
+        self._of_last_pass: dict[str, list[Reading]] = {}
         for name, description in GAUGES.items():
             meter.create_observable_gauge(name, [partial(self._observe, name)], description=description)
         self._counters = {name: meter.create_counter(name, description=text) for name, text in COUNTERS.items()}
@@ -62,53 +65,13 @@ class Metrics:
 
     def forget_pass(self) -> None:
         """For a replica that no longer leads, whose findings would otherwise be counted twice."""
-        for gauge in (
-            "findings",
-            "pool_findings",
-            "held_pods",
-            "notifications_unsent",
-            "source_up",
-            "breakers_open",
-            "budget_left",
-            "paused",
-        ):
-            self._readings.pop(f"healer_{gauge}", None)
+        self._of_last_pass = {}
 
     def record(self, result: PassResult, seconds: float) -> None:
-        plan, now = result.plan, result.plan.view.now
-        outcomes = Counter((decision.finding.rule, str(decision.outcome)) for decision in result.decisions)
-        scopes = Counter(scope.split()[0] for scope, each in result.state.breakers.items() if not each.is_half_open)
-        budget = budget_left(result.state, plan.policy.limits, now)
-        of_pools = Counter(
-            (pool, each.finding.rule, each.outcome) for each in result.decisions if (pool := each.finding.pool)
-        )
-        unresolved = (each.finding for each in result.decisions if each.outcome is not Outcome.HEALED)
-        pool_by_pod = {pod.name: each.pool or "" for each in unresolved for pod in each.down}
-        held = Counter(dict.fromkeys(plan.view.pools, 0))
-        held.update(pool_by_pod.values())
-        self._readings |= {
-            "healer_pool_findings": [
-                (number, {"pool": pool, "rule": rule, "outcome": str(outcome)})
-                for (pool, rule, outcome), number in of_pools.items()
-            ],
-            "healer_held_pods": [(number, {"pool": pool}) for pool, number in held.items()],
-            "healer_findings": [
-                (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})
-                for rule in plan.policy.by_rule
-                for outcome in Outcome
-            ],
-            "healer_source_up": [(float(each.ok), {"source": each.name}) for each in result.sources],
-            "healer_breakers_open": [(scopes[scope], {"scope": scope}) for scope in ("pool", "zone", "cluster")],
-            "healer_budget_left": [
-                (budget.hourly_left, {"limit": "hourly"}),
-                (budget.concurrent_left, {"limit": "concurrent"}),
-            ],
-        }
-        self.set("healer_paused", plan.policy.paused or result.state.pause_at(now) is not None)
-        self.set("healer_notifications_unsent", len(result.state.outbox))
+        self._of_last_pass = _of_findings(result) | _of_state(result)
         self.set("healer_dry_run", result.dry_run)
         if result.is_complete:
-            self.set("healer_last_complete_pass_timestamp_seconds", now.timestamp())
+            self.set("healer_last_complete_pass_timestamp_seconds", result.plan.view.now.timestamp())
         self.count_pass(complete=result.is_complete)
         self._histograms["healer_pass_duration_seconds"].record(seconds)
 
@@ -133,4 +96,47 @@ class Metrics:
             self._counters["healer_passes_total"].add(int(happened), {"result": label})
 
     def _observe(self, gauge: str, _options: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(value, labels) for value, labels in self._readings.get(gauge, ())]
+        return [Observation(value, labels) for value, labels in (self._readings | self._of_last_pass).get(gauge, ())]
+
+
+def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
+    def counted(rows: Iterable[tuple[str, ...]], *labels: str) -> list[Reading]:
+        return [(number, dict(zip(labels, row, strict=True))) for row, number in Counter(rows).items()]
+
+    outcomes = Counter((each.finding.rule, each.outcome) for each in result.decisions)
+    of_pools = (
+        (pool, each.finding.rule, str(each.outcome)) for each in result.decisions if (pool := each.finding.pool)
+    )
+    unresolved = [each for each in result.decisions if each.outcome is not Outcome.HEALED]
+    held = Counter(dict.fromkeys(result.plan.view.pools, 0))
+    held.update({pod.name: each.finding.pool or "" for each in unresolved for pod in each.finding.down}.values())
+    # One outage raises one alert: that of its cause.
+    causes = (each.finding for each in unresolved if not each.explained_by)
+    stopping = ((each.pool or "", each.rule) for each in causes if each.impact.pools and not each.aspect)
+    return {
+        "healer_findings": [
+            (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})
+            for rule in result.plan.policy.by_rule
+            for outcome in Outcome
+        ],
+        "healer_pool_findings": counted(of_pools, "pool", "rule", "outcome"),
+        "healer_held_pods": [(number, {"pool": pool}) for pool, number in held.items()],
+        "healer_cannot_scale": counted(stopping, "pool", "rule"),
+    }
+
+
+def _of_state(result: PassResult) -> dict[str, list[Reading]]:
+    policy, state, now = result.plan.policy, result.state, result.plan.view.now
+    opened = [scope.partition(" ")[::2] for scope, each in state.breakers.items() if not each.is_half_open]
+    scopes, budget = Counter(kind for kind, _ in opened), budget_left(state, policy.limits, now)
+    return {
+        "healer_source_up": [(float(each.ok), {"source": each.name}) for each in result.sources],
+        "healer_breakers_open": [(scopes[scope], {"scope": scope}) for scope in ("pool", "zone", "cluster")],
+        "healer_pool_breaker_open": [(1, {"scope": kind, "pool": name}) for kind, name in opened if kind == "pool"],
+        "healer_budget_left": [
+            (budget.hourly_left, {"limit": "hourly"}),
+            (budget.concurrent_left, {"limit": "concurrent"}),
+        ],
+        "healer_paused": [(float(policy.paused or state.pause_at(now) is not None), {})],
+        "healer_notifications_unsent": [(len(state.outbox), {})],
+    }

@@ -11,6 +11,8 @@ tests:
       - {series: 'healer_last_complete_pass_timestamp_seconds{namespace="healer", pod="b"}', values: 0x180}
       - {series: 'healer_policy_rejected{namespace="healer"}', values: 0x180}
       - {series: 'healer_paused{namespace="healer"}', values: 0x180}
+      - {series: 'healer_held_pods{namespace="healer", pool="db"}', values: 0x171 1x8}
+      - {series: 'healer_notifications_unsent{namespace="healer"}', values: 0x178 2x1}
       - {series: 'healer_source_up{namespace="healer", source="aws/us-east-1"}', values: 1x170 0x10}
       - {series: 'healer_breakers_open{namespace="healer", scope="pool"}', values: 0x180}
       - {series: 'healer_budget_left{namespace="healer", limit="hourly"}', values: 7x180}
@@ -18,7 +20,7 @@ tests:
       - {series: 'healer_findings{namespace="healer", rule="ghost-node", outcome="healed"}', values: 1x180}
       - {series: 'healer_findings{namespace="healer", rule="ghost-node", outcome="failed"}', values: 0x180}
     promql_expr_test:
-      - expr: &firing count by (alertname, source, scope, rule) (ALERTS{alertstate="firing"})
+      - expr: &firing count by (alertname, source, scope, rule, pool) (ALERTS{alertstate="firing"})
         eval_time: 3h
         exp_samples: []
 
@@ -107,3 +109,41 @@ tests:
       - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples: [{labels: '{alertname="HealerDown", cluster="us"}', value: 1}]
+
+  - name: someone is down, a pool and then the cluster cannot scale, and nobody hears
+    interval: 1m
+    input_series:
+      - {series: 'healer_leader{namespace="healer"}', values: 1x70}
+      - {series: 'healer_last_complete_pass_timestamp_seconds{namespace="healer"}', values: 0+60x70}
+      - {series: 'healer_held_pods{namespace="healer", pool="db"}', values: 1x70}
+      - {series: 'healer_held_pods{namespace="healer", pool="web"}', values: 0x70}
+      - {series: 'healer_cannot_scale{namespace="healer", pool="gpu", rule="launch-loop"}', values: 1x70}
+      - {series: 'healer_cannot_scale{namespace="healer", rule="missing-crd"}', values: _x10 1x60}
+      - {series: 'healer_notifications_unsent{namespace="healer"}', values: 3x70}
+    promql_expr_test:
+      - expr: count by (alertname, pool, severity) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="HealerCannotScale", pool="gpu", severity="critical"}', value: 1}]
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="HealerPodsHeld", pool="db"}', value: 1}
+          - {labels: '{alertname="HealerCannotScale", pool="gpu", rule="launch-loop"}', value: 1}
+          - {labels: '{alertname="HealerCannotScale", rule="missing-crd"}', value: 1}
+          - {labels: '{alertname="HealerNoticesUnsent"}', value: 1}
+
+  - name: what concerns a pool names it, and fires once
+    interval: 1m
+    input_series:
+      - {series: 'healer_leader{namespace="healer"}', values: 1x70}
+      - {series: 'healer_last_complete_pass_timestamp_seconds{namespace="healer"}', values: 0+60x70}
+      - {series: 'healer_breakers_open{namespace="healer", scope="pool"}', values: 1x70}
+      - {series: 'healer_pool_breaker_open{namespace="healer", scope="pool", pool="db"}', values: 1x70}
+      - {series: 'healer_findings{namespace="healer", rule="not-ready-node", outcome="blocked"}', values: 9x70}
+      - {series: 'healer_pool_findings{namespace="healer", pool="db", rule="not-ready-node", outcome="blocked"}', values: 9x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 61m
+        exp_samples:
+          - {labels: '{alertname="HealerBreakerOpen", scope="pool", pool="db"}', value: 1}
+          - {labels: '{alertname="HealerFindingBlocked", rule="not-ready-node", pool="db"}', value: 1}

@@ -1,33 +1,27 @@
 """The files under deploy/ and docs/ that are made from others. `deploy/render` writes them."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
+from healer import __version__
 from healer.kube import permissions
 from healer.model.findings import Action
 from healer.policy.values import Mode
-from healer.policy_loader import CurrentPolicy
 from healer.rules import RULES
 from healer.safety.actions import ActionClass, class_of
-from tests.deploy import tables
+from tests.deploy import tables, values_schema
 from tests.lab import chart
 
-MANIFESTS = chart.DEPLOY / "manifests"
-VARIANTS = {
-    f"{kind.lower()}-{mode}": {"kind": kind, "dryRun": mode == "report"}
-    for kind in ("Deployment", "CronJob")
-    for mode in ("report", "heal")
-}
+MANIFEST = chart.DEPLOY / "manifests" / "deployment-report"
 NAMESPACE = {
     "apiVersion": "v1",
     "kind": "Namespace",
     "metadata": {"name": "healer", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
 }
-DURATIONS = ("after", "heldAfter", "rebootTimeout", "escalateAfter", "stoppedAfter", "breakerCooldown")
-DURATION = {"type": ["string", "null"], "pattern": "^ *(([0-9]+[.]?[0-9]*|[.][0-9]+) ?(ns|us|µs|ms|s|m|h|d) *)+$"}
 HEADER = "# Made from the Helm chart by deploy/render. Do not edit.\n"
 KUSTOMIZATION = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - healer.yaml\n"
 
@@ -50,16 +44,24 @@ def generate() -> Iterator[tuple[Path, str]]:
     yield chart.CHART / "files" / "reads.json", "{\n" + ",\n".join(lists) + "\n}\n"
     yield from tables.generate()
 
-    path = chart.CHART / "values.schema.json"
-    schema, policy = json.loads(path.read_text()), CurrentPolicy.model_json_schema()
-    schema["properties"]["policy"] = _keys_only(policy, policy["$defs"]) | {"description": "Made by deploy/render"}
-    yield path, json.dumps(schema, indent=2) + "\n"
-    for name, values in VARIANTS.items():
-        # Sorted, because each release of Helm has its own order.
-        manifests = sorted(chart.render(values), key=lambda each: (each["kind"], each["metadata"].get("namespace", "")))
-        text = yaml.dump_all([NAMESPACE, *map(_without_helm, manifests)], Dumper=_Dumper, sort_keys=False, width=120)
-        yield MANIFESTS / name / "healer.yaml", HEADER + text
-        yield MANIFESTS / name / "kustomization.yaml", HEADER + KUSTOMIZATION
+    yield values_schema.generate()
+    yield from _versioned()
+    # Sorted, because each release of Helm has its own order.
+    manifests = sorted(chart.render(), key=lambda each: (each["kind"], each["metadata"].get("namespace", "")))
+    text = yaml.dump_all([NAMESPACE, *map(_without_helm, manifests)], Dumper=_Dumper, sort_keys=False, width=120)
+    yield MANIFEST / "healer.yaml", HEADER + text
+    yield MANIFEST / "kustomization.yaml", HEADER + KUSTOMIZATION
+
+
+def _versioned() -> Iterator[tuple[Path, str]]:
+    """The version stands in healer/__init__.py, and is copied from there."""
+    places = {
+        chart.CHART / "Chart.yaml": r'(\nversion: |\nappVersion: ")',
+        chart.DEPLOY / "sidecar" / "karpenter-values.yaml": "(karpenter-healer:)",
+        tables.DOCS / "install.md": "(healer:|targetRevision: v)",
+    }
+    for path, before in places.items():
+        yield path, re.sub(before + r"\d+\.\d+\.\d+", rf"\g<1>{__version__}", path.read_text())
 
 
 def _for_the_chart(rule) -> dict:
@@ -81,23 +83,6 @@ def _rbac(permissions) -> list[dict]:
         if each.name:
             rule.setdefault("resourceNames", []).append(each.name)
     return list(rules.values())
-
-
-def _keys_only(schema: dict, definitions: dict) -> dict:
-    """Helm refuses a misspelt key or duration. Other values are left to healer, which accepts more spellings."""
-    if "$ref" in schema:
-        return _keys_only(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    if "properties" in schema:
-        properties = {
-            name: DURATION if name in DURATIONS else _keys_only(each, definitions)
-            for name, each in schema["properties"].items()
-        }
-        return {"type": ["object", "null"], "additionalProperties": False, "properties": properties}
-    if "items" in schema:
-        return {"type": ["array", "null"], "items": _keys_only(schema["items"], definitions)}
-    # A section or a list that may be null. Other unions are spellings of one value.
-    choices = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
-    return _keys_only(choices[0], definitions) if len(choices) == 1 else {}
 
 
 def _without_helm(value):

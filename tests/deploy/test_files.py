@@ -37,8 +37,8 @@ def test_every_outcome_that_alerts_exists():
 
 def test_every_alert_has_a_unit_test_and_an_entry_in_the_docs():
     alerts = set(re.findall(r"alert: (\w+)", (FILES / "alerts.yaml").read_text()))
-    for path in ("tests/deploy/alert-cases.yaml", "docs/operations.md"):
-        assert set(re.findall(r"\bHealer[A-Z]\w+", (ROOT / path).read_text())) == alerts
+    for path in ("tests/deploy/alert-cases.yaml", "docs/runbook.md"):
+        assert set(re.findall(r'(?:alertname="|## )(Healer\w+)', (ROOT / path).read_text())) == alerts
 
 
 def test_the_chart_carries_alerts_and_dashboard_unchanged():
@@ -52,7 +52,10 @@ def test_the_chart_carries_alerts_and_dashboard_unchanged():
 def test_on_aws_only_this_clusters_karpenter_instances_can_be_terminated():
     reading, optional = load("aws/report-policy.json")["Statement"]
     [ending] = [each for each in load("aws/heal-policy.json")["Statement"] if each not in (reading, optional)]
-    assert (reading["Action"], ending["Action"]) == ("ec2:DescribeInstances", "ec2:TerminateInstances")
+    assert (reading["Action"], ending["Action"]) == (
+        "ec2:DescribeInstances",
+        ["ec2:TerminateInstances", "ec2:RebootInstances"],
+    )
     assert all(action.partition(":")[2].startswith(("Get", "Describe", "List")) for action in optional["Action"])
     assert ending["Condition"] == {
         "StringEquals": {"aws:ResourceTag/kubernetes.io/cluster/${CLUSTER_NAME}": "owned"},
@@ -60,10 +63,12 @@ def test_on_aws_only_this_clusters_karpenter_instances_can_be_terminated():
     }
 
 
-def test_on_azure_the_only_write_deletes_a_vm_outside_scale_sets():
+def test_on_azure_the_only_writes_delete_or_restart_a_vm_outside_scale_sets():
     report, heal = (set(load(f"azure/{mode}-role.json")["Actions"]) for mode in ("report", "heal"))
     assert report < heal
-    assert {action for action in heal if not action.endswith("/read")} == {"Microsoft.Compute/virtualMachines/delete"}
+    assert {action for action in heal if not action.endswith("/read")} == {
+        f"Microsoft.Compute/virtualMachines/{each}" for each in ("delete", "restart/action")
+    }
     assert all(action.endswith("/read") and "*" not in action for action in report)
 
 

@@ -7,10 +7,11 @@ import yaml
 
 from healer import __version__
 from healer.cli.settings import Settings, load_settings
+from healer.errors import InputError
 from healer.policy_loader import default_policy, parse_policy
 from tests.lab import chart
 
-from .generated import MANIFESTS, generate
+from .generated import MANIFEST, generate
 
 ROLE_ARN = "arn:aws:iam::123456789012:role/healer"
 SIDECAR = {"kind": "Sidecar", "karpenter": {"namespace": "healer"}}
@@ -35,16 +36,19 @@ def test_generated_files_have_not_drifted():
     wanted = dict(generate())
     stale = [str(path) for path, text in wanted.items() if not path.exists() or path.read_text() != text]
     assert stale == [], "run deploy/render"
-    assert set(MANIFESTS.glob("*/*")) <= wanted.keys()
+    assert set(MANIFEST.parent.glob("*/*")) <= wanted.keys()
 
 
 def test_helm_lint_passes():
     assert "0 chart(s) failed" in chart.helm("lint", "--strict", chart.CHART).stdout
 
 
-def test_the_chart_deploys_this_version():
+def test_the_package_the_chart_the_image_and_the_changelog_agree_on_the_version():
+    own = yaml.safe_load((chart.CHART / "Chart.yaml").read_text())
+    assert own["version"] == own["appVersion"] == __version__
     assert pod(chart.render())["spec"]["containers"][0]["image"] == f"karpenter-healer:{__version__}"
     assert f"karpenter-healer:{__version__}" in (chart.DEPLOY / "sidecar" / "karpenter-values.yaml").read_text()
+    assert re.findall(r"\n## (\S+)", (chart.DEPLOY.parent / "CHANGELOG.md").read_text())[0] == __version__
 
 
 def test_no_template_depends_on_the_clock_chance_or_more_of_the_cluster_than_its_version():
@@ -193,6 +197,8 @@ def test_the_sidecars_two_halves_fit():
         ({"dryRun": False, "admissionPolicy": {"enabled": False}}, "create any CRD"),
         ({"kind": "CronJob", "serviceMonitor": {"enabled": True}}, "serves no metrics"),
         ({"kind": "Sidecar"}, "Karpenter's namespace"),
+        ({"prometheusRule": {"alerts": {"HealerDwon": {"enabled": False}}}}, "HealerDwon"),
+        ({"policy": {"notifications": [{"selector": "a", "urlFrom": "DATA_HOOK"}]}}, "DATA_HOOK"),
         (SIDECAR | {"networkPolicy": {"enabled": True}}, "Karpenter's network"),
     ],
 )
@@ -243,8 +249,44 @@ def test_the_usual_values_reach_their_objects():
     assert {"grafana_folder": "Nodes"} in [each["metadata"].get("annotations") for each in manifests]
 
 
-@pytest.mark.parametrize("after", ["20", "20 minutes", "1.2.3h", 20])
-def test_the_schema_refuses_a_bad_duration(after):
-    assert chart.render({"policy": {"rules": {"not-ready-node": {"after": "1h30m"}}}})
-    with pytest.raises(chart.HelmError, match="after"):
-        chart.render({"policy": {"rules": {"not-ready-node": {"after": after}}}})
+def test_an_alert_can_be_changed_or_switched_off():
+    changes = {"HealerDown": {"enabled": False}, "HealerPodsHeld": {"for": "5m", "labels": {"severity": "page"}}}
+    values = {"prometheusRule": {"enabled": True, "alertLabels": {"team": "nodes"}, "alerts": changes}}
+    rules = {each["alert"]: each for each in only(chart.render(values), "PrometheusRule")["spec"]["groups"][0]["rules"]}
+    held = rules["HealerPodsHeld"]
+    assert ("HealerDown" in rules, held["for"], held["labels"]) == (False, "5m", {"severity": "page", "team": "nodes"})
+    assert rules["HealerCannotScale"]["labels"] == {"severity": "critical", "team": "nodes"}
+
+
+@pytest.mark.parametrize(
+    ("policy", "good", "bad"),
+    [
+        ("rules: {not-ready-node: {after: %s}}", ["1h30m"], ["20", "20 minutes", "1.2.3h"]),
+        ("windows: [{days: %s}]", ["[mon, Tuesday, thurs]"], ["[Mon-Fri]", "[]", "Mon"]),
+        ("windows: [{from: %s, to: '23:00', timezone: America/Sao_Paulo}]", ["9:00"], ["9am", "25:00"]),
+        ("limits: {unhealthyPercent: %s}", ["12.5%"], ["101", "half"]),
+        ("limits: {disruptionsPerHour: %s}", ["'3'"], ["-1", "1.5"]),
+        ("paused: %s", ["'yes'"], ["perhaps"]),
+        ("version: %s", ["1"], ["2"]),
+        ("karpenter: %s", ["{version: v1.7.1, provider: azure}"], ["{version: 1.7}", "{provider: gcp}"]),
+        (
+            "rules: {ghost-node: {overrides: [%s]}}",
+            ["{selector: '!a,b notin (c, d)'}"],
+            ["{mode: report}", "{selector: 'a: b'}"],
+        ),
+        (
+            "rules: {not-ready-node: {conditions: %s}}",
+            ["[{type: A, status: true}]"],
+            ["[]", "[{type: A, status: Maybe}]"],
+        ),
+        ("crds: {sources: [%s]}", ["{type: url, template: 'https://a/{file}'}"], ["{type: url}", "{type: git}"]),
+    ],
+)
+def test_the_chart_refuses_what_healer_would_and_no_more(policy, good, bad):
+    for text in (policy % each for each in good):
+        assert parse_policy(text.encode(), "values") and chart.render(f"policy: {{{text}}}")
+    for text in (policy % each for each in bad):
+        with pytest.raises(InputError):
+            parse_policy(text.encode(), "values")
+        with pytest.raises(chart.HelmError, match="schema"):
+            chart.render(f"policy: {{{text}}}")

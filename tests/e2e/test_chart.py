@@ -12,7 +12,7 @@ from healer.model import names
 from healer.model.permissions import Permission
 from healer.policy_loader import parse_policy
 from healer.rules import RULES
-from tests.deploy.generated import MANIFESTS, VARIANTS
+from tests.deploy.generated import MANIFEST
 from tests.lab import chart, identity
 from tests.lab.binaries import binary
 
@@ -39,7 +39,9 @@ EXTRAS = {
     "dryRun": False,
 }
 MONITORED = {"serviceMonitor": {"enabled": True, "labels": {"release": "prom"}}, "prometheusRule": {"enabled": True}}
-INSTALLS = VARIANTS | {
+INSTALLS = {
+    "healing": {"dryRun": False},
+    "a dry CronJob": {"kind": "CronJob"},
     "no values": None,
     "irsa": EXTRAS | MONITORED | {"aws": {"roleArn": "arn:aws:iam::123456789012:role/healer"}},
     "pod identity": EXTRAS | {"kind": "CronJob", "aws": {"podIdentity": True}},
@@ -180,12 +182,11 @@ def test_by_default_healer_can_create_a_missing_crd_but_change_none(lab):
     assert apply(names.OVERLAY_CRD, "NodeOverlay").status == 201
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_kubectl_applies_the_plain_manifests(lab, variant):
-    command = [binary("kubectl"), "--kubeconfig", lab.plane.admin_kubeconfig, "apply", "-k", MANIFESTS / variant]
+def test_kubectl_applies_the_plain_manifest(lab):
+    command = [binary("kubectl"), "--kubeconfig", lab.plane.admin_kubeconfig, "apply", "-k", MANIFEST]
     result = subprocess.run(command, env={"HOME": str(lab.home)}, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr) == (0, "")
-    assert lab.kube.get(VARIANTS[variant]["kind"], "healer", NAMESPACE)
+    assert lab.kube.get("Deployment", "healer", NAMESPACE)
 
 
 def test_the_sidecar_is_a_restricted_container(lab):
@@ -252,6 +253,7 @@ def test_healer_can_create_karpenters_crds_and_no_other(lab, as_helm):
     [
         ("ConfigMap", "healer-state", 201),
         ("ConfigMap", "healer-history", 201),
+        ("ConfigMap", "healer-departures-21", 201),
         ("ConfigMap", "healer-crd-nodepools", 201),
         ("ConfigMap", "healer-nodeclaims-1a2b-0", 201),
         ("ConfigMap", "aws-auth", 403),

@@ -4,7 +4,7 @@ kind: Deployment
 
 # While true, healer only reports, and its roles let it change none of your objects.
 dryRun: true
-# In a dry run: keep a history of what healer would have done, in two ConfigMaps of its own, and notify.
+# In a dry run: keep a history of what healer would have done, in ConfigMaps of its own, and notify.
 # With false, its roles allow no write at all.
 record: true
 
@@ -75,6 +75,7 @@ prometheusRule:
   enabled: false
   labels: {}
   alertLabels: {}          # added to every alert, for routing
+  alerts: {}               # by name: enabled, for, expr, labels or annotations, as in {HealerDown: {for: 30m}}
   runbookUrl: ""           # where your people can read docs/runbook.md; each alert links to its section
 dashboard:
   enabled: false           # a ConfigMap for Grafana's dashboard loader

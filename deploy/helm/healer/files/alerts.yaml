@@ -1,6 +1,30 @@
 groups:
   - name: healer
     rules:
+      - alert: HealerPodsHeld
+        expr: max by (cluster, namespace, pool) (healer_held_pods) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Pods cannot run, because a sick machine holds them{{ with $labels.pool }} in pool {{ . }}{{ end }}
+          description: Run `healer report`. It names the pods, and the command that gets each back.
+          runbook_url: docs/runbook.md#healerpodsheld
+      - alert: HealerCannotScale
+        expr: max by (cluster, namespace, pool, rule) (healer_cannot_scale) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Karpenter cannot launch nodes{{ with $labels.pool }} in pool {{ . }}{{ end }} ({{ $labels.rule }})
+          description: Run `healer report`, which gives the cause and the fix.
+          runbook_url: docs/runbook.md#healercannotscale
+      - alert: HealerNoticesUnsent
+        expr: max by (cluster, namespace) (healer_notifications_unsent) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: healer cannot deliver its notices
+          description: A webhook is down, or its variable is not set. The log says which.
+          runbook_url: docs/runbook.md#healernoticesunsent
       - alert: HealerDown
         # In a Prometheus that many clusters share, one cluster's healer is missed for a day after it was last seen.
         expr: >-
@@ -40,7 +64,9 @@ groups:
           description: The last good one stays in force, but a restarted pod will not start. The log names the line.
           runbook_url: docs/runbook.md#healerpolicyrejected
       - alert: HealerBreakerOpen
-        expr: max by (cluster, namespace, scope) (healer_breakers_open) > 0
+        expr: >-
+          max by (cluster, namespace, scope, pool) (healer_pool_breaker_open) > 0
+          or on (cluster, namespace, scope) max by (cluster, namespace, scope) (healer_breakers_open) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -48,7 +74,9 @@ groups:
           description: healer has stopped replacing them, because they probably share a cause. Run `healer report`.
           runbook_url: docs/runbook.md#healerbreakeropen
       - alert: HealerStepsFailing
-        expr: max by (cluster, namespace, rule) (healer_findings{outcome="failed"}) > 0
+        expr: >-
+          max by (cluster, namespace, rule, pool) (healer_pool_findings{outcome="failed"}) > 0
+          or on (cluster, namespace, rule) max by (cluster, namespace, rule) (healer_findings{outcome="failed"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -57,16 +85,20 @@ groups:
           runbook_url: docs/runbook.md#healerstepsfailing
       - alert: HealerFindingBlocked
         expr: >-
-          max by (cluster, namespace, rule) (healer_findings{outcome="blocked"}) > 0
+          (max by (cluster, namespace, rule, pool) (healer_pool_findings{outcome="blocked"}) > 0
+          or on (cluster, namespace, rule) max by (cluster, namespace, rule) (healer_findings{outcome="blocked"}) > 0)
           unless on (cluster, namespace) healer_paused == 1
-        for: 2h
-        labels: {severity: info}
+        for: 1h
+        labels: {severity: warning}
         annotations:
-          summary: A finding of {{ $labels.rule }} has been held back for two hours
+          summary: A finding of {{ $labels.rule }} has been held back for an hour
           description: Run `healer report`, which says what holds it and what would lift that.
           runbook_url: docs/runbook.md#healerfindingblocked
       - alert: HealerFindingNeedsAPerson
-        expr: sum by (cluster, namespace, rule) (healer_findings{outcome=~"reported|planned"}) > 0
+        expr: >-
+          sum by (cluster, namespace, rule, pool) (healer_pool_findings{outcome=~"reported|planned"}) > 0
+          or on (cluster, namespace, rule)
+          sum by (cluster, namespace, rule) (healer_findings{outcome=~"reported|planned"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:

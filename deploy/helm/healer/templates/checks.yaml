@@ -17,3 +17,12 @@
     {{- fail "A sidecar shares Karpenter's network, so this chart makes no NetworkPolicy for it." }}
   {{- end }}
 {{- end }}
+{{- if not (or .Values.envFrom (eq .Values.kind "Sidecar")) }}
+  {{- $variables := list }}
+  {{- range include "healer.env" . | fromYamlArray }}{{ $variables = append $variables .name }}{{ end }}
+  {{- range (.Values.policy | default dict).notifications }}
+    {{- if not (has .urlFrom $variables) }}
+      {{- fail (printf "policy.notifications: nothing sets the variable %s. Set it under env, from a Secret." .urlFrom) }}
+    {{- end }}
+  {{- end }}
+{{- end }}

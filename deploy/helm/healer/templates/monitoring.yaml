@@ -37,12 +37,18 @@ metadata:
   {{- include "healer.monitoringMetadata" (dict "root" . "labels" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
   {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- $kept := list }}
   {{- range (first $alerts.groups).rules }}
     {{- $_ := mergeOverwrite .labels ($.Values.prometheusRule.alertLabels | default dict) }}
     {{- if $.Values.prometheusRule.runbookUrl }}
       {{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $.Values.prometheusRule.runbookUrl .annotations.runbook_url) }}
     {{- end }}
+    {{- $own := get ($.Values.prometheusRule.alerts | default dict) .alert | default dict }}
+    {{- if ne (toString $own.enabled) "false" }}
+      {{- $kept = append $kept (mergeOverwrite . (omit $own "enabled")) }}
+    {{- end }}
   {{- end }}
+  {{- $_ := set (first $alerts.groups) "rules" $kept }}
   {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
