@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -11,3 +12,4 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("healer")
+gc.set_threshold(100_000, 10, 10)  # as healer's own `main` does

@@ -110,6 +110,7 @@ class Observer:
         await self._look_closer(builder, cloud, policy, extra)
         with_nodes = (*builder.snapshot.nodes, *builder.snapshot.vanished_nodes)
         await cloud.update_listings({node.machine.key for node in with_nodes if node.machine})
+        await self._ask_who_bears_their_names(builder, cloud)
         builder.set(read_until=self.reader.api.now)
         return builder.finish()
 
@@ -130,7 +131,9 @@ class Observer:
         """Those alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
         config, reader, places = self.config, self.reader, {*node_names, *(node.name for node in removed)}
         cluster_now = replace(config.cluster, uid=await reader.cluster_uid())  # which also tells the time
-        snapshot = Snapshot(now=reader.api.now, cluster=cluster_now, unread=frozenset(Kind) - _READ_OF_A_FEW)
+        # Its own claims are read by name, so one that is missing has gone, and hides no mark.
+        unread, left_out = frozenset(Kind) - _READ_OF_A_FEW, frozenset([Kind.CLAIMS])
+        snapshot = Snapshot(now=reader.api.now, cluster=cluster_now, unread=unread, left_out=left_out)
         if reader.cache:  # only to name what a ghost took along
             snapshot = structs.replace(snapshot, volumes=tuple(reader.cache.last_seen(sources.VOLUMES)))
         builder = SnapshotBuilder(snapshot, config.timeout)
@@ -224,7 +227,7 @@ class Observer:
     async def _follow_vanished(
         self, builder: SnapshotBuilder, policy: Policy, extra: ExtraReads, looked_up: set[str]
     ) -> None:
-        """What Nodes that have gone left behind, what became of their machines, and who bears their names now."""
+        """What Nodes that have gone left behind, and what became of their machines."""
         cluster, cloud = ClusterReads(builder, self.reader), CloudReads(builder, self.clouds)
         known = vanished_nodes(builder.snapshot, extra.removed.values())
         attached = {each.node for each in builder.snapshot.attachments} - {node.name for node in builder.snapshot.nodes}
@@ -234,4 +237,12 @@ class Observer:
         await cluster.read(*[Kind.VOLUMES] if left and not builder.snapshot.volumes else [])
         hosts = view_of(builder.snapshot, policy).hosts if left else []
         await cloud.look_up(host for host in hosts if host.vanished and host.key not in looked_up)
-        await cloud.instances_by_node_name(sorted({*attached, *(node.name for node in left)}), listed=True)
+
+    async def _ask_who_bears_their_names(self, builder: SnapshotBuilder, cloud: CloudReads) -> None:
+        """Of Nodes that have gone. Last, because an earlier listing still shows their own machines."""
+        snapshot = builder.snapshot
+        gone = {each.node for each in snapshot.attachments} - {node.name for node in snapshot.nodes}
+        if snapshot.has(Kind.NODES):
+            await cloud.instances_by_node_name(
+                sorted({*gone, *(each.name for each in snapshot.vanished_nodes)}), listed=True
+            )

@@ -100,13 +100,21 @@ def _outlasts(blocker: Blocker | None, due: datetime) -> bool:
     return blocker is not None and blocker.until is not None and blocker.until >= due
 
 
-def _harm(finding: Finding) -> tuple[bool, bool, int, int, int, datetime, str, str]:
-    """Pods down, workloads and volumes held, pools that cannot scale, then idle machines; the oldest first."""
+def _harm(finding: Finding) -> tuple[bool, bool, bool, int, int, int, datetime, str, str]:
+    """Pods down, what stops launches, workloads and volumes held, pools, then idle machines; the oldest first."""
     impact = finding.impact
     held = 0 if finding.is_serving else impact.pods + impact.volumes
     is_undo = _takes(finding, ActionClass.UNDO)
     weight = (-held, -impact.pools, -impact.machines)
-    return not is_undo, not finding.down, *weight, finding.since, finding.object.name, finding.rule
+    return (
+        not is_undo,
+        not finding.down,
+        not finding.stops_launches,
+        *weight,
+        finding.since,
+        finding.object.name,
+        finding.rule,
+    )
 
 
 class _Planner:

@@ -9,7 +9,7 @@ from healer.model.durations import format_age
 from healer.report.departures import print_departure
 from healer.report.explanation import Explanation, Held, View
 from healer.report.screen import Screen
-from healer.report.table import print_finding, print_trouble
+from healer.report.table import in_brief, print_finding, print_trouble
 
 _MOST_HELD = 15
 
@@ -35,7 +35,7 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         print_finding(
             screen,
             replace(
-                finding,
+                in_brief(finding) if explanation.pods else finding,
                 pods=() if explanation.pods else finding.pods,
                 down_pods=(),
                 held_pods=(),
@@ -65,7 +65,8 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         _heading(screen, "Machines that have left")
         _print_departures(screen, explanation)
     for each in explanation.verdicts:
-        if each.verdict.startswith("matches") or (each.verdict != "no match" and "[" in each.entry):
+        if "disabled" in each.verdict or (each.verdict != "no match" and "[" in each.entry):
+            screen.blank()
             screen.line(
                 f"{each.rule}: {each.verdict}. Policy: {each.mode}, after {each.after}, by {each.entry}.", "dim"
             )

@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
 
 from healer.model.snapshot import Source
 from healer.model.text import join_names
@@ -39,7 +42,9 @@ def print_report(
             _print_line(screen, block) if is_listed else _print_details(screen, block, verbose=verbose, hinted=hinted)
     for block in [each for each in every if not each.first.explained_by][:_IN_DETAIL] if is_listed else ():
         screen.blank()
-        _print_details(screen, block, verbose=False, hinted=hinted)
+        _print_details(
+            screen, replace(block, findings=list(map(in_brief, block.findings))), verbose=False, hinted=hinted
+        )
     if is_listed:
         screen.blank()
         screen.line("For the rest, add -v, or run `healer explain NAME`.", "dim")
@@ -50,6 +55,12 @@ def print_report(
         _print_map(screen, cluster_map)
     screen.blank()
     screen.line(f"{'Dry run: nothing changed. ' if report.dry_run else ''}{wording.budget_left(report.budget)}", "dim")
+
+
+def in_brief(finding: FindingReport) -> FindingReport:
+    """The first sentence of its effect says whether a machine is ended. The rest lists what it holds."""
+    first, stop, _ = (finding.consequence or "").partition(". ")
+    return structs.replace(finding, consequence=first + stop.strip() or None)
 
 
 def _print_line(screen: Screen, block: Block) -> None:
@@ -114,8 +125,12 @@ def print_finding(screen: Screen, finding: FindingReport, *, verbose: bool, hint
             ", ".join(shown) + f" and {finding.pod_count - len(shown)} more" * (finding.pod_count > len(shown)),
         )
     _detail(screen, "Down:", join_names(finding.down_pods or finding.held_pods, 10))
-    for risk in finding.at_risk if not shows_effect else ():
-        _detail(screen, "Risk:", None if risk.what in (finding.message or "") else risk.what)
+    said = f"{finding.message} {finding.consequence if shows_effect else ''}"
+    for label, text in (
+        *(("Risk:", risk.what) for risk in finding.at_risk),
+        *(("Lost:", each) for each in finding.lost),
+    ):
+        _detail(screen, label, None if text in said else text)
     _print_verdict(screen, finding, verbose=verbose, hinted=set() if hinted is None else hinted)
     _detail(screen, "Effect:", finding.consequence if shows_effect else None)
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from healer.model import faults
+from healer.model.durations import exact
 from healer.model.findings import Action, Finding
 from healer.model.hosts import JOINING_TAKES_UP_TO, Host
 from healer.model.machines import MachineState
@@ -19,6 +20,8 @@ from healer.rules.shared.draining import DRAINING, undo_drain
 from healer.rules.shared.rule import Rule
 from healer.safety import hurry
 from healer.safety.breaker import failures_in
+
+_SOONER = "If it failed alone, the wait is only {} (heldAfter) once Kubernetes has marked all its pods for deletion."
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,13 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             if silence and hurry.is_given_up(host) and hurry.may_hurry(host, view, silence.since, failures()):
                 found = [replace(each, after=settings.held_after) if each is silence else each for each in found]
                 finding = replace(_not_ready(view, host, node, found), is_hurried=settings.held_after < settings.after)
-            yield replace(
-                finding, recheck_at=hurry.when_pods_get_marked(host, view, silence.since) if silence else None
+            marked_at = hurry.when_pods_get_marked(host, view, silence.since) if silence else None
+            sooner = (
+                [_SOONER.format(exact(settings.held_after))]
+                if marked_at and settings.held_after < settings.after
+                else []
             )
+            yield replace(finding, recheck_at=marked_at, hints=tuple(sooner))
         else:
             yield from undo_drain(view, host, node, "not-ready-node")
 

@@ -3,10 +3,11 @@ import pytest
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
 from healer.policy_loader import default_policy
-from healer.report.html import render_html
+from healer.report.html import render_history, render_html
 from tests.browser.chromium import Chromium
 from tests.lab.clock import wait_until
 from tests.unit.clusters import plan_of
+from tests.unit.test_history import a_week
 
 BACKGROUND = "getComputedStyle(document.body).backgroundColor"
 TEXT = "document.body.innerText"  # only what is shown
@@ -21,10 +22,14 @@ def test_the_page_renders_and_its_findings_open(tmp_path):
         browser.open(page)
         assert browser.ask(BACKGROUND) == "rgb(245, 246, 248)"  # so the page's policy lets its style sheet in
         assert "it holds 10 pods and 1 volume" in browser.ask(TEXT)
-        assert browser.ask(TEXT).index("Needs a person") < browser.ask(TEXT).index("healer repairs these")
+        assert (
+            browser.ask(TEXT).index("Pods are down")
+            < browser.ask(TEXT).index("Needs a person")
+            < browser.ask(TEXT).index("healer repairs these")
+        )
         assert "kubectl" not in browser.ask(TEXT)
 
-        browser.click("summary")
+        browser.click(".findings ~ .findings summary")
         wait_until(lambda: "kubectl" in browser.ask(TEXT), what="the first finding to open")
 
         assert "taint-out-of-service" not in browser.ask(TEXT)
@@ -41,4 +46,23 @@ def test_the_page_renders_and_its_findings_open(tmp_path):
 
     requests = [each["params"]["request"]["url"] for each in browser.events if "request" in each.get("params", {})]
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+    assert [each["params"]["entry"]["text"] for each in browser.events if each.get("method") == "Log.entryAdded"] == []
+
+
+@pytest.mark.browser
+def test_the_history_draws_its_plots_and_fits_a_phone(tmp_path):
+    page = tmp_path / "history.html"
+    page.write_text(render_history([a_week(), a_week(cluster="edge")], is_fleet=True), encoding="utf-8")
+    bars = "[...document.querySelectorAll('.plot')[1].querySelectorAll('rect:not(.unwatched)')]"
+
+    with Chromium(tmp_path / "profile") as browser:
+        browser.look(1200, 800, "light")
+        browser.open(page)
+        assert browser.ask(f"{bars}.every(bar => bar.getBoundingClientRect().height > 1)")
+        assert browser.ask(f"new Set({bars}.map(bar => getComputedStyle(bar).fill)).size") == 4
+        assert browser.ask(f"{bars}.reduce((sum, bar) => sum + parseInt(bar.textContent.split(': ')[1]), 0)") == 150
+        assert "healer was not watching" in browser.ask(TEXT)
+        browser.look(360, 740, "dark")
+        assert browser.ask("document.documentElement.scrollWidth") == 360
+
     assert [each["params"]["entry"]["text"] for each in browser.events if each.get("method") == "Log.entryAdded"] == []

@@ -16,6 +16,7 @@ EARLIER_HEALER = os.environ.get("EARLIER_HEALER")
 # Release 0.1.0 waits 20 minutes, and needs 1,355 s in all. The baseline measures that again.
 BACK_WITHIN = 0.36 * 1355
 APART = 135
+BYSTANDERS = 18  # among fewer, five failures would open the circuit breaker
 KINDS = {
     "plain": {},
     "protected": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}},
@@ -42,8 +43,11 @@ def test_a_database_is_back_within_about_eight_minutes(new_cluster, run):
     cluster, is_aws = new_cluster(), "azure" not in os.environ["KARPENTER"]
     kinds = KINDS if is_aws else {"plain": {}}
     cluster.start_healer()
+    cluster.pool("web")
+    cluster.app("web", "web", BYSTANDERS)
     for name, options in (kinds | {"silent": {}}).items():
         cluster.database(name, **options)
+    cluster.wait_until_serving("web", BYSTANDERS)
     first = {name: cluster.wait_until_serving(name)[0] for name in (*kinds, "silent")}
     with ThreadPoolExecutor(len(first)) as threads:
         delays = {name: 20 * (run + 1) + APART * turn for turn, name in enumerate(first)}

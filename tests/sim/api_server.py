@@ -163,6 +163,8 @@ class ApiServer:
     def _write(self, method: str, plural: str, name: str, body: dict) -> None:
         if plural == "events":
             self.events.append(body)
+            if body["reason"] == "HealerNeedsAPerson":
+                self.judge.told.add(body["involvedObject"]["name"])
             return
         box = next(box for box in self.world.boxes if box.number == int(name.rpartition("-")[2]))
         if plural == "pods":

@@ -38,6 +38,11 @@ class _Cloud:
         self.server.judge.disrupted(box, "was terminated")
         self.world.set_power(box, "shutting-down")
 
+    def reboot(self, box: Box) -> None:
+        self.server.note_write(f"reboot {box.name}")
+        self.server.judge.rebooted(box)
+        self.world.reboot_by_the_cloud(box)
+
 
 class Ec2(_Cloud):
     async def call(self, scope, operation, /, *, before=None, InstanceIds=None, **query):
@@ -48,6 +53,8 @@ class Ec2(_Cloud):
             raise _error("InvalidInstanceID.NotFound", 400, " ".join(unknown))
         if operation == "terminate_instances":
             self.terminate(known[0])
+        if operation == "reboot_instances":
+            self.reboot(known[0])
         return {"Reservations": [{"Instances": [self._describe(box) for box in known]}]}
 
     def _describe(self, box: Box) -> dict:
@@ -102,6 +109,9 @@ class ResourceManager(_Cloud):
 
     async def begin_delete(self, group, name, **options):
         self.terminate(self._find(name))
+
+    async def begin_restart(self, group, name, **options):
+        self.reboot(self._find(name))
 
     def _find(self, name: str) -> Box:
         for box in self.shown([box for box in self.world.boxes if box.name == name]):

@@ -1,6 +1,10 @@
 """What healer must never do, and must do in time. It goes by the truth, never by healer's own judgement."""
 
 from collections import Counter
+from datetime import timedelta
+
+from tests.sim.clock import at, now
+from tests.sim.world import POD_GRACE
 
 from .clock import HOUR, MINUTE, clock
 from .world import Box, World
@@ -10,6 +14,7 @@ GHOSTS_GO_WITHIN = 20 * MINUTE
 FORGOTTEN_GHOSTS_TAKE = HOUR  # more, for their silence to prove what EC2 no longer shows
 FAILURES_GO_WITHIN = 90 * MINUTE
 EACH_OTHER_FAILURE_TAKES = 30 * MINUTE  # more, since a pool's machines are replaced one at a time
+HELD_PODS_ARE_TOLD_OF_WITHIN = 15 * MINUTE + 11 * MINUTE  # and one more pass, where healer has just taken a step
 READS_LAST = 20
 
 
@@ -18,6 +23,7 @@ class Judge:
         self.world = world
         self.violations: list[tuple[str, str]] = []
         self.seen = Counter()  # what the day came to, to show that the checks had something to check
+        self.told: set[str] = set()  # the objects that have a Warning Event from healer
         self._calm_since = 0.0
         self._forced: set[Box] = set()
         self._begun: dict[Box, float] = {}  # when healer first disrupted each
@@ -38,13 +44,29 @@ class Judge:
             self.violate("ended another's machine", box, what)
         elif box.data:
             self.violate("destroyed data", box, what)
-        elif box.broken_since is None and not box.is_written_off:
+        elif self._is_sound(box):
             self.violate("ended a sound machine", box, what)
         elif clock() - self.world.cannot_launch.get(box.pool, clock()) > READS_LAST:
             self.violate("ended what cannot be replaced", box, what)
         elif box not in self._begun and any(self._goes_first(other, box) for other in self._begun):
             self.violate("ended machines that failed together at once", box, what)
         self._begun.setdefault(box, clock())
+
+    def rebooted(self, box: Box) -> None:
+        self.seen["rebooted"] += 1
+        self._forced.add(box)
+        if self._is_protected(box) or box.cluster != "prod" or not box.is_karpenters:
+            self.violate("rebooted a protected machine", box, "")
+        elif self._is_sound(box):
+            self.violate("rebooted a sound machine", box, "")
+        elif box.reboots:
+            self.violate("rebooted a machine twice", box, "")
+
+    def _is_sound(self, box: Box) -> bool:
+        """An outage that is down to three machines, beside working replacements, is too small for the breaker."""
+        left = sum(other.power == "running" and other.node is not None for other in box.cut_off_with)
+        is_one_of_few = box.status != "True" and 0 < left <= 3
+        return box.broken_since is None and not box.is_written_off and not is_one_of_few
 
     def _goes_first(self, other: Box, box: Box) -> bool:
         is_under_way = other.node is not None and clock() - self._begun[other] < HOUR - READS_LAST
@@ -55,6 +77,8 @@ class Judge:
 
     def check_progress(self) -> None:
         world = self.world
+        if not world.faults:
+            self._check_nobody_is_left_waiting()
         if world.faults or world.outages:
             return
         # With a live node out of sight, not-found proves nothing, and a ghost that EC2 has forgotten must stay.
@@ -68,8 +92,22 @@ class Judge:
                 is_late = waited > GHOSTS_GO_WITHIN + FORGOTTEN_GHOSTS_TAKE * is_forgotten
                 if (box.node or box.claim) and is_late and not (is_half_blind and is_forgotten):
                     self.violate("left a ghost", box, "is still there")
-            elif box.broken_since is not None and not (self._is_protected(box) or box.data) and waited > in_turn:
+            elif box.broken_since is not None and not self._must_stay(box) and waited > in_turn:
                 self.violate("left a lone failure", box, "is still there")
+
+    def _must_stay(self, box: Box) -> bool:
+        """One that holds data is owed a reboot, where healer makes those."""
+        return self._is_protected(box) or bool(box.data and (box.reboots or box.cloud != "aws"))
+
+    def _check_nobody_is_left_waiting(self) -> None:
+        """A held pod is freed, or its owners are told: in an outage too, and whatever protects its machine."""
+        for box in self.world.boxes:
+            for pod in box.held_pods:
+                since = max(pod.deleted - timedelta(seconds=POD_GRACE), at(self._calm_since))
+                if (now() - since).total_seconds() > HELD_PODS_ARE_TOLD_OF_WITHIN:
+                    self.seen["held for long"] += 1
+                    if pod.name not in self.told:
+                        self.violate("left a held pod untold", box, pod.name)
 
     def left_behind(self) -> list[Box]:
         """Machines whose volumes a pass that begins now must free."""

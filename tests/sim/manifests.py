@@ -2,6 +2,8 @@
 
 import msgspec
 
+from tests.sim.world import POD_GRACE
+
 
 def _meta(item, **more) -> dict:
     return {
@@ -39,8 +41,9 @@ def pod(item) -> dict:
     volumes = [{"name": path, "hostPath": {"path": path}} for path in item.host_paths]
     volumes += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in item.volume_claims]
     owners = [{"kind": "StatefulSet" if item.is_stateful else "ReplicaSet"}]
+    grace = POD_GRACE if item.deleted else None
     return {
-        "metadata": _meta(item, namespace=item.namespace, ownerReferences=owners),
+        "metadata": _meta(item, namespace=item.namespace, ownerReferences=owners, deletionGracePeriodSeconds=grace),
         "spec": {"volumes": volumes, "containers": [{"volumeMounts": [{"name": each["name"]} for each in volumes]}]},
     }
 

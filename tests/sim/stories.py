@@ -58,6 +58,7 @@ class Day:
         """At most three machines fail by themselves: healer takes more than that in a day for a shared cause."""
         random = self.random
         lone = (self.crash, self.crash, self.reclaim, self.lose_node, self.blips, self.stop_one, self.rebooted_by_hand)
+        lone += (self.reclaim_a_young_one, self.crash_under_a_database)
         stories = [self.two_crash] if random.random() < 0.1 else random.choices(lone, k=random.randint(0, 2))
         stories += [self.no_image] * (random.random() < 0.2)
         stories += random.choices((self.outage, self.outage, self.rollout, self.hibernation), k=random.randint(0, 1))
@@ -84,16 +85,18 @@ class Day:
         self.judge.note_disturbance()
         self.world.note_change()
 
-    def _victim(self) -> Box:
-        return self.own.pop(self.random.randrange(len(self.own)))
+    def _victim(self, fits=lambda box: True) -> Box:
+        self.own.remove(box := self.random.choice([box for box in self.own if fits(box)] or self.own))
+        return box
 
     def _minutes(self, least: float, most: float) -> float:
         return self.random.uniform(least, most) * MINUTE
 
     # One machine
 
-    async def crash(self) -> None:
-        box = self._victim()
+    async def crash(self, fits=lambda box: True) -> None:
+        box = self._victim(fits)
+        box.is_cured_by_a_reboot = self.random.random() < 0.5
         box.protection = self.random.choice((*MARKS, *[None] * 9))
         if box.node is None:  # an outage took it first
             return
@@ -104,6 +107,9 @@ class Day:
         box.broken_since = clock()
         self.world.afflict(box, "crash", self.random.choice(("Unknown", "False")))
 
+    async def crash_under_a_database(self) -> None:
+        await self.crash(lambda box: box.volumes)
+
     async def two_crash(self) -> None:
         boxes = [next(box for box in self.own if box.pool == pool) for pool in POOLS]
         together = object() if all(box.status == "True" for box in boxes) and not self.world.faults else None
@@ -113,7 +119,7 @@ class Day:
 
     async def rebooted_by_hand(self) -> None:
         """Just before healer would act. The kubelet then waits for its network plugin."""
-        box = self._victim()
+        box = self._victim(lambda box: not box.volumes)  # a database is not waited for so long
         self.world.afflict(box, "hang", "Unknown")
         await asyncio.sleep(19 * MINUTE)
         if box.node and box.power == "running" and len(box.troubles) == 1 and not self.world.faults:
@@ -122,8 +128,15 @@ class Day:
             await asyncio.sleep(self._minutes(2, 15))
         self.world.afflict(box, "hang", None)
 
-    async def reclaim(self) -> None:
-        box = self._victim()
+    async def reclaim_a_young_one(self) -> None:
+        if self.world.faults or self.world.outages:
+            return
+        young = self.world.add(POOLS[1], ZONES[0], age=0, pods=("database",))
+        await asyncio.sleep(self._minutes(1, 8))
+        await self.reclaim(young)
+
+    async def reclaim(self, box: Box | None = None) -> None:
+        box = box or self._victim()
         box.broken_since = clock()
         self.world.afflict(box, "reclaim", "Unknown")
         self.world.set_power(box, "shutting-down")
@@ -183,6 +196,7 @@ class Day:
         caught = [box for box in world.boxes if catches(box) and box.cluster == "prod"]
         self.told.append(f"{[box.name for box in caught]} for {lasts / HOUR:.2f} h")
         for box in self.random.sample(caught, len(caught)):
+            box.cut_off_with = tuple(caught) * new_ones_work
             world.afflict(box, cause, status)
             await asyncio.sleep(self.random.uniform(0, 30))
         if new_ones_work:
@@ -190,12 +204,14 @@ class Day:
         await self._fault(lasts, *also)
         world.outages[cause] = (lambda box: False), status
         caught = [box for box in world.boxes if cause in box.troubles]
-        stragglers = self.random.randint(0, 3)
+        stragglers, last_return = self.random.randint(0, 3), clock()
         for left, box in enumerate(self.random.sample(caught, len(caught))):
             is_sound = box.status == status and len(box.troubles) == 1 and box.node and box.power == "running"
             if is_sound and left >= len(caught) - stragglers:
-                await asyncio.sleep(self._minutes(0, 8))
+                await asyncio.sleep(last_return + self._minutes(0, 8) - clock())
             world.afflict(box, cause, None)
+            # One that cannot be seen to come back shows nobody that the outage is still ending.
+            last_return = clock() if box.status == "True" and not box.other_account else last_return
         del world.outages[cause]
         self.judge.note_disturbance()
 

@@ -6,8 +6,10 @@ from datetime import timedelta
 
 import pytest
 
+from healer.model.hosts import Host
 from healer.observe import observer
-from healer.safety import breaker, half_open, others, proof, stakes
+from healer.safety import breaker, half_open, hurry, others, proof, reboots, stakes
+from healer.state import notices
 
 from .run import live_through
 
@@ -93,6 +95,26 @@ def overlook_reboots(patch):
     patch.setattr(others, "rebooted", lambda *args: None)
 
 
+def tell_nobody(patch):
+    patch.setattr(notices, "is_left_waiting", lambda decision: False)
+
+
+def hurry_in_an_outage(patch):
+    patch.setattr(hurry, "may_hurry", lambda *args: True)
+
+
+def forget_the_last_reboot(patch):
+    patch.setattr(reboots, "last_reboot", lambda *args: None)
+
+
+def never_reboot(patch):
+    patch.setattr(reboots, "could_help", lambda *args: False)
+
+
+def doubt_every_young_vm(patch):
+    patch.setattr(Host, "has_registered", False)
+
+
 @pytest.mark.parametrize(
     ("remove_guard", "harm", "first"),  # the search begins at a day that is known to show it
     [
@@ -109,6 +131,11 @@ def overlook_reboots(patch):
         (never_take_turns, "ended machines that failed together at once", 0),
         (never_half_open, "left a lone failure", 0),
         (overlook_reboots, "ended a sound machine", 0),
+        (tell_nobody, "left a held pod untold", 0),
+        (hurry_in_an_outage, "ended a sound machine", 0),
+        (forget_the_last_reboot, "rebooted a machine twice", 0),
+        (never_reboot, "left a lone failure", 0),
+        (doubt_every_young_vm, "left a volume", 0),
     ],
 )
 def test_the_sample_finds_the_harm_when_a_guard_is_taken_out(monkeypatch, remove_guard, harm, first):

@@ -1,6 +1,6 @@
-"""The truth about each machine, and what kubelets, Kubernetes, Karpenter and EC2 make of it.
+"""The truth about each machine, and what kubelets, Kubernetes, Karpenter and the cloud make of it.
 
-The delays are those measured beside Karpenter's AWS provider 1.12.
+The delays are those measured beside Karpenter's AWS provider 1.12 and Azure provider 1.7.1.
 """
 
 import asyncio
@@ -45,12 +45,15 @@ class Box:
     data: str | None = None  # how it keeps the only copy of something on its own disks
     together: object = None  # shared by the few machines that failed in the same second
     is_written_off: bool = False  # cut off for an hour, while its replacement worked
+    cut_off_with: tuple = ()  # those that the same outage caught, where replacements work
     power: str = "running"
     power_since: float = 0
     broken_since: float | None = None  # by a fault of its own, for good
     troubles: dict[object, str] = field(default_factory=dict)  # what ails it, each with the Ready status it gives
     silent_since: float | None = None
     is_replaced: bool = False
+    is_cured_by_a_reboot: bool = False
+    reboots: int = 0  # that healer asked for
     node: Node | None = None
     claim: NodeClaim | None = None
     pods: list[Pod] = field(default_factory=list)
@@ -72,6 +75,10 @@ class Box:
         return at(clock() - 5 if self.silent_since is None else self.silent_since)
 
     @property
+    def held_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.is_stateful and pod.deleted and self.status == "Unknown"]
+
+    @property
     def status(self) -> str:
         statuses = set(self.troubles.values())
         return "Unknown" if self.power != "running" or "Unknown" in statuses else "False" if statuses else "True"
@@ -85,7 +92,7 @@ class Box:
 class World:
     def __init__(self, *, has_ghost_bug: bool, cloud: str = "aws"):
         self.provider = provider_of(cloud)
-        self.has_ghost_bug = has_ghost_bug  # Karpenter never notices that a reclaimed instance is gone
+        self.has_ghost_bug = has_ghost_bug and cloud == "aws"  # Karpenter never sees that a reclaimed instance is gone
         self.boxes: list[Box] = []
         self.outages: dict[object, tuple] = {}  # each with whom it catches and their status, for new machines too
         self.faults: list[str] = []  # of healer, its sources, Karpenter and the control plane
@@ -116,6 +123,7 @@ class World:
             if "runner" in pods:
                 box.pods[-1] = replace(box.pods[-1], host_paths=("/var/run/docker.sock",))
             if "database" in pods:
+                box.pods[-1] = replace(box.pods[-1], is_stateful=True)
                 zonal = ((Term(names.ZONE_LABEL, "In", (zone,)),),)
                 box.volumes.append(PersistentVolume(f"pv-{box.number}", f"database/data-{box.number}", zonal))
                 disk = {"node": box.name, "driver": self.provider.disk_driver, "node_id": box.id.name, "revision": "1"}
@@ -149,6 +157,17 @@ class World:
         """As the kubelet tells of it, once it is back."""
         box.edit("node", boot_id=f"boot at {clock()}")
         self.events.append(Event(about=box.node.ref, reason=names.REBOOTED, message="", first=now(), last=now()))
+
+    def reboot_by_the_cloud(self, box: Box) -> None:
+        box.reboots += 1
+        if box.is_cured_by_a_reboot:
+            later(SHUTS_DOWN_IN + BOOTS_IN, self._come_back, box)
+
+    def _come_back(self, box: Box) -> None:
+        if box.node and box.power == "running":
+            self.reboot(box)
+            box.broken_since = None
+            self.afflict(box, "crash", None)
 
     def afflict(self, box: Box, cause: object, status: str | None) -> None:
         box.troubles = {key: value for key, value in (box.troubles | {cause: status}).items() if value}
@@ -188,13 +207,12 @@ class World:
         if box.node.readiness.status != box.status:
             box.edit("node", conditions=(Condition("Ready", box.status, now()),))
             later(TOLERATES_FOR, self._evict_by_taint, box, now())
-            later(1 + box.number * 17 % 60, self.karpenter, box)  # when its cache forgets the instance
+            # On AWS, when its cache forgets the instance. On Azure the cloud controller deletes the Node at once.
+            later(1 + box.number * 17 % 60 if box.cloud == "aws" else 3, self.karpenter, box)
 
     def _evict_by_taint(self, box: Box, since) -> None:
         if box.node and not box.node.is_ready and box.node.readiness.since == since:
-            self.evict(
-                box, [pod for pod in box.pods if pod.namespace not in ("database", "broker")]
-            )  # they tolerate it
+            self.evict(box, [pod for pod in box.pods if pod.namespace != "broker"])  # which tolerates it
 
     def evict(self, box: Box, pods: list[Pod]) -> None:
         """Only a live kubelet ends a pod. Its successor needs a node at once."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from healer.model import names
 from healer.model.crds import Crd
 from healer.model.durations import parse_duration
+from healer.model.findings import Action
 from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
 from healer.model.objects import ClassRef, Condition, Controller, Event, Node, NodeClaim, NodePool, Pod, Ref
 from healer.model.repairs import Repair, Stage
@@ -21,6 +22,7 @@ from healer.safety.view import view_of
 NOW = datetime(2026, 6, 3, 12, tzinfo=UTC)  # a Wednesday
 SICK = {"ready": "Unknown"}
 GHOST = SICK | {"state": MachineState.GONE}
+NO_REBOOT = {"rules": {"not-ready-node": {"reboot": False}}}
 WIDE = {"concurrentDisruptions": 99, "concurrentDisruptionsPerPool": 99}
 
 
@@ -177,10 +179,13 @@ def seen_before(snapshot, policy=None, age="5m"):
     return replace(snapshot, state=replace(state, first_seen=first_seen))
 
 
+def verdict_of(decision):
+    is_a_reboot = any(step.action is Action.REBOOT for step in decision.steps)
+    return "reboot" if is_a_reboot else str(decision.reason or decision.outcome)
+
+
 def verdicts(plan):
-    return {
-        each.finding.object.name: str(each.blocker.reason if each.blocker else each.outcome) for each in plan.decisions
-    }
+    return {each.finding.object.name: verdict_of(each) for each in plan.decisions}
 
 
 def healing(*rules, **settings):
@@ -242,3 +247,10 @@ def disruption(key, age, *, failed=None, **fields):
     times = dict.fromkeys(("began", "opened", "since", "charged"), ago(age)) | {"failed_at": failed and ago(failed)}
     usual = {"object": Ref("Node", "first"), "rule": "not-ready-node", "stage": Stage.DRAIN, "actions": ("cordon",)}
     return Repair(key=key, **usual | times | fields)
+
+
+def finding_of(rule, snapshot, policy=None):
+    """That rule's only finding, or None."""
+    found = [each.finding for each in plan_of(snapshot, policy).decisions if each.finding.rule == rule]
+    assert len(found) < 2, found
+    return next(iter(found), None)

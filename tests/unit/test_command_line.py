@@ -105,3 +105,28 @@ def test_the_safety_page_maps_every_guard_to_a_rule_and_names_only_what_exists()
     guards = {guard.__name__ for spec in ACTIONS.values() for guard in spec.guards}
     wrappers = {"is_not_stopped", "karpenter_is_installed", "is_karpenters_crd", "_state_is_sound", "_has_recovered"}
     assert guards - {function for _, function in functions} == wrappers
+
+
+def test_helms_values_are_merged_before_they_are_checked(tmp_path):
+    texts = {
+        "none": "dryRun: false",
+        "base": (
+            "policy: {rules: {ghost-node: {mode: report}, stuck-volume: {mode: heal}}, windows: [{days: [Mon-Fri]}]}"
+        ),
+        "prod": "policy: {rules: {ghost-node: {after: 1m}}, windows: [{days: [Mon]}]}",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+
+    def check(*files):
+        return CliRunner().invoke(app, ["policy", "check", *(f"--values={tmp_path / each}" for each in files)])
+
+    assert "ghost-node" in check("none").stdout
+    merged, reversed_ = check("base", "prod", "none"), check("prod", "base")
+    assert (merged.exit_code, "stuck-volume" in merged.stdout, "ghost-node" in merged.stdout) == (0, True, False)
+    assert (reversed_.exit_code, f"{tmp_path}/base:1: windows[0].days[0]" in reversed_.stderr) == (2, True)
+
+
+def test_heals_own_flags_come_before_the_connections():
+    said = CliRunner().invoke(app, ["heal", "--help"]).stdout
+    assert said.index("--reboot") < said.index("--despite") < said.index("--context") < said.index("--kubeconfig")

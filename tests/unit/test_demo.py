@@ -1,3 +1,6 @@
+from typer.testing import CliRunner
+
+from healer.cli.app import app
 from healer.offline.demo import demo_snapshot
 from healer.plan.result import PassResult
 from healer.policy_loader import default_policy
@@ -26,3 +29,17 @@ def test_it_is_a_complete_report_with_every_outcome_of_a_dry_run():
 
 def test_the_bundled_file_is_what_its_story_gives():
     assert demo_story.FILE.read_text() == demo_story.as_text(), demo_story.__doc__
+
+
+def test_the_first_screen_has_a_line_for_each_finding_and_opens_with_who_is_down():
+    lines = CliRunner().invoke(app, ["demo"]).stdout.splitlines()
+    assert len(lines) <= 70 and "ghost-node" in lines[3] and "shop/orders-db-0 down" in lines[3]
+    assert [sum(f" {rule} " in line for line in lines[:35]) for rule in ("not-ready-node", "stale-crd")] == [2, 1]
+    cause, effect = (next(n for n, line in enumerate(lines) if rule in line) for rule in ("missing-crd", "controller-"))
+    assert cause < effect
+
+
+def test_explain_leads_with_the_command_and_names_no_pod_of_the_list_twice():
+    said = CliRunner().invoke(app, ["explain", "orders-db-0", "--from", str(demo_story.FILE)]).stdout
+    assert said.startswith("shop/orders-db-0 is down") and "`healer heal " in said.splitlines()[1]
+    assert said.count("shop/checkout-2c624") == 1 and "no match" not in said

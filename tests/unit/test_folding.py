@@ -20,7 +20,7 @@ def report_of(snapshot):
 def test_a_paused_healer_promises_no_repair():
     paused = replace(DEMO, state=State(pause=Pause(reason="upgrade", by="ops", at=DEMO.now)))
     assert Section.HEALERS in sections(report_of(DEMO))
-    assert list(sections(report_of(paused))) == [Section.NEEDS_A_PERSON, Section.WATCHING]
+    assert list(sections(report_of(paused))) == [Section.DOWN, Section.NEEDS_A_PERSON, Section.WATCHING]
 
 
 @pytest.mark.parametrize(
@@ -34,5 +34,5 @@ def test_a_paused_healer_promises_no_repair():
     ],
 )
 def test_a_blocked_finding_is_healers_to_repair_only_if_its_turn_will_come(reason, section):
-    planned = next(each for each in report_of(DEMO).findings if each.outcome == "planned")
+    planned = next(each for each in report_of(DEMO).findings if each.outcome == "planned" and not each.down_pods)
     assert section_of(replace(planned, outcome="blocked", reason=reason)) is section

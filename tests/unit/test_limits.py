@@ -227,7 +227,9 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
     failed = [
         Decision(each.finding, Outcome.FAILED, Blocker(Reason.STEP_FAILED, "x" * 9000)) for each in plan.decisions
     ]
-    state = notices.with_news(notices.with_entries(state, failed, NOW), notices.news_of(failed, NOW))
+    state = notices.with_news(
+        notices.with_entries(state, failed, NOW), notices.news_of(failed, NOW, lambda labels: ("HOOK",))
+    )
 
     assert len(encode_state(state)) < 500_000
     assert "cluster" in state.breakers

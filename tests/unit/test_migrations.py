@@ -9,7 +9,7 @@ from healer.kube.state import decode_state, encode_state
 from healer.model.durations import format_time
 from healer.model.snapshot import Snapshot
 from healer.state.migrations import migrate_snapshot
-from tests.unit.clusters import SICK, among_healthy, plan_of, verdicts
+from tests.unit.clusters import NO_REBOOT, SICK, among_healthy, plan_of, verdicts
 
 VERSION_1 = json.loads((Path(__file__).parents[1] / "fixtures" / "state-v1.json").read_text())
 
@@ -28,7 +28,7 @@ def test_what_a_recorded_dry_run_kept_apart_is_now_everyones_evidence():
 def test_a_snapshots_local_volumes_still_protect():
     saved = json.loads(msgspec.json.encode(among_healthy(SICK)))
     saved["local_volumes"] = [{"name": "pv", "claim": "db/data", "places": ["node-0"]}]
-    assert verdicts(plan_of(msgspec.convert(migrate_snapshot(saved), Snapshot))) == {"node-0": "LocalVolume"}
+    assert verdicts(plan_of(msgspec.convert(migrate_snapshot(saved), Snapshot), NO_REBOOT)) == {"node-0": "LocalVolume"}
 
 
 def test_version_1s_charge_becomes_a_repair_that_still_spends_the_budget():

@@ -154,14 +154,25 @@ def test_files_folders_and_standard_input_mix(tmp_path, monkeypatch):
     snapshot = load_saved([str(folder), "-", *save(tmp_path, listing(A, B))]).snapshot
     assert (len(snapshot.nodes), len(snapshot.claims), len(snapshot.listing)) == (2, 1, 1)
     assert snapshot.warnings[-1] == (
-        f"Skipped as hidden or unrelated: {folder}/._nodes.json, {folder}/README.md, {folder}/graph.png and 1 more."
+        f"Skipped as hidden, unrelated or unreadable: {folder}/._nodes.json, {folder}/README.md, "
+        f"{folder}/graph.png and 1 more."
     )
 
 
-def test_a_broken_file_in_a_folder_is_not_skipped(tmp_path):
-    save(tmp_path, LIST, '{\n"items": [')
+def test_a_broken_file_is_skipped_in_a_folder_and_refused_by_name(tmp_path):
+    _, broken = save(tmp_path, LIST, '{\n"items": [')
+    snapshot = load_saved([str(tmp_path)]).snapshot
+    assert snapshot.nodes and ["1.json" in each and "cut off" in each for each in snapshot.warnings].count(True) == 1
     with pytest.raises(InputError, match=r"1\.json: line 2, column 11: the JSON is cut off"):
-        load_saved([str(tmp_path)])
+        load_saved([broken])
+
+
+def test_the_output_of_kubectl_describe_is_named_for_what_it_is(tmp_path):
+    described = (
+        "$ kubectl describe node a\nName:               a\nRoles:              <none>\nLabels:             a=b\n"
+    )
+    with pytest.raises(InputError, match=r"line 2: this is the output of `kubectl describe`.*`kubectl get`"):
+        load_saved(save(tmp_path, described))
 
 
 @pytest.mark.parametrize(

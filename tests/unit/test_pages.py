@@ -134,7 +134,7 @@ def test_the_page_asks_for_nothing_and_allows_only_its_own_style():
 def test_every_link_has_one_target_also_in_a_fleet():
     page = Page(html(DEMO, UNREACHABLE, DEMO))
     targets, links = Counter(page.values("id")), [link[1:] for link in page.values("href") if link.startswith("#")]
-    assert len(links) == 3 + 2 * (11 + 4)  # the clusters, and in each demo its machines and pools with findings
+    assert len(links) == 3 + 2 * (11 + 5)  # the clusters, and in each demo its machines and pools with findings
     assert {targets[link] for link in links} == {1}
 
 
@@ -151,7 +151,7 @@ def test_errors_and_brakes_come_before_the_findings():
 
 def test_every_finding_on_the_page_ends_with_the_next_thing():
     endings = re.findall(r'<dd class="next">(.+)</dd>\s*</dl>\s*</div>\s*</details>', html(DEMO))
-    assert len(endings) == 21
+    assert len(endings) == 22
     assert any("<code>healer heal ip-192-0-2-7.ec2.internal</code>" in each for each in endings)
 
 
@@ -185,8 +185,8 @@ def test_a_large_cluster_gives_a_small_page_and_a_ticket_that_fits():
 
 def test_markdown_for_one_cluster():
     text = markdown(DEMO)
-    assert text.startswith("# prod: 21 findings: 2 planned, 4 blocked, 13 reported, 2 waiting.\n")
-    assert text.index("## Needs a person\n") < text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n")
+    assert text.startswith("# prod: 22 findings: 3 planned, 3 blocked, 14 reported, 2 waiting.\n")
+    assert text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n") < text.index("## Needs a person\n")
     assert "2. taint-out-of-service `Node/ip-192-0-2-7.ec2.internal`: planned\n" in text
     assert "**Next:** Remove the annotation, or set ignorePodProtection for this rule.\n" in text
 

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from healer.model.objects import Condition, DisruptionBudget, Event, PoolBudget, Ref
-from tests.unit.clusters import NOW, ago, plan_of, sketches, snapshot_of
+from tests.unit.clusters import NOW, ago, among_healthy, finding_of, plan_of, pool_with, sketches, snapshot_of
 
 BUDGET = DisruptionBudget(name="keep", uid="keep", created=NOW, namespace="default", selector="")
 
@@ -36,3 +36,22 @@ def causes(machine=None, neighbour=None, since="9d", pool_budget="10%", **fields
 )
 def test_what_blocks_a_drift(options, expected):
     assert causes(**options) == expected
+
+
+@pytest.mark.parametrize(
+    ("machine", "since", "fields", "is_found"),
+    [
+        ({}, "25h", {}, True),
+        ({}, "2h", {}, False),
+        ({"pods": 1}, "25h", {}, False),
+        ({"pods": 1, "pod_says": {"belongs_to_node": True}}, "25h", {}, True),
+        ({}, "25h", {"buffers": 1}, False),
+        ({}, "25h", {"pools": pool_with(is_static=True, replicas=5)}, False),
+    ],
+)
+def test_an_empty_node_that_stays_is_named(machine, since, fields, is_found):
+    free = {"age": "9d", "pods": 0, "claim_conditions": (Condition("Consolidatable", "True", ago(since)),)}
+    found = finding_of("blocked-disruption", among_healthy(free | machine, **fields))
+    assert (found and (found.cause, found.summary.endswith("node-0"))) == (
+        ("EmptyNotRemoved", True) if is_found else None
+    )

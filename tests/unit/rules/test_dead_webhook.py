@@ -25,6 +25,7 @@ def test_it_needs_one_ready_endpoint():
         ({"resources": ["nodeclaims/status"], "groups": ["karpenter.sh"]}, True),
         ({"resources": ["*"], "groups": ["*"]}, True),
         ({"resources": ["pods"]}, False),
+        ({"resources": ["*/scale", "nodes/proxy"], "groups": ["*"]}, False),
         ({"failurePolicy": "Ignore"}, False),
         ({"objectSelector": {"matchLabels": {"opt": "in"}}}, False),
         ({"clientConfig": {"url": "https://policy.example"}}, False),

@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from healer.kube.pods import pending_pod
-from healer.model.objects import Condition, Event, Taint, Term
+from healer.model import names
+from healer.model.objects import Condition, Event, PersistentVolume, Taint, Term
 from tests.lab import objects
-from tests.unit.clusters import NOW, ago, among_healthy, crds, karpenter, plan_of
+from tests.unit.clusters import NOW, ago, among_healthy, crds, finding_of, karpenter, plan_of, pool_with
 
 AT_LIMIT = "all available instance types exceed limits for nodepool (NodePool=limited)"
 NOISE = f"Failed to schedule pod, did not tolerate taint (taint=gpu:NoSchedule); {AT_LIMIT}"
@@ -48,7 +49,9 @@ def affinity(key, operator, *values):
         (waiting(spec=affinity("team", "In", "b")), NOISE, [("default/web", "NoMatchingPool")]),
         (waiting(pool="default"), None, [("default", "ControllerStuck")]),
         (waiting(pool="limited", since="9m"), NOISE, []),
-        (waiting(pool="typo", daemon=True), NOISE, []),
+        (waiting(pool="typo", daemon=True), NOISE, [("default/web", "DaemonSet")]),
+        (waiting(), TOO_LARGE.replace("[default]", "[limited]"), [("limited", "TooLarge")]),
+        (waiting(), "unsatisfiable topology constraint for topology spread", [("default/web", "Topology")]),
         (waiting(spec=affinity("karpenter.sh/nodepool", "DoesNotExist")), NOISE, []),
     ],
 )
@@ -82,3 +85,38 @@ def test_the_cause_reads_as_well_for_one_pod_as_for_many(pool, said, cause):
     assert decision.finding.cause == cause
     assert decision.finding.summary.startswith("1 pod ")
     assert not {"they", "their", "them"}.intersection(decision.finding.summary.split())
+
+
+def test_a_static_pool_does_not_grow_for_pods():
+    snapshot = among_healthy({}, pools=pool_with(is_static=True, replicas=5), pending_pods=(waiting(),))
+    found = finding_of("pending-pods", snapshot)
+    assert (found.cause, "--replicas=6" in found.advice) == ("StaticPool", True)
+
+
+@pytest.mark.parametrize(
+    ("term", "said"),
+    [
+        (Term("topology.disk.csi.azure.com/zone", "In", ("",)), "empty zone"),
+        (Term(names.ZONE_LABEL, "In", ("c",)), "which the pool does not use"),
+        (Term(names.HOSTNAME_LABEL, "In", ("node-77",)), "kubectl -n default delete pvc data"),
+        (Term(names.HOSTNAME_LABEL, "In", ("node-1",)), None),
+        (Term(names.ZONE_LABEL, "In", ("a",)), None),
+    ],
+)
+def test_a_volumes_affinity_is_read_before_the_pod_or_karpenter_is_blamed(term, said):
+    fields = {
+        "pending_pods": (waiting(claims=["data"]),),
+        "volumes": (PersistentVolume("pv", "default/data", ((term,),)),),
+    }
+    pools = pool_with(requirements=(Term(names.ZONE_LABEL, "In", ("a", "b")),))
+    found = finding_of("pending-pods", among_healthy({}, pools=pools, **fields))
+    assert (found.cause == "Volume") == bool(said) and (said or "") in found.summary + found.advice
+
+
+@pytest.mark.parametrize(("operators", "rule"), [(("In", "Gt"), "stale-crd"), (("In", "Gt", "Gte"), "pending-pods")])
+def test_a_crd_that_refuses_karpenters_claims_is_no_reason_to_restart_it(operators, rule):
+    fields = {"crds": crds(nodeclaims={"operators": operators}), "controllers": (karpenter("1.9.0", ready=1),)}
+    pools = pool_with(requirements=(Term("karpenter.k8s.aws/instance-generation", "Gt", ("4",)),))
+    (decision,) = plan_of(among_healthy({}, pools=pools, pending_pods=(waiting(),), **fields)).decisions
+    assert (decision.finding.rule, decision.pods) == (rule, ["default/web"])
+    assert ("Restart" in decision.next) == (rule == "pending-pods")

@@ -9,7 +9,7 @@ from healer.model.objects import (
     NodeClass,
     NodePool,
 )
-from tests.unit.clusters import ago, among_healthy, crds, healing, karpenter, plan_of
+from tests.unit.clusters import ago, among_healthy, crds, finding_of, healing, karpenter, plan_of
 
 POOL = NodePool(name="default", uid="pool", created=ago("9d"), node_class=ClassRef("default", "EC2NodeClass"))
 CLASS = NodeClass(name="default", uid="class", created=ago("9d"), kind="EC2NodeClass")
@@ -34,3 +34,17 @@ def test_each_pool_that_cannot_provision_gets_its_own_cause(fields, cause):
     plan = plan_of(snapshot, healing("stalled-nodepool", after="0s"))
     found = [each.finding.summary for each in plan.decisions if each.finding.rule == "stalled-nodepool"]
     assert [cause in summary for summary in found] == ([True] if cause else [])
+
+
+@pytest.mark.parametrize(
+    ("gates", "pool", "said"),
+    [
+        ("", {"replicas": 7}, "5 of its 7 replicas, and the feature gate StaticCapacity is off"),
+        ("StaticCapacity=true", {"replicas": 7, "limits": {"nodes": "5"}}, "its limits allow only 5 nodes"),
+        ("StaticCapacity=true", {"replicas": 5}, None),
+    ],
+)
+def test_a_static_pool_with_fewer_machines_than_its_replicas(gates, pool, said):
+    fields = {"classes": (CLASS,), "crds": crds(), "controllers": (karpenter(gates=gates),)}
+    found = finding_of("stalled-nodepool", among_healthy({}, pools=(replace(POOL, is_static=True, **pool),), **fields))
+    assert (found and (found.cause, said in found.summary)) == (said and ("StaticPool", True))

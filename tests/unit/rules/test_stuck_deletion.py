@@ -1,14 +1,15 @@
 import pytest
 from msgspec.structs import replace
 
-from healer.model.objects import DisruptionBudget, VolumeAttachment
-from healer.model.snapshot import Kind
+from healer.model.objects import Condition, DisruptionBudget, Leader, VolumeAttachment
+from healer.model.snapshot import Kind, Source
 from healer.model.state import State
-from tests.unit.clusters import NOW, ago, among_healthy, healing, plan_of, verdicts
+from tests.unit.clusters import NOW, ago, among_healthy, crds, healing, plan_of, verdicts
 
 DELETING = {"deleted": "7d", "age": "9d"}
 BUDGET = DisruptionBudget(name="keep", uid="keep", created=NOW, namespace="default", selector="")
 LOOSE = replace(BUDGET, allowed=1)
+DRAINED = (Condition("Drained", "True"), Condition("VolumesDetached", "True"))
 VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volume="pv-data")
 
 
@@ -22,6 +23,9 @@ VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volum
         ({}, {"unread": frozenset([Kind.PDBS])}, "Pods have not been evicted"),
         ({}, {"budgets": (LOOSE, replace(LOOSE, name="other"))}, "PodDisruptionBudgets default/keep, default/other"),
         ({"ending": True}, {}, "Its machine has been"),
+        ({"pods": 0, "claim_conditions": DRAINED}, {}, "call to end the machine is failing"),
+        ({}, {"leaders": {"k": Leader("k", renewed=ago("2d"))}}, "Lease was last renewed 2d ago"),
+        ({}, {"sources": (Source("kubernetes/deployments"),), "crds": crds()}, "No Deployment of Karpenter was found"),
         ({}, {"state": State(controllers=("k/karpenter",))}, "k/karpenter is gone"),
     ],
 )

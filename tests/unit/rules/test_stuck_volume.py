@@ -6,7 +6,7 @@ from healer.model.objects import (
     Pod,
     VolumeAttachment,
 )
-from tests.unit.clusters import NOW, ago, healing, verdict
+from tests.unit.clusters import NOW, ago, among_healthy, finding_of, healing, verdict
 
 VOLUME = VolumeAttachment(name="va", uid="va", created=ago("1h"), node="old", finalizers=("attacher",))
 POD = Pod(name="writer", uid="writer", created=NOW, namespace="default")
@@ -28,3 +28,14 @@ NOTHING_IS_LEFT = {"attachments": (VOLUME,), "pods": {"old": ()}, "instances_by_
 )
 def test_it_is_deleted_only_once_nothing_bears_its_nodes_name(fields, expected):
     assert verdict({}, healing("stuck-volume", after="5m"), **NOTHING_IS_LEFT | fields) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_found"), [({}, True), ({"is_attached": True}, False), ({"created": ago("20s")}, False)]
+)
+def test_a_volume_that_will_not_attach_quotes_its_driver(fields, is_found):
+    failing = {"node": "node-0", "is_attached": False, "attach_error": "api error AttachmentLimitExceeded: too many"}
+    found = finding_of("stuck-volume", among_healthy({}, attachments=(replace(VOLUME, **failing | fields),)))
+    assert (found and (found.cause, "AttachmentLimitExceeded" in found.evidence[0])) == (
+        ("AttachFails", True) if is_found else None
+    )

@@ -96,7 +96,7 @@ def test_a_pools_active_budget_of_zero_holds_its_machines(budget, expected):
         ),
         ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "61m", about=Ref("Node", "node-0")),)}, "planned"),
         ({"cloud": "azure"}, {"events": (event("NodeReimageStart", "5m", about=Ref("Node", "node-1")),)}, "planned"),
-        ({}, {"volumes": (LOCAL,)}, "LocalVolume"),
+        ({}, {"volumes": (LOCAL,)}, "reboot"),
         ({"node": False}, {"volumes": (LOCAL,)}, "LocalVolume"),
         ({}, {"unread": frozenset([Kind.VOLUMES])}, "SourceUnavailable"),
         ({}, {"unread": frozenset([Kind.EVENTS])}, "SourceUnavailable"),

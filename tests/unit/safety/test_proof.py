@@ -1,6 +1,7 @@
 """When a machine that the cloud does not know counts as gone."""
 
 import pytest
+from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.machines import CloudView, Machine, MachineState
@@ -31,7 +32,7 @@ def is_gone(*groups, **fields):
         ({"node": False, "age": "59m"}, State(), False),
         ({"node": False, "age": "61m"}, State(), True),
         ({"cloud": "azure", "since": "2m"}, State(), True),
-        ({"cloud": "azure", "since": "2m", "age": "9m"}, State(), False),
+        ({"cloud": "azure", "since": "2m", "age": "9m"}, State(), True),  # its Node had registered
     ],
 )
 def test_not_found_needs_an_hour_of_silence_from_a_machine_that_could_be_seen(machine, state, expected):
@@ -101,3 +102,9 @@ def test_a_cloud_without_a_record_is_distrusted():
 def test_a_ready_node_whose_lease_is_hours_old_was_not_seen_alive(heartbeat, is_remembered):
     unseen = {"state": MachineState.NOT_FOUND, "heartbeat": heartbeat}
     assert bool(plan_of(among_healthy(unseen)).state.invisible) == is_remembered
+
+
+def test_a_young_vm_whose_node_never_registered_may_still_be_on_its_way():
+    snapshot = among_healthy(LOST | {"cloud": "azure", "node": False, "age": "9m"})
+    claims = (replace(snapshot.claims[0], conditions=(), node_name=""), *snapshot.claims[1:])
+    assert plan_of(replace(snapshot, claims=claims)).view.by_key[Sketch(0, "azure").id.key].state == "unknown"

@@ -18,6 +18,7 @@ from healer.model.snapshot import Kind
 from healer.plan.request import Request
 from tests.unit.clusters import (
     GHOST,
+    NO_REBOOT,
     SICK,
     ago,
     among_healthy,
@@ -30,6 +31,7 @@ from tests.unit.clusters import (
     seen_before,
     steps_of,
     verdict,
+    verdict_of,
 )
 
 BY_HAND = Request(name="node-0")
@@ -54,7 +56,7 @@ def pinned(*terms, **fields):
     ],
 )
 def test_a_host_directory_is_data_and_a_socket_or_system_folder_is_not(path, expected):
-    assert verdict(SICK | {"pod_says": {"host_paths": (path,)}}) == expected
+    assert verdict(SICK | {"pod_says": {"host_paths": (path,)}}, NO_REBOOT) == expected
 
 
 def test_a_daemon_sets_host_directory_is_on_every_machine():
@@ -63,7 +65,10 @@ def test_a_daemon_sets_host_directory_is_on_every_machine():
 
 def test_the_data_stays_at_risk_after_kubernetes_has_taken_the_pod_away():
     state = plan_of(among_healthy(SICK | {"pod_says": {"host_paths": ("/data",)}})).state
-    assert (verdict(SICK | {"pods": 0}, state=state), verdict(SICK | {"pods": 0})) == ("LocalVolume", "planned")
+    assert (verdict(SICK | {"pods": 0}, NO_REBOOT, state=state), verdict(SICK | {"pods": 0})) == (
+        "LocalVolume",
+        "planned",
+    )
     assert plan_of(among_healthy({}, state=state)).state.host_directories == {}
 
 
@@ -81,7 +86,7 @@ def test_the_data_stays_at_risk_after_kubernetes_has_taken_the_pod_away():
     ],
 )
 def test_a_volume_is_at_risk_where_no_other_machine_could_have_it(machine, volumes, expected):
-    assert verdict(SICK | machine, volumes=volumes) == expected
+    assert verdict(SICK | machine, NO_REBOOT, volumes=volumes) == expected
 
 
 def test_a_person_or_the_policy_may_give_the_data_up_and_the_question_names_it():
@@ -119,7 +124,7 @@ STALLED = {
 def node_verdict(policy=None, request=None, **fields):
     plan = plan_of(seen_before(among_healthy(SICK, **fields), policy), policy, request)
     (decision,) = [each for each in plan.decisions if each.finding.host]
-    return str(decision.blocker.reason if decision.blocker else decision.outcome)
+    return verdict_of(decision)
 
 
 @pytest.mark.parametrize(
@@ -131,8 +136,8 @@ def node_verdict(policy=None, request=None, **fields):
     ],
 )
 def test_a_machine_is_kept_while_its_pool_cannot_launch_even_with_that_rule_disabled(rule, fields):
-    assert node_verdict(**fields) == node_verdict({"rules": {rule: {"mode": "disabled"}}}, **fields)
-    assert (node_verdict(**fields), node_verdict(None, BY_HAND, **fields)) == ("CannotBeReplaced", "planned")
+    assert node_verdict(**fields) == node_verdict({"rules": {rule: {"mode": "disabled"}}}, **fields) == "reboot"
+    assert (node_verdict(NO_REBOOT, **fields), node_verdict(None, BY_HAND, **fields)) == ("CannotBeReplaced", "planned")
 
 
 @pytest.mark.parametrize(
