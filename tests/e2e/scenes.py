@@ -1,5 +1,6 @@
 """States and questions that many tests share."""
 
+from tests.lab.clock import seconds
 import json
 from collections import Counter
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ FINALIZER = "karpenter.sh/termination"
 CRD = "CustomResourceDefinition"
 CLAIMS, POOLS, OVERLAYS = "nodeclaims.karpenter.sh", "nodepools.karpenter.sh", "nodeoverlays.karpenter.sh"
 TAKING_THE_LEASE = r"GET .*/leases/healer-actor"  # after observing, and before the first step
+NO_REBOOT = {"rules": {"not-ready-node": {"reboot": False}}}
 ROOMY = {"concurrentDisruptions": 20, "concurrentDisruptionsPerPool": 20, "unhealthyFloor": 20}
 _OWN_BOOKS = ("leases", "configmaps", "events", "selfsubjectreviews", "selfsubjectaccessreviews")
 
@@ -27,6 +29,14 @@ def sick(lab, **options):
     """By default each failed alone, within the last hour."""
     alone = {} if "deleting" in options or "age" in options else {"since": 3600 - 150 * (next(lab.failures) % 15)}
     return lab.machine(**{"ready": "Unknown", "pods": 1} | alone | options)
+
+
+def stuck_database(lab, *, since="7m", volumes=(), **options):
+    """A dead kubelet, whose pod Kubernetes has marked for deletion. The real controller holds its disk."""
+    machine = lab.machine(**options)
+    machine.add_held_volume(name="orders-0", namespace="shop", terminating=seconds(since) - 300, volumes=volumes)
+    machine.set_ready("Unknown", since=since)
+    return machine
 
 
 def on_cloud(lab, cloud):

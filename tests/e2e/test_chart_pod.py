@@ -13,18 +13,18 @@ NAMESPACE = "healer"
 
 
 class Pod:
-    def __init__(self, lab, values, name=NAMESPACE):
+    def __init__(self, lab, values, name=NAMESPACE, source=chart.CHART):
         """`name` is that of the release and of its namespace."""
         self.lab, self.port, self.namespace = lab, free_port(), name
         values = {"deployment": {"host": "127.0.0.1", "port": self.port}, "cronJob": {"output": "json"}} | values
         values |= {"aws": {"accountId": ec2.ACCOUNT}}
-        self.helm("install", name, chart.CHART, "--create-namespace", values=values)
+        self.helm("upgrade", "--install", name, source, "--create-namespace", values=values)
         spec = lab.kube.get(values["kind"], name, self.namespace)["spec"]
         template = spec.get("jobTemplate", {"spec": spec})["spec"]["template"]
         [self.container] = template["spec"]["containers"]
 
         mounts, server = lab.directory / name, urlsplit(lab.kube_proxy.url)
-        mounts.mkdir()
+        mounts.mkdir(exist_ok=True)
         shutil.copy(lab.services.certs.ca, mounts / "ca.crt")
         (mounts / "namespace").write_text(self.namespace)
         (mounts / "token").write_text(lab.kube.token(template["spec"]["serviceAccountName"], self.namespace))

@@ -97,6 +97,8 @@ class Cluster(ExitStack):
         pod = objects.pod(name, None, **{"requests": {"cpu": "1500m"}} | options)["spec"] | {
             "nodeSelector": {POOL: pool}
         }
+        resources = pod["containers"][0]["resources"]
+        resources["limits"] = {key: amount for key, amount in resources["requests"].items() if "/" in key}
         labels = {"app": name}
         spec = {"replicas": replicas, "selector": {"matchLabels": labels}}
         spec |= {"template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod}}

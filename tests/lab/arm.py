@@ -22,7 +22,7 @@ ACCESS_TOKEN = "lab-access-token"
 ROUTE = re.compile(
     r"/subscriptions/(?P<subscription>[^/]+)(/resourcegroups/(?P<group>[^/]+))?/providers/microsoft\.compute/"
     r"(virtualmachinescalesets/(?P<scale_set>[^/]+)/)?(?P<collection>virtualmachines|virtualmachinescalesets)"
-    r"(/(?P<name>[^/]+)(?P<view>/instanceview)?)?"
+    r"(/(?P<name>[^/]+)((?P<view>/instanceview)|(?P<restart>/restart))?)?"
 )
 
 
@@ -165,7 +165,7 @@ class Arm(HttpServer):
         if path.startswith("/operations/"):
             return self._operation(path.rpartition("/")[2])
         route = ROUTE.fullmatch(path)
-        if not route or request.method not in ("GET", "DELETE"):
+        if not route or request.method not in (["POST"] if route["restart"] else ["GET", "DELETE"]):
             return _error(400, "InvalidResourceType", f"The lab does not serve {request.method} {request.path}.")
         subscription, group, scale_set, name = route.group("subscription", "group", "scale_set", "name")
         if subscription not in self.subscriptions:
@@ -180,13 +180,16 @@ class Arm(HttpServer):
             return _error(400, "BadRequest", "The operation is not allowed on a flexible scale set.")
         if not name:
             return self._list(request, subscription, group, scale_set)
-        vm = self.vms.get(path.removesuffix("/instanceview"))
+        vm = self.vms.get(path.removesuffix("/instanceview").removesuffix("/restart"))
         if request.method == "DELETE":
             return self._delete(request, vm)
         if vm is None and scale_set:
             return _error(404, "NotFound", "The entity was not found in this Azure location.")
         if vm is None:
             return _not_found(f"virtualMachines/{name}", group)
+        if route["restart"]:
+            vm.operated = ago()
+            return web.Response(status=202)
         return web.json_response(vm.view() if route["view"] else vm.render("$expand" in request.query))
 
     async def _token(self, request: web.Request) -> web.Response:
