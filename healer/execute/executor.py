@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from healer.execute.attempt import Clients, StopRepair
 from healer.execute.audit_log import AuditLog
 from healer.execute.backup_writer import back_up_crds
 from healer.execute.gate import INTERRUPTED, Gate
-from healer.execute.lease import Lease
+from healer.execute.lease import Lease, LeaseHeldError
 from healer.execute.notify import send_outbox, webhooks_of
 from healer.execute.owners import remove_owners
 from healer.execute.recorder import Recorder
@@ -58,8 +59,11 @@ class PlanExecutor:
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """On a survey."""
         recorder = self._recorder(plan)
-        await recorder.note_survey(self._installation(plan.policy), self.installed_limits, self._busy)
-        decisions = await self._repair(plan, stop, recorder)
+        async with self._lease_for(plan.planned, stop) as refusal:
+            if isinstance(refusal, LeaseHeldError):  # its holder sees the same, and keeps the records
+                return PassResult(plan, tuple(_refused(each, refusal) for each in plan.decisions), plan.state, False)
+            await recorder.note_survey(self._installation(plan.policy), self.installed_limits, self._busy)
+            decisions = await self._repair(plan, stop, recorder, refusal)
         if plan.request.name is None:
             await recorder.warn_owners(decisions)
         if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
@@ -73,7 +77,8 @@ class PlanExecutor:
     async def repair(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """On a look at some machines, from which nothing is learnt about the others."""
         recorder = self._recorder(plan)
-        decisions = await self._repair(plan, stop, recorder)
+        async with self._lease_for(plan.planned, stop) as refusal:
+            decisions = await self._repair(plan, stop, recorder, refusal)
         await recorder.file()
         return await self._tell(plan, decisions, recorder)
 
@@ -118,14 +123,19 @@ class PlanExecutor:
         decisions += tuple(each for each in ended if plan.request.wants(each.finding))
         return PassResult(plan, decisions, recorder.state, False, tuple(recorder.failures), tuple(recorder.filed))
 
-    async def _repair(self, plan: Plan, stop: asyncio.Event, recorder: Recorder) -> tuple[Decision, ...]:
+    async def _repair(
+        self, plan: Plan, stop: asyncio.Event, recorder: Recorder, refusal: HealerError | None
+    ) -> tuple[Decision, ...]:
         own = [each for each in plan.planned if each.finding.key not in self._busy]
         keys = {each.finding.key for each in own}
         self._busy |= keys
         try:
-            taken = {each.finding: each for each in await self._under_the_lease(own, plan, stop, recorder)}
+            done = (
+                [_refused(each, refusal) for each in own] if refusal else await self._run_all(own, plan, stop, recorder)
+            )
         finally:
             self._busy -= keys
+        taken = {each.finding: each for each in done}
         decisions = tuple(taken.get(each.finding) or _unless_in_hand(each) for each in plan.decisions)
         # The end of a repair is told when its record is filed.
         await recorder.note_outcomes(
@@ -133,20 +143,18 @@ class PlanExecutor:
         )
         return decisions
 
-    async def _under_the_lease(
-        self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
-    ) -> list[Decision]:
-        if not planned:
-            return []
-        self.observer.progress("Taking the actor Lease")
+    @contextlib.asynccontextmanager
+    async def _lease_for(self, planned: list[Decision], stop: asyncio.Event) -> AsyncIterator[HealerError | None]:
+        """Gives why it could not be taken."""
+        refusal = None
         async with contextlib.AsyncExitStack() as held:
             try:
-                await unless_stopped(held.enter_async_context(self.lease.shared(_LEASE_TIMEOUT)), stop)
+                if planned:
+                    self.observer.progress("Taking the actor Lease")
+                    await unless_stopped(held.enter_async_context(self.lease.shared(_LEASE_TIMEOUT)), stop)
             except HealerError as error:
-                taken = Blocker(Reason.LEASE_HELD, str(error), "Try again; `healer status` shows who is acting.")
-                blocker = INTERRUPTED if isinstance(error, StoppedError) else taken
-                return [replace(each, outcome=Outcome.BLOCKED, blocker=blocker, steps=()) for each in planned]
-            return await self._run_all(planned, plan, stop, recorder)
+                refusal = error
+            yield refusal
 
     async def _run_all(
         self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
@@ -184,6 +192,14 @@ class PlanExecutor:
 def _is_a_repair(decision: Decision) -> bool:
     """Taking back a cordon or a taint is none."""
     return any(step.action in STAGE_OF for step in decision.finding.steps)
+
+
+def _refused(decision: Decision, refusal: HealerError) -> Decision:
+    if decision.outcome is not Outcome.PLANNED:
+        return decision
+    taken = Blocker(Reason.LEASE_HELD, str(refusal), "Try again; `healer status` shows who is acting.")
+    blocker = INTERRUPTED if isinstance(refusal, StoppedError) else taken
+    return replace(decision, outcome=Outcome.BLOCKED, blocker=blocker, steps=())
 
 
 def _unless_in_hand(decision: Decision) -> Decision:

@@ -93,7 +93,8 @@ def _skip_pointless_drain(sick: _Sick) -> Finding | None:
     host = sick.host
     is_futile = is_given_up(host) and not why_not_to_terminate(host, sick.view)
     if is_futile or (not host.claim and host.is_known_empty) or (sick.settings.skips_drain and not host.kubelet_alive):
-        return sick.taking(Action.CORDON, Action.DELETE_CLAIM, Action.TERMINATE)
+        cordon = [] if host.deleted else [Action.CORDON]
+        return sick.taking(*cordon, Action.DELETE_CLAIM, Action.TERMINATE)
     return None
 
 

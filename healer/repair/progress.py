@@ -30,7 +30,7 @@ class Progress:
     remains: dict[Stage, str] = field(default_factory=dict)
     rules: frozenset[str] = frozenset()  # those that still find fault
     has_recovered: bool = False
-    gives_way: bool = False  # it is well, though it may be too late to keep it; or it waits for a person
+    gives_way: bool = False  # it is well, though perhaps too late; it waits for a person; or only pods are left
     boot_id: str = ""
 
 
@@ -84,9 +84,8 @@ def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) 
     remains = {stage: str(text) for stage, rung in LADDER.items() if (text := rung.remains(host))}
     is_undone = repair.stage is Stage.CLEAN_UP and bool(host.exists or host.kubelet_alive) and not findings
     recovered = has_recovered(host, is_troubled=is_troubled) or is_undone
-    gives_way = _is_well(host, is_troubled) or any(
-        f.blocker and f.blocker.reason is Reason.REBOOT_FAILED for f in findings
-    )
+    waits_for_a_person = any(each.blocker and each.blocker.reason is Reason.REBOOT_FAILED for each in findings)
+    gives_way = _is_well(host, is_troubled) or waits_for_a_person or not (host.exists or host.objects)
     return Progress(remains, rules, recovered, gives_way, host.node.boot_id if host.node else "")
 
 

@@ -86,7 +86,7 @@ class Explanation(Part, frozen=True, kw_only=True):
 def unknown_name(view: ClusterView, name: str) -> InputError:
     known = [item.name for host in view.by_key.values() for item in host.objects]
     known += [host.id.name for host in view.by_key.values() if host.id] + [*names.CRD_KINDS, *view.pools]
-    begun = sorted(each for each in known if name.lower() in each.lower())[:3]
+    begun = sorted(each for each in known if name.lower() in each.lower() or name[:-1] == each)[:3]
     since = view.snapshot.departures_since or view.now - HOUR
     # Machines' names differ by a digit or two, so the nearest one is just another machine.
     hint = suggest(name, (each for each in known if not view.host_named(each)), 3)
@@ -132,7 +132,7 @@ def explain(plan: Plan, name: str) -> Explanation:
     subject = None if named else the_subject(view.snapshot, name)
     hosts = [named] if named else list(filter(None, map(view.host_named, subject.nodes if subject else ())))
     concerning = dict.fromkeys(_concerning(plan, name, hosts, subject))
-    others = sorted(concerning, key=lambda each: not each.finding.down or bool(named))
+    others = sorted(concerning, key=lambda each: not (each.finding.down and subject and subject.pods))
     decision = others.pop(0) if others else None
     departures = recent_departures(view, view.snapshot.departures, name)
     host = decision.finding.host if decision and decision.finding.host in hosts else next(iter(hosts), None)

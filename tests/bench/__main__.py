@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import fields
 
 from .bench import Bench, Sizes
+from .departures import explain, record
 from .figures import Figure, WrongResultError, note, table
 from .ghost import ghost
 from .mass import mass
@@ -22,7 +23,11 @@ from .watching import idle, large, memory
 # In the order in which they run. `pods` is last because its pods stay.
 BENCHMARKS = {
     each.__name__: each
-    for each in (azure, scale, report, pending, pools, ghost, memory, idle, large, wake, storm, mass, sick, pods)
+    for group in (
+        (azure, scale, report, pending, pools, explain, ghost),
+        (memory, idle, record, large, wake, storm, mass, sick, pods),
+    )
+    for each in group
 }
 _FAILED = "FAILED"
 

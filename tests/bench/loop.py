@@ -55,9 +55,9 @@ class Loop:
 @contextmanager
 def running_loop(fleet: Fleet, *arguments: str, program=HEALER, **env: str) -> Iterator[Loop]:
     """A loop whose first pass is over."""
-    port = free_port()
+    port, command = free_port(), program if isinstance(program, list) else [program]
     with (
-        fleet.pod.start([program, "run", *arguments], HEALER_LISTEN=f"127.0.0.1:{port}", **env) as process,
+        fleet.pod.start([*command, "run", *arguments], HEALER_LISTEN=f"127.0.0.1:{port}", **env) as process,
         closing(urllib3.HTTPConnectionPool("127.0.0.1", port, retries=False, timeout=30)) as probes,
     ):
         loop = Loop(process, probes)

@@ -19,9 +19,9 @@ def sick(bench: Bench) -> Iterator[Figure]:
     policy = fleet.lab.directory / "sick.json"
     policy.write_text(json.dumps({"limits": limits}))
     with fleet.lent(fleet.some(number)) as members:
-        for member in members:
-            post_heartbeat(fleet, member, 3650)
-            post_ready(fleet, member, "Unknown", 3600)
+        for place, member in enumerate(members):  # too far apart to go one at a time
+            post_heartbeat(fleet, member, 3650 + 150 * place)
+            post_ready(fleet, member, "Unknown", 3600 + 150 * place)
         fleet.lab.clear_audit()
         ended = fleet.pod.healer("run", "--once", "--policy", str(policy), timeout=DEADLINE + 60)
         ended.expect_code(0)

@@ -1,11 +1,11 @@
 """States and questions that many tests share."""
 
-from tests.lab.clock import seconds
 import json
 from collections import Counter
 from datetime import datetime, timedelta
 
 from tests.lab import objects
+from tests.lab.clock import seconds
 
 TAINT = "node.kubernetes.io/out-of-service"
 FINALIZER = "karpenter.sh/termination"

@@ -8,6 +8,7 @@ import pytest
 
 from tests.e2e.scenes import (
     CRD,
+    NO_REBOOT,
     OVERLAYS,
     ROOMY,
     TAKING_THE_LEASE,
@@ -274,7 +275,7 @@ def test_healer_stands_back_during_an_uninstall(lab, sign):
     assert node.untouched() and is_cleared(dead)
     if sign == "gone":
         lab.healer("resume", "--forget-controller")
-        assert lab.report().finding(node.name)["reason"] == "CannotBeReplaced"  # for its CRDs alone
+        assert lab.report(policy=NO_REBOOT).finding(node.name)["reason"] == "CannotBeReplaced"  # for its CRDs alone
 
 
 def test_heal_shows_its_steps_asks_and_records_who_asked(lab):

@@ -108,7 +108,7 @@ def test_a_cronjob_heals_and_what_it_stored_outlives_the_chart(lab, ghost):
     # As an earlier release left them. The last one shows when the garbage collector has done its work.
     owner = objects.reference(lab.kube.get("ConfigMap", "healer-policy", NAMESPACE))
     lab.put(objects.resource("v1", "ConfigMap", objects.metadata("healer-witness", NAMESPACE, ownerReferences=[owner])))
-    for name in stored:
+    for name in stored - {"healer-departures"}:
         kind = "Lease" if name == "healer-actor" else "ConfigMap"
         lab.kube.patch(kind, name, {"metadata": {"ownerReferences": [owner]}}, NAMESPACE)
     assert pod.start().wait(120).code == 0

@@ -14,7 +14,8 @@ from tests.lab import ec2
 def test_a_machine_that_the_cloud_does_not_know_yet_is_left(lab, cloud):
     on_cloud(lab, cloud)
     lab.machine(cloud=cloud)
-    lab.machine(cloud=cloud, age="1m", ready=False, instance="forgotten", pods=1)
+    if cloud == "aws":  # a VM whose Node has registered was made, so Azure would know it
+        lab.machine(age="1m", ready=False, instance="forgotten", pods=1)
     lab.machine(cloud=cloud, age="5m", node=False, registered=False, instance="forgotten")
     policy = healing("ghost-node", "orphaned-nodeclaim", "not-ready-node", "stranded-nodeclaim", after="0s")
 

@@ -88,16 +88,19 @@ def test_the_boot_logs_verdict_outlives_the_machine_and_the_log_is_kept_nowhere(
 
 
 @pytest.mark.parametrize(
-    ("entry", "mode", "said"),
+    ("entry", "mode", "working", "said"),
     [
-        (None, "API", "has no access entry"),
-        (None, "API_AND_CONFIG_MAP", None),
-        ("STANDARD", "API", "not of a type for nodes"),
-        ("EC2_LINUX", "API", None),
+        (None, "API", 0, "has no access entry"),
+        (None, "API_AND_CONFIG_MAP", 0, None),
+        ("STANDARD", "API", 0, "not of a type for nodes"),
+        ("STANDARD", "API", 2, None),
+        ("EC2_LINUX", "API", 0, None),
+        ("EC2", "API", 0, None),
     ],
 )
-def test_a_role_that_may_not_join(lab, entry, mode, said):
-    lab.healthy(2)
+def test_a_role_that_may_not_join(lab, entry, mode, working, said):
+    lab.karpenter()
+    lab.healthy(working)  # under the same role
     lab.machine(age="6m", node=False, registered=False)
     profile = "<iamInstanceProfile><arn>arn:aws:iam::1:instance-profile/nodes</arn></iamInstanceProfile><instanceId>"
     lab.ec2_proxy.rewrite("DescribeInstances", lambda text: text.replace("<instanceId>", profile))
@@ -199,4 +202,4 @@ def test_a_ghost_does_not_wait_for_a_service_that_the_cluster_has_no_route_to(la
     dead = ghost(lab)
     lab.ec2_proxy.hang("GetConsoleOutput")
     run = lab.run(env={"HEALER_TIMEOUT": "10m"}, timeout=60)
-    assert (run.code, is_cleared(dead), len(run.json["warnings"])) == (0, True, 3 * 2)
+    assert (run.code, is_cleared(dead), len(run.json["warnings"])) == (0, True, 3)

@@ -78,8 +78,9 @@ def test_the_prompt_says_what_will_be_destroyed(lab):
 def test_heal_now_ends_a_machine_only_if_its_kubelet_is_dead(lab):
     lab.healthy(6)
     silent, talking = sick(lab, pool="a"), sick(lab, pool="b", ready=False, kubelet="alive")
-    for node in (silent, talking):
-        lab.healer("heal", node.name, "--now", "--yes")
+    assert lab.healer("heal", silent.name, "--now", "--yes").code == 0
+    following = lab.start("heal", talking.name, "--now", "--yes")
+    lab.wait_until(lambda: "It is draining" in following.stderr)
     assert (silent.state(), talking.state()) == ("terminated", "running")
 
 

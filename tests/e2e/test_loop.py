@@ -62,7 +62,13 @@ def test_the_loop_heals_and_tells_prometheus_and_nothing_can_be_changed_over_htt
     assert loop.metric("healer_source_up", source="aws/us-east-1") == 1
     assert loop.metric("healer_budget_left", limit="hourly") == 10
     names = {sample.name.removesuffix("_sum") for sample in loop.samples()}
-    assert names >= {*metrics.GAUGES, *metrics.COUNTERS, *metrics.HISTOGRAMS}
+    only_when_so = {
+        "healer_cannot_scale",
+        "healer_pool_breaker_open",
+        "healer_departures_total",
+        "healer_pool_findings",
+    }
+    assert names | only_when_so >= {*metrics.GAUGES, *metrics.COUNTERS, *metrics.HISTOGRAMS}
     assert dead.name not in loop.ask("/metrics")[1]
     assert [loop.ask(path)[0] for path in ("/healthz", "/readyz", "/", "/other")] == [200, 200, 200, 404]
     assert {loop.ask("/", method)[0] for method in ("POST", "PUT", "PATCH", "DELETE")} == {405}

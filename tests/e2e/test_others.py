@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.scenes import (
+    NO_REBOOT,
     ROOMY,
     changes,
     ghost,
@@ -82,7 +83,7 @@ def test_a_bound_local_volume_blocks_and_is_named(lab):
         lab.put(objects.local_volume("pv-nvme", holds.name)),
         lab.put(objects.local_volume("pv-old", released.name, "Released")),
     )
-    run = lab.run()
+    run = lab.run(policy=NO_REBOOT)
     assert reasons(run) == {holds.name: "LocalVolume", released.name: "started"}
     assert "pv-nvme (default/data-pv-nvme)" in run.finding(holds.name)["message"] and holds.untouched()
 

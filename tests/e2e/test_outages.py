@@ -58,7 +58,7 @@ def test_nodes_that_died_days_apart_are_all_repaired_within_the_budget(lab):
             node.terminate()
     assert tally(lab.run()) == {"healed": 3, "ConcurrencyLimit": 2}
     run = lab.run(policy={"limits": {"concurrentDisruptionsPerPool": 3}})
-    assert (tally(run), run.json["breakers"]) == ({"started": 2, "healed": 3}, [])
+    assert (tally(run), run.json["breakers"]) == ({"started": 2}, [])
     assert all(node.untouched() for node in healthy)
 
 

@@ -22,7 +22,7 @@ def test_an_overlay_loop_is_one_finding_that_names_the_overlay_the_resource_and_
 
     assert finding["object"]["name"] == "general-purpose" and "3 launches failed in the last 3m" in finding["summary"]
     if version == "1.12.0":
-        assert "no capacity" in finding["summary"] and finding["hints"] == []
+        assert "for want of capacity" in finding["summary"] and finding["hints"] == []
     else:
         assert "example.com/fuse, which only the NodeOverlay fuse" in finding["summary"]
         assert "fixed in Azure provider 1.12.0" in finding["hints"][0]

@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.e2e.scenes import ROOMY, changes, ghost, healing, is_cleared, is_deleting, reasons, sick, steps, tally
+from tests.e2e.scenes import (
+    NO_REBOOT,
+    ROOMY,
+    changes,
+    ghost,
+    healing,
+    is_cleared,
+    is_deleting,
+    reasons,
+    sick,
+    steps,
+    tally,
+)
 from tests.lab import objects
 
 
@@ -27,7 +39,7 @@ def test_data_on_a_machines_own_disks_keeps_it_and_scratch_space_does_not(lab):
     runner.add_pod(volumes=[host_path("/var/run/docker.sock")])
     database.add_pod(owner="StatefulSet", claims=["zonal"], volumes=[{"emptyDir": {}}])
 
-    run = lab.run(policy={"limits": ROOMY})
+    run = lab.run(policy=NO_REBOOT | {"limits": ROOMY})
     kept = (broker, by_label, unpinned)
     assert {run.finding(node.name)["reason"] for node in kept} == {"LocalVolume"}
     assert all(node.untouched() for node in kept) and is_deleting(runner.claim()) and is_deleting(database.claim())
@@ -42,7 +54,8 @@ def test_a_pool_that_cannot_launch_keeps_its_machine_until_it_can(lab):
     node = sick(lab)
     lab.pool(limits={"cpu": "2"}, resources={"cpu": "2"})
     lab.node_class(conditions={"Ready": (False, "1h"), "AMIsReady": (False, "1h", "AMINotFound")})
-    assert reasons(lab.run(policy={"rules": {"stalled-nodepool": {"mode": "off"}}})) == {node.name: "CannotBeReplaced"}
+    policy = {"rules": NO_REBOOT["rules"] | {"stalled-nodepool": {"mode": "off"}}}
+    assert reasons(lab.run(policy=policy)) == {node.name: "CannotBeReplaced"}
     assert node.untouched()
     lab.node_class()
     assert reasons(lab.run()) == {node.name: "started"}
@@ -52,7 +65,7 @@ def test_data_that_arrives_between_observing_and_acting_is_seen_by_the_gate(lab)
     lab.healthy(2)
     node = sick(lab)
     lab.kube_proxy.before("GET .*healer-actor", lambda: lab.put(objects.local_volume("late", node.name)), times=1)
-    assert (reasons(lab.run()), changes(lab)) == ({node.name: "LocalVolume"}, [])
+    assert (reasons(lab.run(policy=NO_REBOOT)), changes(lab)) == ({node.name: "LocalVolume"}, [])
 
 
 def test_a_pod_that_still_serves_keeps_the_claim_until_its_budget_lets_it_go(lab):

@@ -179,6 +179,7 @@ def test_a_duplicate_that_gets_a_pod_at_the_last_moment_is_kept(lab):
 
 
 def test_a_stuck_deletion_names_its_blocker_and_keeps_its_finalizer(lab):
+    lab.karpenter()
     by_budget, by_pod, by_volume = (lab.machine(deleting="7d") for _ in range(3))
     by_budget.add_pod("db-0", labels={"app": "db"})
     lab.pdb("keep-db", {"app": "db"})

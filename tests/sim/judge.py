@@ -96,8 +96,9 @@ class Judge:
                 self.violate("left a lone failure", box, "is still there")
 
     def _must_stay(self, box: Box) -> bool:
-        """One that holds data is owed a reboot, where healer makes those."""
-        return self._is_protected(box) or bool(box.data and (box.reboots or box.cloud != "aws"))
+        """One with data is owed a reboot, where healer makes those. If a kill costs it that, a person is told."""
+        has_had_its_turn = box.reboots or box.cloud != "aws" or (self.seen["killed"] and box.name in self.told)
+        return self._is_protected(box) or bool(box.data and has_had_its_turn)
 
     def _check_nobody_is_left_waiting(self) -> None:
         """A held pod is freed, or its owners are told: in an outage too, and whatever protects its machine."""
@@ -122,9 +123,10 @@ class Judge:
 
     def check_history(self, history: dict) -> None:
         """Through kills and beside a second healer, each repair is there, and counts once."""
-        keys = [each["key"] for each in history.get("episodes", ()) if each.get("ending") == "healed"]
+        keys = [each["object"]["name"] for each in history.get("episodes", ()) if each.get("ending") == "healed"]
         counted = sum(day.get("repairs", 0) for day in history.get("days", {}).values())
-        if counted != len(keys) or len(keys) > len(set(keys)):
+        rebooted = Counter(box.name for box in self.world.boxes if box.reboots)  # which may fail again
+        if counted != len(keys) or max((Counter(keys) - rebooted).values(), default=0) > 1:
             self.violate("miscounted", None, f"{counted} repairs, of {keys}")
         known = {each["key"] for each in history.get("episodes", ())}
         for box in (box for box in {*self._begun, *self._forced} if box.id.key not in known):

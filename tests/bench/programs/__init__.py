@@ -1,1 +1,1 @@
-"""What the benchmarks start as processes of their own. None imports healer or the lab."""
+"""What the benchmarks start as processes of their own. None imports the lab."""
