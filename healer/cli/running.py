@@ -25,6 +25,7 @@ from healer.kube.cache import Cache
 from healer.kube.leases import LEADER
 from healer.model.departures import Departure
 from healer.model.objects import Node
+from healer.model.reasons import Reason
 from healer.observe.observer import ExtraReads
 from healer.plan.request import Request
 from healer.plan.result import PassResult
@@ -94,7 +95,8 @@ def once(
                     act = _act_of(session.executor(show, installs=installs), dry_run=dry_run, record=record)
                     reconciler = session.reconciler(show, None, act, heals=not dry_run)
                     result = await reconciler.run_pass(session.policy, request, stop)
-                    if act and not stop.is_set():
+                    is_anothers_turn = any(each.reason is Reason.LEASE_HELD for each in result.decisions)
+                    if act and not stop.is_set() and not is_anothers_turn:
                         departures.extend(await session.departure_log(stores=True).note(result.plan.view))
                     return result
         except UnreachableError as error:

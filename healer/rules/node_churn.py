@@ -46,16 +46,18 @@ def _is_churn(lives: list[Life], now: datetime) -> bool:
     """Each replaced the one before. One rollout, however large, replaces only machines that were there at its start."""
     lines: list[tuple[int, datetime]] = []  # for each life: its generation, and when its first forebear left
     for began, left in lives:
-        before = (
-            line
-            for line, life in zip(lines, lives, strict=False)
-            if life[0] < began and abs(began - life[1]) <= _SUCCESSOR_WITHIN
-        )
+        before = (line for line, life in zip(lines, lives, strict=False) if _follows(life, (began, left)))
         generation, first_left = max(before, default=(0, left), key=lambda line: (line[0], now - line[1]))
         lines.append((generation + 1, first_left))
         if generation + 1 >= _GENERATIONS and began - first_left >= _OUTLASTS_A_ROLLOUT_BY and now - left < _SHORT_LIFE:
             return True
     return False
+
+
+def _follows(earlier: Life, later: Life) -> bool:
+    """Two that served side by side for most of the shorter life are of one generation."""
+    overlap, shorter = earlier[1] - later[0], min(left - began for began, left in (earlier, later))
+    return earlier[0] < later[0] and abs(overlap) <= _SUCCESSOR_WITHIN and overlap < shorter / 2
 
 
 def _churning(view: ClusterView, pool: NodePool, cause: str, lives: list[Life]) -> Finding:
@@ -88,7 +90,7 @@ def _cause(view: ClusterView, pool: NodePool, cause: str) -> tuple[str, str]:
     how = f" ({join_names(reasons)})" if reasons else ""
     fix = f'Stop it for now with a disruption budget of `nodes: "0"` for the reason Drifted, with {edit}. '
     fix += "Then make what new machines get, such as their image or version, agree with what the pool asks for."
-    return f"its new machines have drifted{how} as soon as they join, so replacing them never ends", fix
+    return f"its new machines have drifted{how} soon after they join, so replacing them never ends", fix
 
 
 RULE = Rule(name="node-churn", after="0s", about=Kind.POOLS, needs=(Kind.CLAIMS, Kind.EVENTS), find=find)

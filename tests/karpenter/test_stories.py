@@ -122,7 +122,8 @@ def causes_in_karpenters_log(cluster) -> dict[str, str]:
     found = {}
     for line in log_lines(cluster.karpenter.log.read_text()):
         if line["message"].startswith("disrupting node"):
-            found |= {each["NodeClaim"]["name"]: line["reason"].title() for each in line["disrupted-nodes"]}
+            cause = (line.get("reason") or line["command"].partition("/")[0]).title()
+            found |= {each["NodeClaim"]["name"]: cause for each in line["disrupted-nodes"]}
     ended = {each["nodeClaim"]: each["cause"] for each in cluster.logged("machine left")}
     return {claim: cause for claim, cause in found.items() if ended.get(claim) not in (None, "Expired")}
 
