@@ -15,6 +15,7 @@ OBJECTS |= {
     Kind.CONTROLLERS: "Deployment",
     Kind.PENDING: "Pending pod",
     Kind.WEBHOOKS: "Webhook",
+    Kind.EVENTS: "Event",
 }
 CLASSES = {
     ActionClass.FORCE: "Clean-up",
@@ -62,5 +63,8 @@ def _permissions():
             }
             where = "healer's" if each.namespace else "Karpenter's" if len(named) > 1 else each.name or "cluster"
             granted.setdefault((each.resource, each.verb, where), []).append(name)
-    for permission, rules in sorted(granted.items()):
-        yield *permission, _code(rules)
+    alike = {}
+    for (resource, *how), rules in sorted(granted.items()):
+        alike.setdefault((*how, _code(rules)), []).append(resource)
+    for row, resources in alike.items():
+        yield ", ".join(resources), *row
