@@ -21,16 +21,16 @@ def test_the_page_renders_and_its_findings_open(tmp_path):
         browser.look(1200, 800, "light")
         browser.open(page)
         assert browser.ask(BACKGROUND) == "rgb(245, 246, 248)"  # so the page's policy lets its style sheet in
-        assert "it holds 10 pods and 1 volume" in browser.ask(TEXT)
+        assert "shop/orders-db-0 down. Its instance is terminated; it holds 10 pods and 1 volume" in browser.ask(TEXT)
         assert (
             browser.ask(TEXT).index("Pods are down")
             < browser.ask(TEXT).index("Needs a person")
             < browser.ask(TEXT).index("healer repairs these")
         )
-        assert "kubectl" not in browser.ask(TEXT)
+        assert "--crd-file" not in browser.ask(TEXT)
 
         browser.click(".findings ~ .findings summary")
-        wait_until(lambda: "kubectl" in browser.ask(TEXT), what="the first finding to open")
+        wait_until(lambda: "--crd-file" in browser.ask(TEXT), what="the first finding to open")
 
         assert "taint-out-of-service" not in browser.ask(TEXT)
         browser.click("a.cell[title^='ip-192-0-2-7.']")

@@ -58,7 +58,7 @@ def _versioned() -> Iterator[tuple[Path, str]]:
     places = {
         chart.CHART / "Chart.yaml": r'(\nversion: |\nappVersion: ")',
         chart.DEPLOY / "sidecar" / "karpenter-values.yaml": "(karpenter-healer:)",
-        tables.DOCS / "install.md": "(healer:|targetRevision: v)",
+        tables.DOCS / "install.md": "(IMAGE:)",
     }
     for path, before in places.items():
         yield path, re.sub(before + r"\d+\.\d+\.\d+", rf"\g<1>{__version__}", path.read_text())
