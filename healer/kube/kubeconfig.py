@@ -89,7 +89,8 @@ def _merge(paths: str) -> _Merged:
     configs = [(file, config) for file in files if file.exists() for config in _read(file)[:1]]
     if not configs:
         raise NoKubeconfigError(
-            f"No kubeconfig was found at {paths}. Pass --kubeconfig or set KUBECONFIG. `healer demo` needs no cluster."
+            f"No kubeconfig was found at {paths}, or it is empty. "
+            "Pass --kubeconfig or set KUBECONFIG. `healer demo` needs no cluster."
         )
     for file, config in configs:
         try:
