@@ -14,8 +14,8 @@ from healer.execute.dry_runs import refusals
 from healer.kube import permissions
 from healer.kube.access import is_allowed, server_version
 from healer.model.findings import Action
-from healer.model.hosts import live_nodes
-from healer.model.machines import MachineId
+from healer.model.instances import InstanceId
+from healer.model.machines import live_nodes
 from healer.model.permissions import Permission
 from healer.model.providers import provider_of
 from healer.model.text import join_names, pluralize
@@ -141,7 +141,7 @@ async def _permission_checks(session: Session, view: ClusterView, *, healing: bo
 
 
 async def _admission_checks(session: Session, view: ClusterView) -> AsyncIterator[Check]:
-    node = next((host.node for host in view.managed if host.node and not host.deleted), None)
+    node = next((machine.node for machine in view.managed if machine.node and not machine.deleted), None)
     if node and any(
         session.policy.by_rule[name].heals and Action.TAINT in rule.actions for name, rule in RULES.items()
     ):
@@ -200,13 +200,16 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
             "Name them with --aws-regions or --azure-resource-groups.",
         )
     for scope in sorted(view.snapshot.views):
-        cloud, hosts = session.clouds[scope], [host for host in view.hosts if host.id and host.id.scope == scope]
+        cloud, machines = (
+            session.clouds[scope],
+            [machine for machine in view.machines if machine.id and machine.id.scope == scope],
+        )
         fix = provider_of(scope).how_to_allow_reading
         try:
             yield Check(f"{scope} identity", "ok", await cloud.identity(scope))
             if error := errors.get(scope):
                 raise ServiceError(error)
-            live = [host for host in live_nodes(hosts) if host.id and not host.id.scale_set]
+            live = [machine for machine in live_nodes(machines) if machine.id and not machine.id.scale_set]
             yield Check(
                 scope, "ok", f"it shows {len(live) - len(proof.invisible(live))} of {pluralize(len(live), 'live node')}"
             )
@@ -215,9 +218,9 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
                     scope, "warning", f"not-found proves nothing here: {distrust}", "Set HEALER_AWS_ACCOUNT_ID."
                 )
             ours = [
-                host.machine.id
-                for host in hosts
-                if host.exists and host.machine and host.machine.belongs_to(view.cluster_name)
+                machine.instance.id
+                for machine in machines
+                if machine.exists and machine.instance and machine.instance.belongs_to(view.cluster_name)
             ]
             for deed in deeds if ours else ():
                 yield await _may(cloud, deed, ours[0])
@@ -225,14 +228,14 @@ async def _cloud_checks(session: Session, view: ClusterView, *, healing: bool) -
             yield Check(scope, "failed", str(error), fix)
 
 
-async def _may(cloud: Cloud, deed: str, machine: MachineId) -> Check:
-    provider = provider_of(machine.scope)
+async def _may(cloud: Cloud, deed: str, instance: InstanceId) -> Check:
+    provider = provider_of(instance.scope)
     fix = provider.how_to_allow_rebooting if deed == "reboot" else provider.how_to_allow_ending
     is_needed = deed == "terminate" or provider.is_rebooted_unasked
     try:
-        if await cloud.may(deed, machine):
-            return Check(machine.scope, "ok", f"healer may {deed} this cluster's machines")
+        if await cloud.may(deed, instance):
+            return Check(instance.scope, "ok", f"healer may {deed} this cluster's machines")
         detail = f"healer may not {deed} this cluster's machines"
     except ServiceError as error:
         detail = str(error)
-    return Check(machine.scope, "failed" if is_needed else "warning", detail, fix)
+    return Check(instance.scope, "failed" if is_needed else "warning", detail, fix)

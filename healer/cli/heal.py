@@ -15,7 +15,7 @@ from healer.model import names
 from healer.model.findings import Action, Outcome
 from healer.model.reasons import Reason
 from healer.model.subjects import the_subject
-from healer.observe.crd_sources import offer_from_file
+from healer.observe.crd_sources import candidate_from_file
 from healer.observe.observer import ExtraReads
 from healer.plan.planner import Plan
 from healer.plan.request import Request, Review
@@ -24,7 +24,7 @@ from healer.report.build import build_report, finding_report
 from healer.report.explanation import unknown_name
 from healer.report.screen import Screen
 from healer.report.table import print_finding
-from healer.safety.case import Despite
+from healer.safety.guard_input import Override
 from healer.tasks import run_to_end
 
 
@@ -32,9 +32,9 @@ def request_for(name: str, despite: str, *, now: bool, reboot: bool) -> Request:
     if now and reboot:
         raise InputError("--now ends the machine and --reboot keeps it. Give one, with --wait if you like.")
     words = despite.replace(",", " ").split()
-    if wrong := [word for word in words if word not in list(Despite)]:
-        raise InputError(f"--despite: {wrong[0]!r} cannot be set aside. Only {', '.join(Despite)} can.")
-    return Request(name=name, now=now, reboot=reboot, despite=frozenset(map(Despite, words)))
+    if wrong := [word for word in words if word not in list(Override)]:
+        raise InputError(f"--despite: {wrong[0]!r} cannot be set aside. Only {', '.join(Override)} can.")
+    return Request(name=name, now=now, reboot=reboot, despite=frozenset(map(Override, words)))
 
 
 def heal(
@@ -50,7 +50,7 @@ def heal(
     invocation, name = Invocation.of(flags), asked.name or ""
     if crd_file and name not in names.CRD_KINDS:
         raise InputError(f"--crd-file goes with the name of one of Karpenter's CRDs: {', '.join(names.CRD_KINDS)}")
-    extra = ExtraReads(focus=name, offers={name: offer_from_file(crd_file, name)} if crd_file else {})
+    extra = ExtraReads(focus=name, offers={name: candidate_from_file(crd_file, name)} if crd_file else {})
 
     async def look() -> PassResult:
         async with open_session(invocation, context, writes=True) as session:
@@ -99,7 +99,7 @@ def heal(
 def _check_name(plan: Plan, name: str) -> None:
     snapshot = plan.view.snapshot
     others = {*names.CRD_KINDS, *(item.name for item in (*snapshot.pools, *snapshot.classes, *snapshot.attachments))}
-    if name not in others and not plan.view.host_named(name) and not the_subject(snapshot, name):
+    if name not in others and not plan.view.machine_named(name) and not the_subject(snapshot, name):
         raise unknown_name(plan.view, name)
 
 

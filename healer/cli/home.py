@@ -10,7 +10,7 @@ from healer.kube.api import Api, Home
 from healer.kube.installations import Installations, find_installations
 from healer.kube.kubeconfig import Login
 from healer.kube.state import StateStore
-from healer.model.state import Standing, State
+from healer.model.state import InstallSource, State
 from healer.model.text import join_names
 from healer.policy.schema import Policy
 from healer.policy_loader import parse_policy
@@ -36,8 +36,8 @@ class Shared:
         return parse_policy(self.policy_text.encode(), whose)
 
 
-def standing_of(login: Login, settings: Settings) -> Standing:
-    return Standing.POD if login.in_pod else Standing.NAMED if settings.namespace else Standing.VISITOR
+def source_of(login: Login, settings: Settings) -> InstallSource:
+    return InstallSource.POD if login.in_pod else InstallSource.NAMED if settings.namespace else InstallSource.VISITOR
 
 
 async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool) -> tuple[Home, Shared | None]:
@@ -52,7 +52,7 @@ async def find_home(api: Api, login: Login, settings: Settings, *, writes: bool)
         said, state = chart.settings, found.states.get(namespace, State())
         is_dry_run = state.installation.dry_run if said.dry_run is None and state.installation else said.dry_run
         return home, Shared(namespace, chart.policy, said.cluster_name, said.aws_account_id, is_dry_run)
-    return home, await _stored(api, namespace, standing_of(login, settings), writes=writes)
+    return home, await _stored(api, namespace, source_of(login, settings), writes=writes)
 
 
 def check_namespace(named: str | None, login: Login, found: Installations) -> None:
@@ -65,8 +65,8 @@ def check_namespace(named: str | None, login: Login, found: Installations) -> No
 
 
 def home_in(namespace: str, found: Installations, login: Login) -> Home:
-    rivals = tuple(each for each in found.charts if each != namespace)
-    return Home(namespace, namespace in found.charts or login.in_pod, rivals)
+    conflicts = tuple(each for each in found.charts if each != namespace)
+    return Home(namespace, namespace in found.charts or login.in_pod, conflicts)
 
 
 def _choose(found: Installations, *, writes: bool) -> str:
@@ -84,13 +84,13 @@ def _choose(found: Installations, *, writes: bool) -> str:
     return namespace
 
 
-async def _stored(api: Api, namespace: str, standing: Standing, *, writes: bool) -> Shared | None:
+async def _stored(api: Api, namespace: str, source: InstallSource, *, writes: bool) -> Shared | None:
     try:
         stored = (await StateStore(api, namespace).load_own()).state.installation
     except ServiceError as error:
         if error.status == 403 or (error.status >= 404 and not writes):  # the pass reports it, and acts on nothing
             return None
         raise
-    if stored is None or stored.standing <= standing:
+    if stored is None or stored.source <= source:
         return None
     return Shared(namespace, stored.policy, stored.cluster_name, stored.aws_account_id, stored.dry_run)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import structlog
 
 from healer import __version__
-from healer.cli.home import Shared, find_home, standing_of
+from healer.cli.home import Shared, find_home, source_of
 from healer.cli.invocation import Invocation
 from healer.cli.settings import Settings, for_context
 from healer.clouds.base import Clouds, CloudSettings
@@ -27,8 +27,8 @@ from healer.kube.leases import ACTOR
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
 from healer.model.snapshot import Cluster
-from healer.model.state import Installation, Standing
-from healer.observe.machines import KeptListings
+from healer.model.state import Installation, InstallSource
+from healer.observe.instances import KeptListings
 from healer.observe.observer import ExtraReads, Observer, ObserverConfig
 from healer.observe.witness import Witness
 from healer.policy.schema import Limits, Policy
@@ -53,7 +53,7 @@ class Session:
     reader: Reader
     clouds: Clouds
     namespace: str
-    standing: Standing
+    source: InstallSource
     policy: Policy
     identity: str
     shared: Shared | None  # the installation that this process is a guest of
@@ -77,7 +77,7 @@ class Session:
         settings, observer = self.settings, self.observer(progress)
         webhook = settings.webhook_url.get_secret_value() if settings.webhook_url else None
         installation = Installation(
-            standing=self.standing,
+            source=self.source,
             healer_version=__version__,
             policy=None,
             cluster_name=settings.cluster_name,
@@ -89,7 +89,7 @@ class Session:
             observer,
             Lease(self.reader.api, self.namespace, ACTOR, self.identity),
             webhook,
-            installation if installs and self.standing is not Standing.VISITOR and not self.shared else None,
+            installation if installs and self.source is not InstallSource.VISITOR and not self.shared else None,
             self._installed_limits(),
         )
 
@@ -150,8 +150,8 @@ async def open_session(
         stack.push_async_callback(clouds.close)
         policy = invocation.policy or (shared.policy() if shared else default_policy())
         identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
-        reader, standing = Reader(replace(api, home=home)), standing_of(login, invocation.settings)
-        yield Session(settings, login, reader, clouds, home.namespace, standing, policy, identity, shared)
+        reader, source = Reader(replace(api, home=home)), source_of(login, invocation.settings)
+        yield Session(settings, login, reader, clouds, home.namespace, source, policy, identity, shared)
 
 
 def _cloud_settings(settings: Settings, login: Login, *, in_fleet: bool) -> CloudSettings:

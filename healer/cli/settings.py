@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from healer.errors import InputError
-from healer.model.machines import UNKNOWN_REGION, aws_scope, azure_scope
+from healer.model.instances import UNKNOWN_REGION, aws_scope, azure_scope
 from healer.policy.values import Duration
 
 

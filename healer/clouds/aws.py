@@ -11,8 +11,8 @@ from healer.clouds.base import Cloud, CloudError, CloudSettings
 from healer.clouds.ec2_pages import Page
 from healer.clouds.records import EC2_KARPENTER_TAGS, ec2_instance
 from healer.errors import ServiceError
+from healer.model.instances import Instance, InstanceId, InstanceState, parse_provider_id
 from healer.model.joining import JoinFault
-from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
 from healer.retries import read_pages
 from healer.tasks import all_of
 
@@ -46,92 +46,94 @@ class Aws:
             )
         return True
 
-    async def machines(self, scope: str) -> list[Machine]:
+    async def machines(self, scope: str) -> list[Instance]:
         return await self._describe(
             scope, Filters=[{"Name": "tag-key", "Values": EC2_KARPENTER_TAGS}], MaxResults=_PAGE_SIZE
         )
 
-    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Instance]:
         hosts = sorted({name.split(".")[0] for name in node_names})
         wanted = {
             "instance-id": [host for host in hosts if parse_provider_id(host)],  # nodes named after their instances
             "private-dns-name": [*node_names, *(f"{host}.*" for host in hosts)],
         }
         return [
-            machine
+            instance
             for name, values in wanted.items()
             for batch in _batches(values)
-            for machine in await self._describe(scope, Filters=[{"Name": name, "Values": batch}], MaxResults=_PAGE_SIZE)
+            for instance in await self._describe(
+                scope, Filters=[{"Name": name, "Values": batch}], MaxResults=_PAGE_SIZE
+            )
         ]
 
-    async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
-        return [machine for batch in await all_of(map(self._look_up, _batches(ids))) for machine in batch]
+    async def look_up(self, ids: Sequence[InstanceId]) -> list[Instance]:
+        return [instance for batch in await all_of(map(self._look_up, _batches(ids))) for instance in batch]
 
-    async def _look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
+    async def _look_up(self, ids: Sequence[InstanceId]) -> list[Instance]:
         """`ids` is never empty: EC2 would take that to mean every instance."""
         try:
-            described = await self._describe(ids[0].scope, InstanceIds=[machine.key for machine in ids])
+            described = await self._describe(ids[0].scope, InstanceIds=[instance.key for instance in ids])
         except ServiceError as error:
             if not isinstance(error, CloudError) or error.code not in (_NOT_FOUND, "InvalidInstanceID.Malformed"):
-                return [Machine(machine, MachineState.UNKNOWN, str(error)) for machine in ids]
+                return [Instance(instance, InstanceState.UNKNOWN, str(error)) for instance in ids]
             return await self._sort_out(ids, error)
-        found = {machine.id.key: machine for machine in described}
+        found = {instance.id.key: instance for instance in described}
         if len(ids) == 1 and not found:
-            return [Machine(ids[0], MachineState.NOT_FOUND, "an empty answer")]
+            return [Instance(ids[0], InstanceState.NOT_FOUND, "an empty answer")]
         if len(ids) == 1 and ids[0].key not in found:
-            return [Machine(ids[0], MachineState.UNKNOWN, "it described another instance")]
+            return [Instance(ids[0], InstanceState.UNKNOWN, "it described another instance")]
         # An ID that is merely left out of a batch is asked about alone.
-        alone = await all_of(self._look_up([machine]) for machine in ids if machine.key not in found)
-        return [found[machine.key] for machine in ids if machine.key in found] + [each[0] for each in alone]
+        alone = await all_of(self._look_up([instance]) for instance in ids if instance.key not in found)
+        return [found[instance.key] for instance in ids if instance.key in found] + [each[0] for each in alone]
 
-    async def _sort_out(self, ids: Sequence[MachineId], error: CloudError) -> list[Machine]:
+    async def _sort_out(self, ids: Sequence[InstanceId], error: CloudError) -> list[Instance]:
         """One bad ID fails a whole call. EC2 names those that it does not know; the rest are asked about again."""
         if len(ids) == 1:
             is_absent = error.code == _NOT_FOUND
             return [
-                Machine(ids[0], MachineState.NOT_FOUND, error.code)
+                Instance(ids[0], InstanceState.NOT_FOUND, error.code)
                 if is_absent
-                else Machine(ids[0], MachineState.UNKNOWN, str(error))
+                else Instance(ids[0], InstanceState.UNKNOWN, str(error))
             ]
         named = set(re.findall(r"i-[0-9a-f]+", error.full_text)) if error.code == _NOT_FOUND else set()
-        absent = [Machine(machine, MachineState.NOT_FOUND, error.code) for machine in ids if machine.key in named]
-        rest = [machine for machine in ids if machine.key not in named]
+        absent = [Instance(instance, InstanceState.NOT_FOUND, error.code) for instance in ids if instance.key in named]
+        rest = [instance for instance in ids if instance.key not in named]
         batches = [rest] if absent else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         return absent + [each for batch in await all_of(map(self._look_up, filter(None, batches))) for each in batch]
 
     def join_checks(
-        self, machine: Machine, cluster: str | None
+        self, instance: Instance, cluster: str | None
     ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
         checks: dict[str, Callable[[], Awaitable[JoinFault | None]]] = {
-            "its boot log (ec2:GetConsoleOutput)": partial(boot_fault, self.connection, machine)
+            "its boot log (ec2:GetConsoleOutput)": partial(boot_fault, self.connection, instance)
         }
         if cluster:
             rights = "iam:GetInstanceProfile, eks:DescribeAccessEntry, eks:DescribeCluster"
-            checks[f"its access entry ({rights})"] = partial(access_fault, self.connection, machine, cluster)
+            checks[f"its access entry ({rights})"] = partial(access_fault, self.connection, instance, cluster)
         return checks
 
-    async def may(self, deed: str, machine: MachineId) -> bool:
+    async def may(self, deed: str, instance: InstanceId) -> bool:
         try:
-            await self.connection.call(machine.scope, f"{deed}_instances", InstanceIds=[machine.key], DryRun=True)
+            await self.connection.call(instance.scope, f"{deed}_instances", InstanceIds=[instance.key], DryRun=True)
         except CloudError as error:
             if error.code in ("DryRunOperation", "UnauthorizedOperation"):
                 return error.code == "DryRunOperation"
             raise
         raise ServiceError("EC2 did not answer a dry run as one")
 
-    async def _describe(self, scope: str, **query: Any) -> list[Machine]:
-        machines: list[Machine] = []
+    async def _describe(self, scope: str, **query: Any) -> list[Instance]:
+        instances: list[Instance] = []
 
         async def page(token: str | None) -> str | None:
             answer = await self.connection.call(
                 scope, "describe_instances", **query, **({"NextToken": token} if token else {})
             )
             found = _page_of(answer, scope)
-            machines.extend(found.machines)
+            instances.extend(found.machines)
             return found.token
 
         await read_pages(page)
-        return machines
+        return instances
 
 
 def open_cloud(settings: CloudSettings) -> Cloud:
@@ -149,7 +151,7 @@ def _page_of(answer: dict[str, Any], scope: str) -> Page:
     if "Reservations" not in answer:  # anything else must not pass for "no such instance"
         raise ServiceError("EC2's answer is not a list of instances")
     try:
-        machines = [ec2_instance(item, scope) for each in answer["Reservations"] for item in each.get("Instances", ())]
+        instances = [ec2_instance(item, scope) for each in answer["Reservations"] for item in each.get("Instances", ())]
     except ValueError as error:
         raise ServiceError(f"EC2's answer does not describe an instance: {error}") from None
-    return Page(machines, answer.get("NextToken"))
+    return Page(instances, answer.get("NextToken"))

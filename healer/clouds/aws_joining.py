@@ -2,12 +2,12 @@
 
 from healer.clouds.aws_connection import AwsConnection
 from healer.clouds.base import CloudError
+from healer.model.instances import Instance
 from healer.model.joining import JoinFault, fault_in_boot_log
-from healer.model.machines import Machine
 
 
-async def boot_fault(connection: AwsConnection, machine: Machine) -> JoinFault | None:
-    scope, asked = machine.id.scope, {"InstanceId": machine.id.key}
+async def boot_fault(connection: AwsConnection, instance: Instance) -> JoinFault | None:
+    scope, asked = instance.id.scope, {"InstanceId": instance.id.key}
     try:
         answer = await connection.call(scope, "get_console_output", Latest=True, **asked)
     except CloudError as error:
@@ -17,10 +17,10 @@ async def boot_fault(connection: AwsConnection, machine: Machine) -> JoinFault |
     return fault_in_boot_log(answer.get("Output", ""))
 
 
-async def access_fault(connection: AwsConnection, machine: Machine, cluster: str) -> JoinFault | None:
-    if not machine.profile:
+async def access_fault(connection: AwsConnection, instance: Instance, cluster: str) -> JoinFault | None:
+    if not instance.profile:
         return None
-    scope, name = machine.id.scope, machine.profile.rpartition("/")[2]
+    scope, name = instance.id.scope, instance.profile.rpartition("/")[2]
     profile = await connection.call(scope, "get_instance_profile", service="iam", InstanceProfileName=name)
     for role in profile["InstanceProfile"]["Roles"]:
         try:

@@ -8,10 +8,10 @@ from azure.core.rest import HttpRequest
 
 from healer.clouds.azure_connection import AzureConnection
 from healer.clouds.base import Cloud, CloudError, CloudSettings
-from healer.clouds.records import azure_machine
+from healer.clouds.records import azure_instance
 from healer.errors import ServiceError
+from healer.model.instances import Instance, InstanceId, InstanceState, parse_provider_id, short_name
 from healer.model.joining import JoinFault
-from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id, short_name
 from healer.model.text import shorten
 from healer.retries import read_pages
 from healer.tasks import all_of
@@ -40,11 +40,11 @@ class Azure:
     async def confirm_account(self, scope: str) -> bool:
         return True  # a providerID names its subscription
 
-    async def machines(self, scope: str) -> list[Machine]:
+    async def machines(self, scope: str) -> list[Instance]:
         client = self.connection.client(scope)
         return await self._list(lambda: client.virtual_machines.list(_group(scope)), _as_machine)
 
-    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Instance]:
         client, group = self.connection.client(scope), _group(scope)
         found = [] if listed else await self._by_name(scope, node_names)
         for each in await self._list(lambda: client.virtual_machine_scale_sets.list(group), lambda each: each):
@@ -53,56 +53,60 @@ class Azure:
                 found += await self._members(scope, each["name"])
         return found
 
-    async def _by_name(self, scope: str, node_names: Sequence[str]) -> list[Machine]:
+    async def _by_name(self, scope: str, node_names: Sequence[str]) -> list[Instance]:
         """AKS names a VM as its node. Listing a large group again would take longer than an answer stays fresh."""
         _, subscription, group = scope.split("/")
         path = f"/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute/virtualMachines"
         ids = (parse_provider_id(f"{path}/{short_name(name)}") for name in node_names)
         answers = await self.look_up([each for each in ids if each])
-        if unknown := [each for each in answers if each.state is MachineState.UNKNOWN]:
+        if unknown := [each for each in answers if each.state is InstanceState.UNKNOWN]:
             raise ServiceError(unknown[0].describe())
         return [each for each in answers if each.exists]
 
-    async def _members(self, scope: str, scale_set: str) -> list[Machine]:
+    async def _members(self, scope: str, scale_set: str) -> list[Instance]:
         members = self.connection.client(scope).virtual_machine_scale_set_vms
         return await self._list(lambda: members.list(_group(scope), scale_set), _as_machine)
 
-    async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
+    async def look_up(self, ids: Sequence[InstanceId]) -> list[Instance]:
         return await all_of(map(self._look_up, ids))
 
-    async def _look_up(self, machine: MachineId) -> Machine:
-        group, scale_set = _group(machine.scope), machine.scale_set
+    async def _look_up(self, instance: InstanceId) -> Instance:
+        group, scale_set = _group(instance.scope), instance.scale_set
 
         def get() -> Awaitable[Any]:
-            client = self.connection.client(machine.scope)
+            client = self.connection.client(instance.scope)
             if scale_set:
-                return client.virtual_machine_scale_set_vms.get(group, scale_set, machine.member, expand="instanceView")
-            return client.virtual_machines.get(group, machine.name, expand="instanceView")
+                return client.virtual_machine_scale_set_vms.get(
+                    group, scale_set, instance.member, expand="instanceView"
+                )
+            return client.virtual_machines.get(group, instance.name, expand="instanceView")
 
         try:
             found = _as_machine(await self.connection.call("get", get))
         except ServiceError as error:
             code = error.code if isinstance(error, CloudError) and error.status == 404 else ""
             if code in _VM_IS_MISSING or (scale_set and code == _SCALE_SET_IS_MISSING):
-                return Machine(machine, MachineState.NOT_FOUND, code)
-            return Machine(machine, MachineState.UNKNOWN, str(error))
+                return Instance(instance, InstanceState.NOT_FOUND, code)
+            return Instance(instance, InstanceState.UNKNOWN, str(error))
         return (
-            found if found.id.key == machine.key else Machine(machine, MachineState.UNKNOWN, "it described another VM")
+            found
+            if found.id.key == instance.key
+            else Instance(instance, InstanceState.UNKNOWN, "it described another VM")
         )
 
     def join_checks(
-        self, machine: Machine, cluster: str | None
+        self, instance: Instance, cluster: str | None
     ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
         return {}  # Karpenter's Event has the exit status of the VM's extension
 
-    async def may(self, deed: str, machine: MachineId) -> bool:
+    async def may(self, deed: str, instance: InstanceId) -> bool:
         """By the caller's roles. A deny assignment, as under AKS lockdown, does not show here."""
-        _, subscription, group = machine.scope.split("/")
+        _, subscription, group = instance.scope.split("/")
         path = f"/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Authorization/permissions"
 
         async def roles() -> Any:
             request = HttpRequest("GET", path, params={"api-version": "2022-04-01"})
-            response = await self.connection.client(machine.scope).send_request(request)
+            response = await self.connection.client(instance.scope).send_request(request)
             response.raise_for_status()
             return response.json()["value"]
 
@@ -132,8 +136,8 @@ def _group(scope: str) -> str:
     return scope.split("/")[2]
 
 
-def _as_machine(vm: Mapping[str, Any]) -> Machine:
+def _as_machine(vm: Mapping[str, Any]) -> Instance:
     try:
-        return azure_machine(vm)
+        return azure_instance(vm)
     except (ValueError, AttributeError, TypeError) as error:
         raise ServiceError(f"Azure's answer does not describe a VM: {shorten(str(error), 160)}") from None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from healer.errors import ServiceError
+from healer.model.instances import Instance, InstanceId, cloud_of
 from healer.model.joining import JoinFault
-from healer.model.machines import Machine, MachineId, cloud_of
 from healer.model.providers import PROVIDERS
 
 
@@ -40,24 +40,24 @@ class Cloud(Protocol):
     async def confirm_account(self, scope: str) -> bool:
         """False where no account is configured. Raises where it is another."""
 
-    async def machines(self, scope: str) -> list[Machine]:
+    async def machines(self, scope: str) -> list[Instance]:
         """At least those that Karpenter launched. A listing only nominates suspects."""
 
-    async def look_up(self, ids: Sequence[MachineId]) -> list[Machine]:
+    async def look_up(self, ids: Sequence[InstanceId]) -> list[Instance]:
         """By ID, with no filter and no cache: one answer for each, unknown on any error. All are of one scope."""
 
-    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Machine]:
+    async def named(self, scope: str, node_names: Sequence[str], *, listed: bool) -> list[Instance]:
         """At least the machines that bear these names, whoever launched them.
 
         `listed`: the caller has just read `machines`, so those may be left out.
         """
 
     def join_checks(
-        self, machine: Machine, cluster: str | None
+        self, instance: Instance, cluster: str | None
     ) -> dict[str, Callable[[], Awaitable[JoinFault | None]]]:
         """The ways to ask why a machine has not joined, in order, each under the rights that it needs."""
 
-    async def may(self, deed: str, machine: MachineId) -> bool:
+    async def may(self, deed: str, instance: InstanceId) -> bool:
         """Asks about the permission to `terminate` or `reboot`, and does neither."""
 
     async def close(self) -> None: ...
@@ -74,8 +74,8 @@ class Clouds:
             self._open[name] = importlib.import_module(f"healer.clouds.{name}").open_cloud(self._settings)
         return self._open[name]
 
-    async def look_up_one(self, machine: MachineId) -> Machine:
-        return (await self[machine.scope].look_up([machine]))[0]
+    async def look_up_one(self, instance: InstanceId) -> Instance:
+        return (await self[instance.scope].look_up([instance]))[0]
 
     async def close(self) -> None:
         for cloud in self._open.values():

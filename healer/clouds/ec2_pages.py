@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from healer.clouds.records import ec2_instance
 from healer.errors import ServiceError
-from healer.model.machines import Machine
+from healer.model.instances import Instance
 
 _FIELDS = ("InstanceId", "LaunchTime", "InstanceType", "PrivateDnsName", "VpcId")
 _PLAIN = {name: name[0].lower() + name[1:] for name in _FIELDS} | {"StateTransitionReason": "reason"}
@@ -13,7 +13,7 @@ _PLAIN = {name: name[0].lower() + name[1:] for name in _FIELDS} | {"StateTransit
 
 @dataclass(frozen=True)
 class Page:
-    machines: list[Machine]
+    machines: list[Instance]
     token: str | None
 
 
@@ -27,8 +27,8 @@ def parse_page(body: bytes, scope: str) -> Page:
     # Anything else must not pass for "no such instance".
     if root.tag != f"{ns}DescribeInstancesResponse" or reservations is None:
         raise ServiceError("EC2's answer is not a list of instances", transient=True)
-    machines = [_machine(item, ns, scope) for each in reservations for item in each.iterfind(f"{ns}instancesSet/*")]
-    return Page(machines, root.findtext(f"{ns}nextToken"))
+    instances = [_machine(item, ns, scope) for each in reservations for item in each.iterfind(f"{ns}instancesSet/*")]
+    return Page(instances, root.findtext(f"{ns}nextToken"))
 
 
 def _without(body: bytes, element: bytes) -> bytes:
@@ -37,7 +37,7 @@ def _without(body: bytes, element: bytes) -> bytes:
     return b"".join([first, *(part.split(b"</%s>" % element, 1)[-1] for part in rest)])
 
 
-def _machine(item: ElementTree.Element, ns: str, scope: str) -> Machine:
+def _machine(item: ElementTree.Element, ns: str, scope: str) -> Instance:
     def text(parent: str, child: str) -> str:
         return "" if (element := item.find(ns + parent)) is None else element.findtext(ns + child, "")
 

@@ -9,17 +9,17 @@ import msgspec
 
 from healer.model import names
 from healer.model.durations import parse_time
-from healer.model.machines import Machine, MachineId, MachineState, parse_provider_id
+from healer.model.instances import Instance, InstanceId, InstanceState, parse_provider_id
 
 EC2_KARPENTER_TAGS = (names.POOL_LABEL, "karpenter.k8s.aws/ec2nodeclass", "karpenter.sh/nodeclaim")
 _EC2_OWNER_PREFIX = "kubernetes.io/cluster/"
 _EC2_STATES = {
-    "pending": MachineState.RUNNING,
-    "running": MachineState.RUNNING,
-    "shutting-down": MachineState.RUNNING,  # it can stick there, still writing to its disks
-    "stopping": MachineState.STOPPED,
-    "stopped": MachineState.STOPPED,
-    "terminated": MachineState.GONE,
+    "pending": InstanceState.RUNNING,
+    "running": InstanceState.RUNNING,
+    "shutting-down": InstanceState.RUNNING,  # it can stick there, still writing to its disks
+    "stopping": InstanceState.STOPPED,
+    "stopped": InstanceState.STOPPED,
+    "terminated": InstanceState.GONE,
 }
 _EC2_TRANSITION_TIME = re.compile(r"\(([0-9-]{10} [0-9:]{8}) (?:GMT|UTC)\)")
 _AZURE_STOPPED = ("stopping", "stopped", "deallocating", "deallocated", "hibernated")
@@ -70,20 +70,20 @@ class _Instance(_Aws, frozen=True):
     vpc_id: str | None = None
 
 
-def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
+def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Instance:
     """From the form that botocore gives and the AWS CLI prints. Raises ValueError."""
     raw = msgspec.convert(item, _Instance)
-    machine, state = parse_provider_id(raw.instance_id, raw.placement.availability_zone), raw.state.name
-    if machine is None:
+    instance, state = parse_provider_id(raw.instance_id, raw.placement.availability_zone), raw.state.name
+    if instance is None:
         raise ValueError("that is not an instance ID")
     is_running, tags = state in ("pending", "running"), {tag.key: tag.value for tag in raw.tags or ()}
     stopped = None if is_running else _EC2_TRANSITION_TIME.search(raw.state_transition_reason or "")
     code, message = (raw.state_reason.code, raw.state_reason.message) if raw.state_reason else ("", "")
     owners = {key.removeprefix(_EC2_OWNER_PREFIX) for key in tags if key.startswith(_EC2_OWNER_PREFIX)}
     owners |= {tags[key] for key in ("eks:eks-cluster-name", "karpenter.sh/managed-by") if key in tags}
-    return Machine(
-        id=MachineId(scope or machine.scope, machine.key, machine.name),
-        state=_EC2_STATES.get(state, MachineState.UNKNOWN),
+    return Instance(
+        id=InstanceId(scope or instance.scope, instance.key, instance.name),
+        state=_EC2_STATES.get(state, InstanceState.UNKNOWN),
         detail=state if state in _EC2_STATES else f"the unfamiliar state {state!r}",
         ending=state == "shutting-down",
         launched=parse_time(str(raw.launch_time)),
@@ -103,10 +103,10 @@ def ec2_instance(item: Mapping[str, Any], scope: str | None = None) -> Machine:
     )
 
 
-def azure_machine(vm: Mapping[str, Any]) -> Machine:
+def azure_instance(vm: Mapping[str, Any]) -> Instance:
     """From Resource Manager's form, or the flattened one that `az` prints. Raises ValueError."""
-    machine = parse_provider_id(str(vm.get("id")))
-    if machine is None:
+    instance = parse_provider_id(str(vm.get("id")))
+    if instance is None:
         raise ValueError(f"{vm.get('id')!r} is not the ID of a virtual machine")
     properties = vm.get("properties") or vm
     tags = {key.lower(): value for key, value in (vm.get("tags") or {}).items()}
@@ -121,9 +121,9 @@ def azure_machine(vm: Mapping[str, Any]) -> Machine:
     is_deleting = provisioning == "deleting"
     zones, cluster = vm.get("zones"), tags.get("karpenter.azure.com_cluster")
     via_machine_api = tags.get("karpenter.azure.com_aksmachine_nodeclaim")
-    return Machine(
-        id=machine,
-        state=MachineState.STOPPED if power in _AZURE_STOPPED else MachineState.RUNNING,
+    return Instance(
+        id=instance,
+        state=InstanceState.STOPPED if power in _AZURE_STOPPED else InstanceState.RUNNING,
         detail="deleting" if is_deleting else power or ("failed" if provisioning == "failed" else "existing"),
         ending=is_deleting,
         launched=parse_time(str(properties.get("timeCreated"))),

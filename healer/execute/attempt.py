@@ -10,7 +10,7 @@ from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.reader import Reader
 from healer.model.findings import Action, Finding, Outcome, Step
-from healer.model.hosts import Host
+from healer.model.instances import Instance
 from healer.model.machines import Machine
 from healer.model.objects import Node, Pod, VolumeAttachment
 from healer.model.reasons import Blocker, Reason
@@ -63,7 +63,7 @@ class Attempt:
     view: ClusterView  # and this too, for a CRD
     policy: Policy
     was_admitted: bool = False
-    answer: Machine | None = None  # the cloud's, from just before a clean-up
+    answer: Instance | None = None  # the cloud's, from just before a clean-up
     record: Repair | None = None  # as the gate last stored it
     saving: asyncio.Future[bool] | None = None  # whether that of a clean-up could be
     announced: set[str] = field(default_factory=set)  # the actions that went into the record before they were taken
@@ -80,13 +80,13 @@ class Attempt:
     rewritten_as: str | None = None
 
     @property
-    def host(self) -> Host:
-        assert self.finding.host is not None
-        return self.finding.host
+    def machine(self) -> Machine:
+        assert self.finding.machine is not None
+        return self.finding.machine
 
     @property
     def node(self) -> Node:
-        return self.host.nodes[0]
+        return self.machine.nodes[0]
 
 
 # A step gives a few words on what it did, or None where there was nothing left to do.

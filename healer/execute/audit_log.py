@@ -23,7 +23,7 @@ class AuditLog:
         """In each pod's own namespace, where its owners look. Last of all, so that it holds up no repair."""
         if not pods:
             return
-        is_forced = finding.host is not None and not finding.host.exists
+        is_forced = finding.machine is not None and not finding.machine.exists
         done, reason = ("force-deleted", "HealerForceDeleted") if is_forced else ("evicted", "HealerEvicted")
         log.info(f"pods {done}", pods=[pod.full_name for pod in pods], rule=finding.rule, object=str(finding.object))
         why = ". ".join([finding.summary, *finding.evidence[:1]])

@@ -108,7 +108,7 @@ async def _withdraw_old_version(clients: Clients) -> bool:
     versions = [version for version in manifest["spec"]["versions"] if version["name"] != OLD_CLAIM_VERSION]
     if versions == manifest["spec"]["versions"]:
         return False
-    await clients.writer.patch_crd(manifest, {"spec": {"versions": versions}}, patient=True)
+    await clients.writer.patch_crd(manifest, {"spec": {"versions": versions}}, no_deadline=True)
     return True
 
 

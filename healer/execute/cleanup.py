@@ -22,12 +22,12 @@ _KARPENTERS_GRACE = 2.0
 
 def _target(attempt: Attempt, step: Step) -> Node | NodeClaim | None:
     """None where it has gone meanwhile."""
-    return next((item for item in attempt.host.objects if item.ref == step.target), None)
+    return next((item for item in attempt.machine.objects if item.ref == step.target), None)
 
 
 async def list_attachments(reads: Reads, attempt: Attempt, step: Step) -> None:
     """Only those that the plan saw: a later one under the same name would be another machine's."""
-    planned = {each.uid for each in attempt.planned.host.volumes} if attempt.planned.host else set()
+    planned = {each.uid for each in attempt.planned.machine.volumes} if attempt.planned.machine else set()
     attempt.attachments_listed = (
         [each for each in await reads.attachments.get() if each.uid in planned] if planned else []
     )
@@ -35,17 +35,17 @@ async def list_attachments(reads: Reads, attempt: Attempt, step: Step) -> None:
 
 async def _check_cleared(reads: Reads, attempt: Attempt, step: Step) -> None:
     """`healed` means that nothing is held any more, and that this was checked."""
-    host, left, stuck = attempt.planned.host, list[Node | NodeClaim](), list[Pod]()
-    assert host is not None
+    machine, left, stuck = attempt.planned.machine, list[Node | NodeClaim](), list[Pod]()
+    assert machine is not None
 
     async def are_gone() -> bool:
-        found = [await reads.reader.node(node.name) for node in host.nodes[:1]]
-        found_claims = [await reads.reader.claim(claim.name) for claim in host.claims]
-        left[:] = [item for item in (*found, *found_claims) if item and item.uid in host.uids]
+        found = [await reads.reader.node(node.name) for node in machine.nodes[:1]]
+        found_claims = [await reads.reader.claim(claim.name) for claim in machine.claims]
+        left[:] = [item for item in (*found, *found_claims) if item and item.uid in machine.uids]
         return not left
 
     async def are_released() -> bool:
-        stuck[:] = [pod for pod in await reads.reader.pods_on(host.workloads[0].node, exact=True) if pod.is_stuck]
+        stuck[:] = [pod for pod in await reads.reader.pods_on(machine.workloads[0].node, exact=True) if pod.is_stuck]
         return not stuck
 
     async def are_detached() -> bool:
@@ -56,7 +56,7 @@ async def _check_cleared(reads: Reads, attempt: Attempt, step: Step) -> None:
         if blocker := foreign_finalizers(left):
             raise StopRepair.blocked(blocker)
         raise StopRepair(Outcome.STARTED, note=f"{left[0].ref} is not gone yet")
-    if any(pod.is_stateful and pod.finalizers for pod in host.workloads) and not await wait_for(are_released, 2.0):
+    if any(pod.is_stateful and pod.finalizers for pod in machine.workloads) and not await wait_for(are_released, 2.0):
         raise StopRepair.blocked(foreign_finalizers(stuck) or Blocker(Reason.CHANGED, "Its pods have changed"))
     if not await wait_for(are_detached, 2.0):
         is_asked = all(each.deleted for each in attempt.attachments_listed)
@@ -70,13 +70,13 @@ _clears = partial(handles, verify=_check_cleared)
 @_clears(Action.CONFIRM_GONE)
 async def confirm_gone(clients: Clients, attempt: Attempt, step: Step) -> str:
     """Before the first step of any clean-up, the gate looks the machine up again, unless it was seen terminated."""
-    return attempt.host.describe_machine()
+    return attempt.machine.describe_instance()
 
 
 @_clears(Action.TAINT)
 async def taint(clients: Clients, attempt: Attempt, step: Step) -> str | None:
     node = _target(attempt, step)
-    attempt.volumes_seen = frozenset(attachment.name for attachment in attempt.host.volumes)
+    attempt.volumes_seen = frozenset(attachment.name for attachment in attempt.machine.volumes)
     if not isinstance(node, Node) or _out_of_service(node):
         return None
     added = Taint(names.OUT_OF_SERVICE, "NoExecute", names.OUR_TAINT_VALUE, clients.reader.api.now)
@@ -172,7 +172,7 @@ async def delete(clients: Clients, attempt: Attempt, step: Step) -> str | None:
 
 async def give_karpenter_time(reads: Reads, attempt: Attempt, step: Step) -> None:
     """To finish by itself, unless it has failed to for minutes."""
-    deleted = attempt.planned.host.deleted if attempt.planned.host else None
+    deleted = attempt.planned.machine.deleted if attempt.planned.machine else None
     if deleted is None or reads.reader.api.now - deleted < BRIEFLY:
         attempt.grace_ends = attempt.grace_ends or clock() + _KARPENTERS_GRACE
         await asyncio.sleep(attempt.grace_ends - clock())

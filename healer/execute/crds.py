@@ -8,7 +8,7 @@ from healer.kube import manifests, sources
 from healer.kube.api import SAMPLE
 from healer.kube.wire import Json
 from healer.model import names
-from healer.model.crds import Offer, fingerprint
+from healer.model.crds import CrdCandidate, fingerprint
 from healer.model.findings import Action, Step
 from healer.model.text import pluralize
 from healer.safety.crds import needs_conversion
@@ -19,48 +19,48 @@ SERVED_WITHIN = 30.0
 
 @handles(Action.CREATE_CRD)
 async def create_crd(clients: Clients, attempt: Attempt, step: Step) -> str:
-    name, offer = step.target.name, attempt.view.snapshot.offers[step.target.name]
-    owner = _helm_owner(attempt, offer)
-    await clients.writer.create_crd(_marked(attempt, offer, owner), as_helm=owner is not None)
+    name, candidate = step.target.name, attempt.view.snapshot.offers[step.target.name]
+    owner = _helm_owner(attempt, candidate)
+    await clients.writer.create_crd(_marked(attempt, candidate, owner), as_helm=owner is not None)
     await _wait_until_listable(clients, name)
     attempt.note = (
-        f"Restored from {offer.source}. Its objects have not come back: apply any {names.CRD_KINDS[name]} again"
+        f"Restored from {candidate.source}. Its objects have not come back: apply any {names.CRD_KINDS[name]} again"
     )
-    return f"created from {offer.source}"
+    return f"created from {candidate.source}"
 
 
 @handles(Action.UPDATE_CRD)
 async def update_crd(clients: Clients, attempt: Attempt, step: Step) -> str:
-    crd, offer = attempt.view.snapshot.crds[step.target.name], attempt.view.snapshot.offers[step.target.name]
+    crd, candidate = attempt.view.snapshot.crds[step.target.name], attempt.view.snapshot.offers[step.target.name]
     await clients.writer.replace_crd(
-        _marked(attempt, offer, crd.helm_owner), crd.revision, as_helm=crd.helm_owner is not None
+        _marked(attempt, candidate, crd.helm_owner), crd.revision, as_helm=crd.helm_owner is not None
     )
     await _wait_until_listable(clients, crd.name)
-    return f"updated from {offer.source}"
+    return f"updated from {candidate.source}"
 
 
-def _helm_owner(attempt: Attempt, offer: Offer) -> tuple[str, str] | None:
+def _helm_owner(attempt: Attempt, candidate: CrdCandidate) -> tuple[str, str] | None:
     """The release that will expect to own it: the copy's own, else that of its siblings."""
-    annotations = (offer.manifest or {})["metadata"]["annotations"]
+    annotations = (candidate.manifest or {})["metadata"]["annotations"]
     if names.HELM_RELEASE in annotations:
         return annotations.get(names.HELM_NAMESPACE, ""), annotations[names.HELM_RELEASE]
     siblings = [crd for name, crd in attempt.view.snapshot.crds.items() if name in names.CRD_KINDS]
-    return offer.helm_owner or next((crd.helm_owner for crd in siblings if crd.helm_owner), None)
+    return candidate.helm_owner or next((crd.helm_owner for crd in siblings if crd.helm_owner), None)
 
 
-def _marked(attempt: Attempt, offer: Offer, owner: tuple[str, str] | None) -> Json:
-    assert offer.manifest is not None
-    metadata = offer.manifest["metadata"]
+def _marked(attempt: Attempt, candidate: CrdCandidate, owner: tuple[str, str] | None) -> Json:
+    assert candidate.manifest is not None
+    metadata = candidate.manifest["metadata"]
     labels, annotations = dict(metadata["labels"]), dict(metadata["annotations"])
     annotations |= {
         names.CREATED_UNDER: attempt.view.karpenter.version_text or names.UNKNOWN_VERSION,
-        names.CREATED_DIGEST: offer.digest,
+        names.CREATED_DIGEST: candidate.digest,
         names.CREATED_BESIDE: fingerprint(attempt.view.snapshot.crds, metadata["name"]),
     }
     if owner:
         labels[names.MANAGED_BY] = "Helm"
         annotations |= {names.HELM_NAMESPACE: owner[0], names.HELM_RELEASE: owner[1]}
-    return {**offer.manifest, "metadata": {**metadata, "labels": labels, "annotations": annotations}}
+    return {**candidate.manifest, "metadata": {**metadata, "labels": labels, "annotations": annotations}}
 
 
 async def _wait_until_listable(clients: Clients, name: str) -> None:

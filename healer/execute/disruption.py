@@ -65,7 +65,7 @@ async def uncordon(clients: Clients, attempt: Attempt, step: Step) -> str:
 
 @_disrupts(Action.EVICT_PODS)
 async def evict_pods(clients: Clients, attempt: Attempt, step: Step) -> str | None:
-    pods = [pod for pod in attempt.host.workloads if not pod.deleted]
+    pods = [pod for pod in attempt.machine.workloads if not pod.deleted]
     refusals = await all_of(map(clients.writer.evict, pods))
     refused = [pod.full_name for pod, refusal in zip(pods, refusals, strict=True) if refusal]
     attempt.pods_taken += [pod for pod, refusal in zip(pods, refusals, strict=True) if not refusal]
@@ -73,11 +73,11 @@ async def evict_pods(clients: Clients, attempt: Attempt, step: Step) -> str | No
         attempt.note = (
             f"A PodDisruptionBudget holds {join_names(refused, 5)} ({shorten(next(filter(None, refusals)), 200)})"
         )
-    if refused and attempt.host.claims and attempt.host.kubelet_alive:
+    if refused and attempt.machine.claims and attempt.machine.kubelet_alive:
         attempt.blocker, attempt.note = Blocker(Reason.STILL_SERVING, attempt.note or ""), None
         await _note(clients, attempt, set_aside=True)  # its neighbours need not wait for that budget
     elif refused and len(refused) == len(pods):
-        if not attempt.host.kubelet_alive:  # waiting is pointless there, and `escalateAfter` ends it
+        if not attempt.machine.kubelet_alive:  # waiting is pointless there, and `escalateAfter` ends it
             raise StopRepair(Outcome.STARTED, note=attempt.note)
         raise StopRepair.blocked(
             Blocker(Reason.PODS_REMAIN, attempt.note or "", "Scale that workload up, or loosen its budget.")
@@ -87,19 +87,19 @@ async def evict_pods(clients: Clients, attempt: Attempt, step: Step) -> str | No
 
 @_disrupts(Action.DELETE_CLAIM)
 async def delete_claim(clients: Clients, attempt: Attempt, step: Step) -> str:
-    await clients.writer.delete(attempt.host.claims[0])
+    await clients.writer.delete(attempt.machine.claims[0])
     return "deleted, for Karpenter to drain and terminate"
 
 
 @_disrupts(Action.TERMINATE)
 async def terminate(clients: Clients, attempt: Attempt, step: Step) -> str:
-    machine, record = attempt.host.id, attempt.host.machine
-    assert machine is not None and record is not None
+    instance, record = attempt.machine.id, attempt.machine.instance
+    assert instance is not None and record is not None
     # Forcing skips the shutdown that leaves disks fit to be used again.
-    may_hold_volumes = attempt.host.volumes or record.data_disks or not attempt.view.snapshot.has(Kind.ATTACHMENTS)
+    may_hold_volumes = attempt.machine.volumes or record.data_disks or not attempt.view.snapshot.has(Kind.ATTACHMENTS)
     is_second_try = bool(attempt.record and attempt.record.asked_cloud and not attempt.record.refusal)
-    check = _while_admitted(clients, f"termination of {machine.name}")
-    await writing.terminate(clients.clouds, machine, check, force=is_second_try or not may_hold_volumes)
+    check = _while_admitted(clients, f"termination of {instance.name}")
+    await writing.terminate(clients.clouds, instance, check, force=is_second_try or not may_hold_volumes)
     await _note(clients, attempt, asked_cloud=clients.reader.api.now, refusal=None)
     return "the cloud is terminating it"
 
@@ -107,12 +107,12 @@ async def terminate(clients: Clients, attempt: Attempt, step: Step) -> str:
 @handles(Action.REBOOT, verify=_leave_to_later_passes)
 async def reboot(clients: Clients, attempt: Attempt, step: Step) -> str:
     """The gate has recorded it already, so whatever goes wrong here, nobody asks a second time."""
-    assert attempt.host.id is not None
+    assert attempt.machine.id is not None
     try:
-        await writing.reboot(clients.clouds, attempt.host.id, _while_admitted(clients, "reboot"))
+        await writing.reboot(clients.clouds, attempt.machine.id, _while_admitted(clients, "reboot"))
     except (ServiceError, StaleError) as error:
         await _note(clients, attempt, set_aside=True, refusal=shorten(str(error), 200))
-        raise StopRepair.blocked(reboots.refused(attempt.host, shorten(str(error), 200))) from None
+        raise StopRepair.blocked(reboots.refused(attempt.machine, shorten(str(error), 200))) from None
     attempt.note = "It is healed once its Node is Ready again"
     return "the cloud is rebooting it"
 

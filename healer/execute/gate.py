@@ -10,14 +10,14 @@ from msgspec import structs
 from healer.errors import HealerError, StateError
 from healer.execute.attempt import Attempt, Clients, Reads, StopRepair
 from healer.model.findings import READ_ONLY_ACTIONS, Action, Outcome, Step
-from healer.model.hosts import Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import Machine
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Repair
 from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.observe.refresh import Refresher
-from healer.plan.planner import Plan, reconsider, terms_of
+from healer.plan.planner import Plan, context_of, reconsider
 from healer.repair.budget import with_charge
 from healer.repair.progress import with_step
 from healer.retries import Freshness
@@ -42,14 +42,21 @@ class Gate:
     async def admit(self, attempt: Attempt, step: Step) -> Clients | None:
         """None where the step is no longer needed. Raises StopRepair where it may not be taken."""
         self._check_may_go_on()
-        kind, host = class_of(step.action), attempt.planned.host
-        if step.action is Action.CONFIRM_GONE and host and host.machine and host.machine.state is MachineState.GONE:
+        kind, machine = class_of(step.action), attempt.planned.machine
+        if (
+            step.action is Action.CONFIRM_GONE
+            and machine
+            and machine.instance
+            and machine.instance.state is InstanceState.GONE
+        ):
             return self._clients  # `terminated` is final, and this step writes nothing
         # A clean-up reads only its own machine, so that hundreds can run at once.
-        alone = kind is ActionClass.UNDO or (kind is ActionClass.FORCE and host is not None and host.id is not None)
-        answer = host.machine if host and kind is ActionClass.UNDO else attempt.answer
+        alone = kind is ActionClass.UNDO or (
+            kind is ActionClass.FORCE and machine is not None and machine.id is not None
+        )
+        answer = machine.instance if machine and kind is ActionClass.UNDO else attempt.answer
         by_name = alone and ACTIONS[step.action].by_name
-        reading = self._refresh.machine(host, answer, by_name) if alone else self._refresh.cluster(attempt.finding)
+        reading = self._refresh.machine(machine, answer, by_name) if alone else self._refresh.cluster(attempt.finding)
         async with reading as snapshot:
             self._check_may_go_on()
             view = view_of(snapshot, self._plan.policy, self._plan.view if alone else None)
@@ -58,7 +65,7 @@ class Gate:
             self._check(attempt, step, view, view.state)
             if kind is ActionClass.DISRUPTION:
                 await self._charge(attempt, step, view)
-        writes = step.action not in READ_ONLY_ACTIONS and (host is None or attempt.host.objects or by_name)
+        writes = step.action not in READ_ONLY_ACTIONS and (machine is None or attempt.machine.objects or by_name)
         if writes and kind in (ActionClass.FORCE, ActionClass.CRD):
             await self._open_record(attempt, step, view.now)
         attempt.was_admitted = True
@@ -70,24 +77,24 @@ class Gate:
             raise StopRepair.blocked(INTERRUPTED)
 
     def _check(self, attempt: Attempt, step: Step, view: ClusterView, state: State) -> None:
-        terms = terms_of(attempt.finding, state, view.now, self._plan.policy, self._plan.request)
-        if blocker := check(step, view, state, terms):
+        context = context_of(attempt.finding, state, view.now, self._plan.policy, self._plan.request)
+        if blocker := check(step, view, state, context):
             raise StopRepair.blocked(blocker)
 
     def _is_the_same_machine(self, attempt: Attempt, step: Step, view: ClusterView) -> bool:
         """False where the step's target has gone meanwhile."""
-        if (planned := attempt.planned.host) is None:
+        if (planned := attempt.planned.machine) is None:
             return True
-        fresh = view.by_key.get(planned.key) or Host(planned.key, planned.id)
+        fresh = view.by_key.get(planned.key) or Machine(planned.key, planned.id)
         known = {str(item.ref): (item.uid, planned.key) for item in planned.objects}
-        for host in view.by_key.values():
-            for item in host.objects:
-                if known.get(str(item.ref)) != (item.uid, host.key) and (host is fresh or str(item.ref) in known):
+        for machine in view.by_key.values():
+            for item in machine.objects:
+                if known.get(str(item.ref)) != (item.uid, machine.key) and (machine is fresh or str(item.ref) in known):
                     raise StopRepair.changed(f"{item.ref} is new, or now another machine's")
-        if planned.state is MachineState.GONE and fresh.exists:
-            raise StopRepair.changed(fresh.describe_machine())
-        attempt.finding, attempt.answer = replace(attempt.finding, host=fresh), fresh.machine or attempt.answer
-        return view.host_of(step.target) is not None
+        if planned.state is InstanceState.GONE and fresh.exists:
+            raise StopRepair.changed(fresh.describe_instance())
+        attempt.finding, attempt.answer = replace(attempt.finding, machine=fresh), fresh.instance or attempt.answer
+        return view.machine_of(step.target) is not None
 
     def _is_still_planned(self, attempt: Attempt, step: Step, view: ClusterView) -> bool:
         """The same rules and planner, over what is true now."""
@@ -101,7 +108,7 @@ class Gate:
         if not attempt.was_admitted and set(decision.steps).isdisjoint(attempt.planned.steps):
             raise StopRepair.changed("It now needs other steps")
         attempt.finding = decision.finding
-        if decision.finding.host is None:  # no step on a machine reads it, and a large cluster for each adds up
+        if decision.finding.machine is None:  # no step on a machine reads it, and a large cluster for each adds up
             attempt.view = view
         return step in decision.steps
 

@@ -127,7 +127,7 @@ class Recorder:
 
         def change(state: State) -> State:
             state = notices.only_for(state, webhooks) if webhooks is not None else state
-            is_outranked = installation and state.installation and installation.standing < state.installation.standing
+            is_outranked = installation and state.installation and installation.source < state.installation.source
             state = observe(replace(state, installation=installation) if installation and not is_outranked else state)
             return notices.with_news(notices.without_past_news(state, findings, news, plan.saw_everything), news)
 

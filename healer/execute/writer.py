@@ -16,7 +16,7 @@ from healer.model.objects import Node, NodeClaim, Pod, Taint, VolumeAttachment
 class Writer:
     def __init__(self, api: WritingApi, reader: Reader) -> None:
         self._api = api.while_fresh()
-        self._patient = api  # for writes that are right however late they land
+        self._no_deadline = api  # for writes that are right however late they land
         self._reader = reader
 
     async def change_node(
@@ -93,7 +93,7 @@ class Writer:
 
     async def delete_wake_overlay(self, version: str) -> None:
         with contextlib.suppress(NotFoundError):
-            await self._patient.request(
+            await self._no_deadline.request(
                 "DELETE", f"{paths.custom(names.OVERLAY_CRD, version)}/{names.WAKE_OVERLAY}", {}
             )
 
@@ -104,15 +104,15 @@ class Writer:
             metadata = {**manifest["metadata"], "resourceVersion": revision}
             await self._api.put(f"{sources.CRDS.path}/{metadata['name']}", {**manifest, "metadata": metadata})
 
-    async def patch_crd(self, manifest: Json, patch: Json, subresource: str = "", *, patient: bool = False) -> None:
-        api = self._patient if patient else self._api
+    async def patch_crd(self, manifest: Json, patch: Json, subresource: str = "", *, no_deadline: bool = False) -> None:
+        api = self._no_deadline if no_deadline else self._api
         await api.merge(f"{sources.CRDS.path}/{manifest['metadata']['name']}{subresource}", _pinned(manifest, patch))
 
     async def patch_custom(self, crd: str, version: str, manifest: Json, patch: Json) -> None:
         metadata = manifest["metadata"]
         path = f"{paths.custom(crd, version, metadata.get('namespace'))}/{metadata['name']}"
         with contextlib.suppress(NotFoundError):
-            await self._patient.merge(path, _pinned(manifest, patch))
+            await self._no_deadline.merge(path, _pinned(manifest, patch))
 
     async def _apply_as_helm(self, manifest: Json, revision: str) -> None:
         metadata = {**manifest["metadata"], "resourceVersion": revision}

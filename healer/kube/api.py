@@ -69,7 +69,7 @@ class Home:
 
     namespace: str = ""
     has_chart: bool = False
-    rivals: tuple[str, ...] = ()  # other namespaces that hold the chart
+    conflicts: tuple[str, ...] = ()  # other namespaces that hold the chart
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from healer.kube import paths
 from healer.kube.api import Api
 from healer.kube.state import find_states, is_running
 from healer.kube.wire import Json, as_json
-from healer.model.state import Standing, State
+from healer.model.state import InstallSource, State
 
 CHART_KEY, POLICY_KEY = "installation.json", "policy.yaml"
 
@@ -40,15 +40,15 @@ class Installations:
     def real(self) -> list[str]:
         """Those that run in the cluster. What a laptop or an uninstalled release left gives way to them."""
         running = {namespace for namespace, state in self.states.items() if is_running(state, self.now)}
-        return sorted({*self.charts, *running}) or self._at(Standing.POD)
+        return sorted({*self.charts, *running}) or self._at(InstallSource.POD)
 
     @property
     def likeliest(self) -> list[str]:
-        return self.real or self._at(Standing.NAMED) or sorted(self.states)
+        return self.real or self._at(InstallSource.NAMED) or sorted(self.states)
 
-    def _at(self, standing: Standing) -> list[str]:
+    def _at(self, source: InstallSource) -> list[str]:
         installed = {namespace: state.installation for namespace, state in self.states.items()}
-        return sorted(namespace for namespace, each in installed.items() if each and each.standing is standing)
+        return sorted(namespace for namespace, each in installed.items() if each and each.source is source)
 
 
 async def find_installations(api: Api, namespace: str | None) -> Installations:

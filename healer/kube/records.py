@@ -12,7 +12,7 @@ from healer.kube import wire
 from healer.model import names, objects
 from healer.model.crds import Crd, digest_of
 from healer.model.durations import bounded, parse_duration
-from healer.model.machines import MachineId, parse_provider_id
+from healer.model.instances import InstanceId, parse_provider_id
 from healer.model.selectors import parse_selector
 
 Data = bytes | msgspec.Raw
@@ -63,7 +63,7 @@ def _custom(metadata: wire.Metadata, status: wire.Status | None = None) -> dict[
     return common(metadata, status) | {"written_as": tuple(sorted(versions))}
 
 
-def _machine(provider_id: str, metadata: wire.Metadata) -> MachineId | None:
+def _machine(provider_id: str, metadata: wire.Metadata) -> InstanceId | None:
     labels = metadata.labels or {}
     return parse_provider_id(provider_id, labels.get(names.REGION_LABEL) or labels.get(names.ZONE_LABEL))
 

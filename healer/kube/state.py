@@ -13,7 +13,7 @@ from healer.errors import ServiceError
 from healer.kube import paths
 from healer.kube.wire import Json, as_json
 from healer.model.durations import LATEST, parse_time
-from healer.model.state import STATE_VERSION, Pause, Standing, State
+from healer.model.state import STATE_VERSION, InstallSource, Pause, State
 from healer.state.migrations import migrate_state
 from healer.tasks import SharedRead
 
@@ -80,7 +80,7 @@ def _salvage(data: Json, manifest: Json) -> State:
 def is_running(state: State, now: datetime) -> bool:
     """Whether a pod has lately made a pass with it."""
     passes = (each.observed_at for each in (state, state.dry_run) if each and each.observed_at)
-    is_a_pods = state.installation is not None and state.installation.standing is Standing.POD
+    is_a_pods = state.installation is not None and state.installation.source is InstallSource.POD
     return is_a_pods and any(now - at < _RUNS_WITHIN for at in passes)
 
 

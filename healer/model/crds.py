@@ -67,7 +67,7 @@ class ListFailure(Struct, frozen=True):
     message: str
 
 
-class Offer(Struct, frozen=True, omit_defaults=True):
+class CrdCandidate(Struct, frozen=True, omit_defaults=True):
     """What the policy's sources have for one CRD."""
 
     source: str | None = None

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from healer.model.durations import Time
-from healer.model.machines import parse_provider_id, short_name
+from healer.model.instances import parse_provider_id, short_name
 from healer.model.record import Record
 
 DEPARTURES_VERSION = 1
@@ -74,7 +74,7 @@ class Span(Record, frozen=True):
 
 def bare_name(asked: str) -> str:
     """Without its kind, or the rest of its providerID."""
-    if machine := parse_provider_id(asked):
-        return machine.name
+    if instance := parse_provider_id(asked):
+        return instance.name
     kind, _, rest = asked.partition("/")
     return rest if kind.lower() in ("node", "nodeclaim", "instance", "nodepool", "pod", "pods", "po") else asked

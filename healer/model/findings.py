@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import Enum, StrEnum
 from shlex import quote
 
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.names import POOL_LABEL
 from healer.model.objects import Ref
 from healer.model.reasons import MAY_BE_SET_ASIDE, Blocker, Reason
@@ -97,12 +97,12 @@ class Finding:
     since: datetime
     advice: str = ""  # the next thing that a person can do
     rule: str = ""  # the registry fills it in
-    host: Host | None = None
+    machine: Machine | None = None
     labels: dict[str, str] = field(default_factory=dict)
     impact: Impact = Impact()
     hints: tuple[str, ...] = ()
     cause: str | None = None  # a stable code
-    aspect: str = ""  # tells apart findings that may stand beside the object's main one
+    subkey: str = ""  # tells apart findings that may stand beside the object's main one
     pods: tuple[str, ...] = ()  # those that it hurts, beyond its machine's
     depends_on: tuple[Ref, ...] = ()  # a finding on any of these would explain this one
     is_symptom: bool = False  # it then only adds its pods to that finding
@@ -115,7 +115,7 @@ class Finding:
 
     after: timedelta | None = None  # where a condition has its own
     # Healthy clusters pass through this state, so it gets no line until it is due, or has lasted this long.
-    ordinary_for: timedelta = timedelta(0)
+    grace_period: timedelta = timedelta(0)
     waits_since: datetime | None = None  # for `progress`, which must not last for ever
     escalates: bool = False  # `diagnose` gives it the steps that end a node, gentlest first
     first_seen: dict[str, datetime] = field(default_factory=dict)  # for the next pass to remember
@@ -135,20 +135,20 @@ class Finding:
 
     @property
     def identity(self) -> tuple[str, str]:
-        return self.rule, (self.object.uid or self.object.name) + self.aspect
+        return self.rule, (self.object.uid or self.object.name) + self.subkey
 
     @property
     def key(self) -> str:
         """Of its repair."""
-        return self.host.key if self.host else self.object.uid or self.object.name
+        return self.machine.key if self.machine else self.object.uid or self.object.name
 
     @property
     def pool(self) -> str | None:
-        return (self.host and self.host.pool) or self.labels.get(POOL_LABEL)
+        return (self.machine and self.machine.pool) or self.labels.get(POOL_LABEL)
 
     @property
     def uids(self) -> tuple[str, ...]:
-        return self.host.uids if self.host else ()
+        return self.machine.uids if self.machine else ()
 
     @property
     def failed_at(self) -> datetime | None:
@@ -186,8 +186,8 @@ class Decision:
 
     @property
     def pods(self) -> list[str]:
-        host = self.finding.host
-        own = self.finding.pods or [pod.full_name for pod in (host.workloads if host else ())]
+        machine = self.finding.machine
+        own = self.finding.pods or [pod.full_name for pod in (machine.workloads if machine else ())]
         return list(dict.fromkeys([*own, *self.more_pods]))
 
     @property

@@ -9,7 +9,7 @@ from healer.model import names
 from healer.model.departures import Departure, Why
 from healer.model.durations import parse_time
 from healer.model.events import OF_A_LIFE
-from healer.model.hosts import Host
+from healer.model.instances import Instance
 from healer.model.machines import Machine
 from healer.model.objects import Event, Node, NodeClaim
 from healer.model.repairs import Stage
@@ -33,7 +33,7 @@ class Traces:
     node_name: str | None = None
     claim: NodeClaim | None = None
     node: Node | None = None
-    machine: Machine | None = None
+    instance: Instance | None = None
     ended: datetime | None = None
     pods: set[str] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
@@ -58,21 +58,21 @@ def departure_of(traces: Traces, view: ClusterView) -> Departure:
         if (traces.node and each.about.uid in uids and each.last >= traces.node.created) or not traces.claim_name
     )
     known = traces.claim or traces.node
-    machine_id = known.machine if known else traces.machine.id if traces.machine else None
-    host = Host("", machine_id, [traces.node] if traces.node else [], [traces.claim] if traces.claim else [])
-    host.machine, launched = traces.machine, traces.event("Launched")
+    instance_id = known.machine if known else traces.instance.id if traces.instance else None
+    machine = Machine("", instance_id, [traces.node] if traces.node else [], [traces.claim] if traces.claim else [])
+    machine.instance, launched = traces.instance, traces.event("Launched")
     found = (judge(traces, view) for judge in _JUDGES)
     cause, detail = next(filter(None, found), (Why.UNKNOWN, None))
     return Departure(
         id=traces.id,
         node=traces.node_name,
         node_claim=traces.claim_name,
-        machine=machine_id.name if machine_id else None,
-        pool=host.pool or view.pool_of_claim(traces.claim_name or ""),
-        zone=host.zone,
-        machine_type=host.size,
-        capacity_type=host.capacity_type,
-        began=launched.first if launched and not known else known.created if known else host.born,
+        machine=instance_id.name if instance_id else None,
+        pool=machine.pool or view.pool_of_claim(traces.claim_name or ""),
+        zone=machine.zone,
+        machine_type=machine.size,
+        capacity_type=machine.capacity_type,
+        began=launched.first if launched and not known else known.created if known else machine.born,
         left=traces.deleted,
         ended=traces.ended or max((each.last for each in traces.events), default=view.now),
         cause=cause,
@@ -101,9 +101,9 @@ def _by_disruption(traces: Traces, view: ClusterView) -> Verdict | None:
 
 def _by_the_cloud(traces: Traces, view: ClusterView) -> Verdict | None:
     """A warning that came during a drain did not cause it."""
-    reason = (traces.machine and traces.machine.state_reason) or ""
+    reason = (traces.instance and traces.instance.state_reason) or ""
     warning = traces.event("SpotInterrupted", "CapacityReservationInstanceInterrupted")
-    came_first = not _was_deleted_before(traces, traces.machine.stopped if traces.machine else None)
+    came_first = not _was_deleted_before(traces, traces.instance.stopped if traces.instance else None)
     if (warning and not _was_deleted_before(traces, warning.first)) or (
         reason.startswith("Server.Spot") and came_first
     ):
@@ -144,19 +144,21 @@ def _never_joined(traces: Traces, view: ClusterView) -> Verdict | None:
     else:  # Registered comes after Launched, so it would still be there
         never = bool(traces.event("Launched")) and not traces.event("Registered", "Drained")
     failure = traces.event("AsyncProvisioningError")
-    why = failure.message if failure else traces.machine.state_reason if traces.machine else None
+    why = failure.message if failure else traces.instance.state_reason if traces.instance else None
     return (Why.NEVER_JOINED, why) if never or failure else None
 
 
 def _vanished(traces: Traces, view: ClusterView) -> Verdict | None:
-    machine, claim, node, deleted = traces.machine, traces.claim, traces.node, traces.deleted
-    ended_first = machine and machine.is_ending_or_ended and machine.stopped and deleted and machine.stopped < deleted
+    instance, claim, node, deleted = traces.instance, traces.claim, traces.node, traces.deleted
+    ended_first = (
+        instance and instance.is_ending_or_ended and instance.stopped and deleted and instance.stopped < deleted
+    )
     # Karpenter drains whatever it removes, unless the cloud no longer knows the machine.
     writes_drained = view.karpenter.managed or (view.karpenter.version or (0, 0, 0)) >= _FIRST_WITH_DRAINED
     undrained = writes_drained and claim and not claim.condition("Drained") and node and _failed_before(node, deleted)
     was_told = traces.event("TerminatingOnInterruption") and not traces.event("InstanceStopping")
     if ended_first or undrained or was_told or any(map(_is_a_clean_up, traces.events)):
-        return Why.VANISHED, machine.state_reason if machine else None
+        return Why.VANISHED, instance.state_reason if instance else None
     return (Why.UNKNOWN, "it was stopped, so Karpenter removed it") if traces.event("InstanceStopping") else None
 
 
@@ -182,9 +184,9 @@ def traces_in_events(view: ClusterView) -> list[Traces]:
         about = event.about
         if about.kind == "NodeClaim" and about.name not in present and event.reason in OF_A_LIFE:
             found.setdefault(about.name, Traces(about.uid or about.name, about.name))
-    for machine in view.snapshot.listing.values() if found else ():
-        if traces := found.get(machine.claim or ""):
-            traces.machine, traces.node_name = machine, machine.node_name
+    for instance in view.snapshot.listing.values() if found else ():
+        if traces := found.get(instance.claim or ""):
+            traces.instance, traces.node_name = instance, instance.node_name
     return list(found.values())
 
 

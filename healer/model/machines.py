@@ -1,154 +1,307 @@
-"""Machines as the clouds know them, and the providerIDs that name them."""
+"""One machine's three views, joined on the parsed providerID."""
 
-import re
-from datetime import datetime
-from enum import StrEnum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from operator import attrgetter
 
-from msgspec import Struct
-
-from healer.model.providers import PROVIDERS, provider_of
-
-UNKNOWN_REGION = "aws/unknown-region"
-
-_EC2 = re.compile(r"(?:aws://(?:/(?P<zone>[a-z0-9-]*))?/)?(?P<id>i-[0-9a-f]{8,17})")
-_REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+){1,2}-[0-9]{1,2}(?![0-9])")
-_SEGMENT = r"[\w(][\w.()-]*"
-_AZURE = re.compile(
-    rf"(?:azure://)?/subscriptions/(?P<subscription>{_SEGMENT})/resourcegroups/(?P<group>{_SEGMENT})"
-    rf"/providers/microsoft\.compute(?:/virtualmachinescalesets/(?P<set>{_SEGMENT}))?"
-    rf"/virtualmachines/(?P<name>{_SEGMENT})",
-    re.IGNORECASE,
+from healer.model import names
+from healer.model.durations import parse_time
+from healer.model.instances import (
+    UNKNOWN_REGION,
+    Instance,
+    InstanceId,
+    InstanceState,
+    parse_provider_id,
+    zone_in,
 )
+from healer.model.objects import Node, NodeClaim, Pod, Ref, VolumeAttachment
+from healer.model.providers import cloud_of_class
+from healer.model.repairs import Repair, Stage
+from healer.model.snapshot import Snapshot
+from healer.model.state import State
+
+HEARTBEAT_LASTS = timedelta(minutes=1)
+JOINING_TAKES_UP_TO = timedelta(minutes=15)
+_YOUNG_FOR = timedelta(minutes=10)  # providerIDs precede machines, and both clouds are only eventually consistent
+_MINUTE = timedelta(minutes=1)
 
 
-class MachineId(Struct, frozen=True, omit_defaults=True):
-    scope: str  # aws/REGION or azure/SUBSCRIPTION/GROUP: one listing, and one source in the report
-    key: str  # equal for all spellings of one machine's ID
-    name: str
-    scale_set: str | None = None
-
-    @property
-    def cloud(self) -> str:
-        return cloud_of(self.scope)
-
-    @property
-    def member(self) -> str:
-        """The instance number within a scale set."""
-        return self.key.rsplit("/", 1)[-1]
+def is_kubelet_alive(node: Node, heartbeat: datetime | None, now: datetime) -> bool:
+    return node.is_ready or (heartbeat is not None and now - heartbeat <= HEARTBEAT_LASTS)
 
 
-def short_name(name: str) -> str:
-    """A node's name may carry a DNS suffix that the cloud's record lacks, or another one."""
-    return name.lower().split(".")[0]
+@dataclass(slots=True, eq=False)
+class Machine:
+    """Filled in while a ClusterView is built, and only read after that."""
 
-
-def zone_in(provider_id: str) -> str | None:
-    ec2 = _EC2.fullmatch(provider_id)
-    return (ec2["zone"] or None) if ec2 else None
-
-
-def cloud_of(scope: str) -> str:
-    return scope.split("/", 1)[0]
-
-
-def aws_scope(*places: str | None) -> str:
-    """From the first zone or region that is one. Local and Wavelength zones add more than a letter."""
-    for place in places:
-        if place and (region := _REGION.match(place)):
-            return f"aws/{region[0]}"
-    return UNKNOWN_REGION
-
-
-def azure_scope(subscription: str, group: str) -> str:
-    return f"azure/{subscription}/{group}".lower()
-
-
-def parse_provider_id(provider_id: str, region_hint: str | None = None) -> MachineId | None:
-    """None for whatever is not plainly one EC2 instance or one Azure VM."""
-    if ec2 := _EC2.fullmatch(provider_id):
-        return MachineId(aws_scope(ec2["zone"] or region_hint), ec2["id"], ec2["id"])
-    azure = _AZURE.fullmatch(provider_id)
-    if not azure:
-        return None
-    scope, name, scale_set = azure_scope(azure["subscription"], azure["group"]), azure["name"], azure["set"]
-    if not scale_set or re.fullmatch(r".+_[0-9a-f]{8}", name.lower()):  # a flexible set's member is an ordinary VM
-        return MachineId(scope, f"{scope}/{name.lower()}", name)
-    member = name.lower().removeprefix(f"{scale_set.lower()}_")
-    if not re.fullmatch(r"[0-9]+", member):
-        return None
-    return MachineId(scope, f"{scope}/{scale_set.lower()}/{member}", f"{scale_set}_{member}", scale_set)
-
-
-def is_foreign_provider_id(provider_id: str) -> bool:
-    scheme, separator, rest = provider_id.partition("://")
-    return bool(separator) and (scheme.lower() not in PROVIDERS or (scheme == "aws" and "/fargate-" in rest))
-
-
-class MachineState(StrEnum):
-    RUNNING = "running"
-    STOPPED = "stopped"
-    GONE = "gone"
-    UNKNOWN = "unknown"
-    NOT_FOUND = "not-found"  # only ever a cloud's raw answer; `proof` makes it gone or unknown
-
-
-class Machine(Struct, frozen=True, omit_defaults=True):
-    id: MachineId
-    state: MachineState
-    detail: str  # the cloud's own word, or the error
-    ending: bool = False
-    launched: datetime | None = None
-    zone: str | None = None
-    size: str | None = None
-    hostname: str | None = None
-    karpenter: bool = False
-    clusters: tuple[str, ...] = ()  # every cluster that its tags name
-    pool: str | None = None
-    claim: str | None = None
-    auto_mode: bool = False
-    via_machine_api: bool = False
-    data_disks: int = 0  # counted on Azure alone
-    restarted: datetime | None = None  # at the latest; EC2 moves `launched` instead
-    stopped: datetime | None = None  # or began to end, where the cloud says when
-    state_reason: str | None = None  # EC2's code and message
-    profile: str | None = None  # the ARN of its instance profile
-    vpc: str | None = None
-    node_name: str | None = None  # from a tag, which outlasts a terminated instance's hostname
+    key: str
+    id: InstanceId | None
+    nodes: list[Node] = field(default_factory=list)
+    claims: list[NodeClaim] = field(default_factory=list)
+    vanished: list[Node] = field(default_factory=list)  # its Nodes that have gone, as they were last seen
+    instance: Instance | None = None  # the cloud's best answer
+    state: InstanceState = InstanceState.UNKNOWN
+    unknown_reason: str | None = None  # why the state is unknown
+    heartbeat: datetime | None = None
+    kubelet_alive: bool = False
+    is_foreign: bool = False
+    pods: tuple[Pod, ...] | None = None  # None where they were not read
+    volumes: tuple[VolumeAttachment, ...] = ()
 
     @property
-    def started(self) -> datetime | None:
-        return self.restarted or self.launched
+    def node(self) -> Node | None:
+        return self.nodes[0] if self.nodes else None
+
+    @property
+    def claim(self) -> NodeClaim | None:
+        return self.claims[0] if self.claims else None
+
+    @property
+    def objects(self) -> list[Node | NodeClaim]:
+        return [*self.nodes, *self.claims]
+
+    @property
+    def uids(self) -> tuple[str, ...]:
+        return tuple(item.uid for item in self.objects)
+
+    @property
+    def ref(self) -> Ref:
+        return next((item.ref for item in (*self.objects, *self.vanished)), self.instance_ref)
+
+    @property
+    def instance_ref(self) -> Ref:
+        return Ref("Instance", self.id.name if self.id else "unknown", self.key)
+
+    @property
+    def scope(self) -> str | None:
+        return self.id.scope if self.id else None
 
     @property
     def exists(self) -> bool:
-        return self.state in (MachineState.RUNNING, MachineState.STOPPED)
-
-    def belongs_to(self, cluster: str | None) -> bool:
-        return self.karpenter and not self.auto_mode and self.clusters == (cluster,)
+        return self.state in (InstanceState.RUNNING, InstanceState.STOPPED)
 
     @property
-    def is_ending_or_ended(self) -> bool:
-        return self.ending or self.state is MachineState.GONE
+    def is_ending(self) -> bool:
+        return self.exists and self.instance is not None and self.instance.ending
 
     @property
-    def names(self) -> set[str]:
-        return {short_name(name) for name in (self.id.name, self.hostname) if name}
+    def cloud_state(self) -> str:
+        """In the cloud's own word, where it has one."""
+        has_word = self.exists and self.instance is not None and self.instance.detail != "existing"
+        return self.instance.detail if has_word and self.instance else str(self.state)
 
-    def bears(self, node_name: str) -> bool:
-        return short_name(node_name) in self.names
+    @property
+    def ending_since(self) -> datetime | None:
+        """By the cloud's word, else by the latest sign of it in the cluster."""
+        if not self.is_ending or self.instance is None:
+            return None
+        asked = [found.since for claim in self.claims if (found := claim.condition("InstanceTerminating"))]
+        signs = [*asked, self.deleted, *(node.readiness.since for node in self.nodes if not node.is_ready)]
+        return self.instance.stopped or max(filter(None, signs), default=None)
 
-    def describe(self) -> str:
-        cloud = provider_of(self.id.scope).cloud_title
-        if self.state is MachineState.UNKNOWN:
-            return f"{cloud} gave no usable answer for {self.id.name}: {self.detail}"
-        if self.state is MachineState.NOT_FOUND:
-            return f"{cloud} does not know {self.id.name} ({self.detail})"
-        return f"{cloud} reports {self.id.name} as {self.detail}"
+    @property
+    def is_karpenters(self) -> bool:
+        if self.is_foreign:
+            return False
+        if not self.objects:
+            return self.instance is not None and self.instance.karpenter
+        return bool(self.claims) or any(node.is_karpenters for node in self.nodes)
+
+    @property
+    def deleted(self) -> datetime | None:
+        return min((item.deleted for item in self.objects if item.deleted), default=None)
+
+    @property
+    def born(self) -> datetime | None:
+        """When its youngest object was made."""
+        made = (item.created for item in (*self.objects, *self.vanished))
+        return max(made, default=self.instance.launched if self.instance else None)
+
+    def came_after(self, moment: datetime) -> bool:
+        return bool(self.objects) and min(item.created for item in self.objects) > moment
+
+    def active_disruption(self, state: State, since: datetime, now: datetime) -> Repair | None:
+        """A machine is charged once. After its hour, a charge stands only for a drain under the same fault."""
+        repair = state.open_repair(self.key, self.uids)
+        if repair is None or repair.charged is None or repair.stage is Stage.REBOOT:  # ending it is a new decision
+            return None
+        goes_on = (self.drain_began or self.is_ending) and since <= repair.charged
+        return repair if goes_on or repair.spends_budget(now) else None
+
+    def is_young(self, now: datetime) -> bool:
+        return self.born is None or now - self.born < _YOUNG_FOR
+
+    def is_booting(self, now: datetime) -> bool:
+        """Its Node has not been Ready yet, and is not overdue."""
+        node = self.node
+        if node is None or node.is_ready or now - node.created >= JOINING_TAKES_UP_TO:
+            return False
+        initialized = self.claim.is_true("Initialized") if self.claim else None
+        return initialized is False or (initialized is None and (node.readiness.since or now) - node.created < _MINUTE)
+
+    @property
+    def recovered(self) -> datetime | None:
+        """When its Node came back. Becoming Ready for the first time is no recovery."""
+        if self.node is None or not self.node.is_ready or (since := self.node.readiness.since) is None:
+            return None
+        initialized = self.claim.condition("Initialized") if self.claim and self.claim.is_true("Initialized") else None
+        first = (
+            initialized.since + _MINUTE
+            if initialized and initialized.since
+            else self.node.created + JOINING_TAKES_UP_TO
+        )
+        return since if since > first else None
+
+    @property
+    def last_sign_of_life(self) -> datetime:
+        """Of its kubelet. With no Node, the making of its claim."""
+        signs = [self.born, self.heartbeat, *(node.readiness.since for node in (*self.nodes, *self.vanished))]
+        return max(filter(None, signs))
+
+    @property
+    def drain_began(self) -> datetime | None:
+        """With a claim, Karpenter drains once something is deleted; a cordon alone starts nothing."""
+        # Whoever uncordoned the node has ended the drain, and the next one gets its full time.
+        node = self.node if self.node and self.node.unschedulable and not self.claims else None
+        cordoned = parse_time(node.annotations.get(names.DRAINING_SINCE)) if node else None
+        return min(filter(None, (self.deleted, cordoned)), default=None)
+
+    @property
+    def may_be_stopped_on_purpose(self) -> bool:
+        """EC2 gives a reason that begins with `Server.` when it stops a machine itself."""
+        why = (self.instance and self.instance.state_reason) or ""
+        return self.state is InstanceState.STOPPED and not why.startswith("Server.")
+
+    @property
+    def has_registered(self) -> bool:
+        return bool(self.nodes or self.vanished) or any(claim.is_true("Registered") for claim in self.claims)
+
+    @property
+    def stop_key(self) -> str:
+        return f"stopped/{self.key}"
+
+    def stopped_since(self, first_seen: Mapping[str, datetime], now: datetime) -> datetime:
+        """By the cloud's word, else by healer's first sight. A heartbeat shows that it has run since."""
+        since = (self.instance.stopped if self.instance else None) or first_seen.get(self.stop_key, now)
+        return max(since, self.heartbeat or since)
+
+    @property
+    def node_names(self) -> set[str]:
+        of_claims = (claim.node_name for claim in self.claims if claim.node_name)
+        return {*(node.name for node in (*self.nodes, *self.vanished)), *of_claims}
+
+    @property
+    def pool(self) -> str | None:
+        return self._label(names.POOL_LABEL) or (self.instance.pool if self.instance else None)
+
+    @property
+    def zone(self) -> str | None:
+        known = self._label(names.ZONE_LABEL) or (self.instance.zone if self.instance else None)
+        return known or next((zone_in(item.provider_id) for item in self.objects), None)
+
+    @property
+    def size(self) -> str | None:
+        return (self.instance and self.instance.size) or self._label("node.kubernetes.io/instance-type")
+
+    @property
+    def capacity_type(self) -> str | None:
+        return self._label("karpenter.sh/capacity-type")
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What a policy's selector sees."""
+        labels = {key: value for key, value in ((names.POOL_LABEL, self.pool), (names.ZONE_LABEL, self.zone)) if value}
+        for item in reversed([*self.objects, *self.vanished]):
+            labels |= item.labels
+        return labels
+
+    @property
+    def workloads(self) -> list[Pod]:
+        return [pod for pod in self.pods or () if pod.is_workload]
+
+    @property
+    def unforced_pods(self) -> list[Pod]:
+        """Those that force-deleting would free."""
+        return [pod for pod in self.workloads if not pod.is_forced]
+
+    @property
+    def stuck_pods(self) -> list[Pod]:
+        """Force-deleted, but a finalizer keeps the name that their StatefulSet needs."""
+        return [pod for pod in self.workloads if pod.is_stuck]
+
+    @property
+    def is_known_empty(self) -> bool:
+        return self.pods is not None and not self.workloads
+
+    def answers_to(self, name: str) -> bool:
+        """A Node's or claim's name, with or without its kind; an instance ID or VM name; or a providerID."""
+        if any(name == item.name or name.lower() == str(item.ref).lower() for item in (*self.objects, *self.vanished)):
+            return True
+        parsed = parse_provider_id(name)
+        if parsed:
+            return parsed.key == self.key
+        return self.id is not None and name.lower().removeprefix("instance/") == self.id.name.lower()
+
+    def describe_instance(self) -> str:
+        return self.unknown_reason or (self.instance.describe() if self.instance else "No machine is known")
+
+    def _label(self, key: str) -> str | None:
+        return next((item.labels[key] for item in (*self.objects, *self.vanished) if key in item.labels), None)
 
 
-class CloudView(Struct, frozen=True, omit_defaults=True):
-    """How the listing of one region or resource group went."""
+def live_nodes(machines: Iterable[Machine]) -> list[Machine]:
+    return [machine for machine in machines if machine.kubelet_alive and not machine.is_foreign]
 
-    error: str | None = None
-    account_confirmed: bool = False
-    answers_count: bool = False  # though the listing failed, a look-up can still prove a machine gone
+
+def names_claim(instance: Instance, claim: NodeClaim) -> bool:
+    return claim.name == instance.claim or instance.id.name.lower() == f"aks-{claim.name}"
+
+
+def could_own(claim: NodeClaim, instance: Instance) -> bool:
+    """An instance that never registered has no claim tag, so its pool is all there is to go by."""
+    if cloud_of_class(claim.node_class.kind) not in (None, instance.id.cloud):
+        return False
+    return names_claim(instance, claim) or (instance.claim is None and instance.pool == claim.pool)
+
+
+def join(snapshot: Snapshot) -> dict[str, Machine]:
+    machines: dict[str, Machine] = {}
+
+    def machine_of(instance: InstanceId | None, fallback_key: str) -> Machine:
+        key = instance.key if instance else fallback_key
+        machine = machines.get(key)
+        if machine is None:
+            machine = machines[key] = Machine(key, instance)
+        elif machine.id and machine.id.scope == UNKNOWN_REGION:
+            machine.id = instance
+        return machine
+
+    for node in sorted(snapshot.nodes, key=attrgetter("name")):
+        machine = machine_of(node.machine, f"node/{node.uid}")
+        machine.nodes.append(node)
+        machine.is_foreign |= node.is_foreign
+        machine.kubelet_alive |= is_kubelet_alive(node, snapshot.heartbeats.get(node.name), snapshot.now)
+    for node in sorted(snapshot.vanished_nodes, key=attrgetter("name")):
+        machine_of(node.machine, f"node/{node.uid}").vanished.append(node)
+    for claim in sorted(snapshot.claims, key=attrgetter("name")):
+        machine = machine_of(claim.machine, f"claim/{claim.uid}")
+        machine.claims.append(claim)
+        machine.is_foreign |= claim.is_foreign
+    for key, instance in sorted(snapshot.listing.items()):
+        if key in machines or (instance.karpenter and instance.exists):
+            machine_of(instance.id, key).is_foreign |= instance.auto_mode
+    _add_contents(machines.values(), snapshot)
+    return machines
+
+
+def _add_contents(machines: Iterable[Machine], snapshot: Snapshot) -> None:
+    volumes: dict[str, list[VolumeAttachment]] = {}
+    for attachment in sorted(snapshot.attachments, key=lambda attachment: attachment.name):
+        volumes.setdefault(attachment.node, []).append(attachment)
+    for machine in machines:
+        machine.instance = snapshot.lookups.get(machine.key) or snapshot.listing.get(machine.key)
+        if nodes := machine.nodes or machine.vanished:
+            machine.pods = snapshot.pods.get(nodes[0].name)
+            machine.volumes = tuple(volumes.get(nodes[0].name, ()))
+            machine.heartbeat = max(filter(None, (snapshot.heartbeats.get(node.name) for node in nodes)), default=None)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from healer.model import names
-from healer.model.machines import MachineId, is_foreign_provider_id
+from healer.model.instances import InstanceId, is_foreign_provider_id
 
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
@@ -103,7 +103,7 @@ class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Node(Object, frozen=True, kw_only=True):
     provider_id: str = ""
-    machine: MachineId | None = None
+    machine: InstanceId | None = None
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
     boot_id: str = ""
@@ -149,7 +149,7 @@ class ClassRef(Struct, frozen=True, omit_defaults=True):
 
 class NodeClaim(Object, frozen=True, kw_only=True):
     provider_id: str = ""
-    machine: MachineId | None = None
+    machine: InstanceId | None = None
     node_name: str = ""
     node_class: ClassRef = ClassRef()
     requests: dict[str, str] = {}

@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from healer.model.crds import Crd, ListFailure, Offer
+from healer.model.crds import Crd, CrdCandidate, ListFailure
 from healer.model.departures import Departure
 from healer.model.history import Episode
-from healer.model.machines import CloudView, Machine
+from healer.model.instances import CloudView, Instance
 from healer.model.objects import (
     Controller,
     DisruptionBudget,
@@ -103,15 +103,15 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     crds: dict[str, Crd] = {}
     list_failures: dict[str, ListFailure] = {}  # by CRD, as are the next three
-    offers: dict[str, Offer] = {}
+    offers: dict[str, CrdCandidate] = {}
     chart_versions: dict[str, str] = {}
     unconverted: dict[str, tuple[str, ...]] = {}  # objects that rewriting would damage
 
     views: dict[str, CloudView] = {}  # by scope
-    listing: dict[str, Machine] = {}  # by machine key; only ever nominates suspects
-    lookups: dict[str, Machine] = {}
+    listing: dict[str, Instance] = {}  # by machine key; only ever nominates suspects
+    lookups: dict[str, Instance] = {}
     join_faults: dict[str, str] = {}  # by machine key: a JoinFault
-    found_by_name: dict[str, Machine] = {}  # whoever launched them, under the names of Nodes whose machines seem gone
+    found_by_name: dict[str, Instance] = {}  # whoever launched them, under the names of Nodes whose machines seem gone
     # The machines that bear a vanished Node's name.
     instances_by_node_name: dict[str, tuple[str, ...]] = field(default_factory=dict, name="namesakes")
 

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from healer.model.durations import LATEST, Time, format_time
-from healer.model.machines import MachineId
+from healer.model.instances import InstanceId
 from healer.model.objects import Condition, Node, Ref
 from healer.model.record import Record
 from healer.model.repairs import Repair
@@ -30,7 +30,7 @@ class LastSeen(Record, frozen=True, kw_only=True):
 
     name: str
     uid: str
-    machine: MachineId
+    machine: InstanceId
     created: Time
     silent_since: Time
     labels: dict[str, str] = {}  # only those that a decision reads
@@ -80,7 +80,7 @@ class Breaker(Record, frozen=True, kw_only=True):
     cleared: Time | None = None
     failed: int = 0
     total: int = 0
-    spared: tuple[str, ...] = ()  # machines that failed days apart from the outage
+    exempt: tuple[str, ...] = field(default=(), name="spared")  # machines that failed days apart from the outage
     replaced: tuple[str, ...] = ()  # each pool/zone whose replacements have been healthy for an hour
     is_half_open: bool = False  # that is so wherever Karpenter's machines failed
 
@@ -134,7 +134,7 @@ class FailedJoin(Record, frozen=True, kw_only=True):
     fault: str | None = None  # a JoinFault
 
 
-class Standing(IntEnum):
+class InstallSource(IntEnum):
     """Whose policy the state keeps: a higher one is never replaced by a lower."""
 
     VISITOR = 0  # outside a pod, with no namespace set
@@ -143,7 +143,7 @@ class Standing(IntEnum):
 
 
 class Installation(Record, frozen=True, kw_only=True):
-    standing: Standing
+    source: InstallSource = field(name="standing")
     healer_version: str
     policy: str | None  # JSON; None where it is too large to keep
     cluster_name: str | None = None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from healer.model.machines import MachineId, aws_scope, cloud_of, parse_provider_id
+from healer.model.instances import InstanceId, aws_scope, cloud_of, parse_provider_id
 from healer.model.objects import Condition, Node, NodeClaim, VolumeAttachment
 from healer.model.providers import PROVIDERS, Provider
 from healer.model.snapshot import Kind, Snapshot
@@ -71,24 +71,24 @@ def _of_claim(claim: NodeClaim) -> Node:
 
 
 def _of_attachments(attachments: list[VolumeAttachment], snapshot: Snapshot) -> Node | None:
-    machines = {_machine_of(each, provider, snapshot) for each in attachments if (provider := _provider_of(each))}
-    if len(machines) != 1 or (machine := machines.pop()) is None:
+    instances = {_machine_of(each, provider, snapshot) for each in attachments if (provider := _provider_of(each))}
+    if len(instances) != 1 or (instance := instances.pop()) is None:
         return None
     # Nothing says when its kubelet was last alive, so it counts as just now, and EC2's not-found proves nothing.
     silent = Condition("Ready", "Unknown", snapshot.now)
     created = min(each.created for each in attachments)
-    return Node(name=attachments[0].node, uid="", created=created, conditions=(silent,), machine=machine)
+    return Node(name=attachments[0].node, uid="", created=created, conditions=(silent,), machine=instance)
 
 
-def _machine_of(attachment: VolumeAttachment, provider: Provider, snapshot: Snapshot) -> MachineId | None:
+def _machine_of(attachment: VolumeAttachment, provider: Provider, snapshot: Snapshot) -> InstanceId | None:
     """The attacher writes an instance's ID or a VM's name, without the region or the resource group."""
     name, scopes = attachment.node_id.lower(), [scope for scope in snapshot.views if cloud_of(scope) == provider.name]
     if instance := parse_provider_id(name):
         listed = snapshot.listing.get(instance.key)
         scope = listed.id.scope if listed else scopes[0] if len(scopes) == 1 else aws_scope(*attachment.node.split("."))
-        return MachineId(scope, instance.key, instance.name)
+        return InstanceId(scope, instance.key, instance.name)
     # AKS keeps all of a cluster's VMs in one resource group. Any other VM could be anywhere.
     is_aks_vm = re.fullmatch(r"aks-[a-z0-9-]+", name) and not _SCALE_SET_MEMBER.fullmatch(name)
     if provider.not_found_names_the_machine and is_aks_vm and len(scopes) == 1:
-        return MachineId(scopes[0], f"{scopes[0]}/{name}", name)
+        return InstanceId(scopes[0], f"{scopes[0]}/{name}", name)
     return None

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from healer.model.crds import CRD
 from healer.model.durations import format_age
-from healer.model.hosts import Host, join
+from healer.model.instances import Instance, InstanceState, short_name
 from healer.model.karpenter import Karpenter
-from healer.model.machines import Machine, MachineState, short_name
+from healer.model.machines import Machine, join
 from healer.model.names import POOL_LABEL
 from healer.model.objects import (
     Condition,
@@ -38,9 +38,9 @@ class ClusterView:
     def __init__(self, snapshot: Snapshot, karpenter: Karpenter) -> None:
         self.snapshot, self.now, self.state, self.karpenter = snapshot, snapshot.now, snapshot.state, karpenter
         self.by_key = join(snapshot)
-        # Foreign hosts stay in `by_key`, so that their machines are not taken for leaks.
-        self.hosts = [host for host in self.by_key.values() if not host.is_foreign]
-        self.managed = [host for host in self.hosts if host.objects and host.is_karpenters]
+        # Foreign machines stay in `by_key`, so that their instances are not taken for leaks.
+        self.machines = [machine for machine in self.by_key.values() if not machine.is_foreign]
+        self.managed = [machine for machine in self.machines if machine.objects and machine.is_karpenters]
         self.distrust: dict[str, str | None] = {}  # by scope: why not-found proves nothing there
         self.doubted_zones: frozenset[str | None] = frozenset()  # which may be cut off
         self.stale_leases: str | None = None  # why the clock or the view must be wrong
@@ -51,7 +51,7 @@ class ClusterView:
         # Why a pool cannot launch; under None, why none can. None itself until `diagnose` has said.
         self.launch_stops: dict[str | None, str] | None = None
         self.pools_that_cannot_join: frozenset[str] = frozenset()
-        self._compared: dict[str, tuple[list[Host], list[Host]]] = {}
+        self._compared: dict[str, tuple[list[Machine], list[Machine]]] = {}
         self._meeting: dict[Term, frozenset[str]] = {}
 
     def ago(self, moment: datetime) -> str:
@@ -84,24 +84,24 @@ class ClusterView:
             return since or self.now
         return min(since, first + max(timedelta(0), since - last_pass)) if since else first
 
-    def host_of(self, target: Ref) -> Host | None:
+    def machine_of(self, target: Ref) -> Machine | None:
         return self._by_ref.get(target)
 
-    def host_named(self, name: str) -> Host | None:
-        return next((host for host in self.by_key.values() if host.answers_to(name)), None)
+    def machine_named(self, name: str) -> Machine | None:
+        return next((machine for machine in self.by_key.values() if machine.answers_to(name)), None)
 
     def may_have_a_node(self, claim: NodeClaim) -> bool:
         """A Node under its name that is plainly another machine has only reused the name."""
         node = self.nodes.get(claim.node_name)
         return node is not None and node.machine is None
 
-    def is_elsewhere(self, machine: Machine) -> bool:
+    def is_elsewhere(self, instance: Instance) -> bool:
         """In another VPC, or tagged only for another cluster."""
-        is_in_another_vpc = machine.vpc and self.vpcs and machine.vpc not in self.vpcs
-        is_anothers = machine.clusters and self.cluster_name and self.cluster_name not in machine.clusters
+        is_in_another_vpc = instance.vpc and self.vpcs and instance.vpc not in self.vpcs
+        is_anothers = instance.clusters and self.cluster_name and self.cluster_name not in instance.clusters
         return bool(is_in_another_vpc or is_anothers)
 
-    def machines_named(self, node_name: str) -> list[Machine]:
+    def instances_named(self, node_name: str) -> list[Instance]:
         """A private DNS name is unique only in its VPC."""
         return [each for each in self._by_short_name.get(short_name(node_name), ()) if not self.is_elsewhere(each)]
 
@@ -183,12 +183,12 @@ class ClusterView:
             found.setdefault((budget.namespace, next(labels, None)), []).append(budget)
         return found
 
-    def failing_and_working(self, pool: str) -> tuple[list[Host], list[Host]]:
+    def failing_and_working(self, pool: str) -> tuple[list[Machine], list[Machine]]:
         """Of its machines that were launched, and are not on their way out."""
         if pool not in self._compared:
-            members = [host for host in self.by_pool.get(pool, ()) if host.id and not host.deleted]
-            working = {host for host in members if host.node and host.node.is_ready}
-            self._compared[pool] = [host for host in members if host not in working], list(working)
+            members = [machine for machine in self.by_pool.get(pool, ()) if machine.id and not machine.deleted]
+            working = {machine for machine in members if machine.node and machine.node.is_ready}
+            self._compared[pool] = [machine for machine in members if machine not in working], list(working)
         return self._compared[pool]
 
     def class_of(self, pool: NodePool) -> NodeClass | None:
@@ -204,16 +204,16 @@ class ClusterView:
         return (*crds, *(Ref("Deployment", each.full_name, each.uid) for each in self.snapshot.controllers), *webhooks)
 
     @cached_property
-    def _by_ref(self) -> dict[Ref, Host]:
-        refs = {item.ref: host for host in self.by_key.values() for item in (*host.objects, *host.vanished)}
-        return refs | {host.machine_ref: host for host in self.by_key.values() if host.id}
+    def _by_ref(self) -> dict[Ref, Machine]:
+        refs = {item.ref: machine for machine in self.by_key.values() for item in (*machine.objects, *machine.vanished)}
+        return refs | {machine.instance_ref: machine for machine in self.by_key.values() if machine.id}
 
     @cached_property
-    def _by_short_name(self) -> dict[str, list[Machine]]:
-        found: dict[str, list[Machine]] = {}
-        for machine in (self.snapshot.listing | self.snapshot.found_by_name).values():
-            for name in machine.names:
-                found.setdefault(name, []).append(machine)
+    def _by_short_name(self) -> dict[str, list[Instance]]:
+        found: dict[str, list[Instance]] = {}
+        for instance in (self.snapshot.listing | self.snapshot.found_by_name).values():
+            for name in instance.names:
+                found.setdefault(name, []).append(instance)
         return found
 
     @cached_property
@@ -261,28 +261,28 @@ class ClusterView:
         ]
 
     @cached_property
-    def by_pool(self) -> dict[str | None, list[Host]]:
-        members: dict[str | None, list[Host]] = {}
-        for host in self.managed:
-            members.setdefault(host.pool, []).append(host)
+    def by_pool(self) -> dict[str | None, list[Machine]]:
+        members: dict[str | None, list[Machine]] = {}
+        for machine in self.managed:
+            members.setdefault(machine.pool, []).append(machine)
         return members
 
     @cached_property
-    def by_scope(self) -> dict[str, list[Host]]:
-        members: dict[str, list[Host]] = {scope: [] for scope in self.snapshot.views}
-        for host in self.hosts:
-            if host.id and host.id.scope in members:
-                members[host.id.scope].append(host)
+    def by_scope(self) -> dict[str, list[Machine]]:
+        members: dict[str, list[Machine]] = {scope: [] for scope in self.snapshot.views}
+        for machine in self.machines:
+            if machine.id and machine.id.scope in members:
+                members[machine.id.scope].append(machine)
         return members
 
     @cached_property
-    def unidentified(self) -> list[Host]:
-        return [host for host in self.hosts if host.id is None]
+    def unidentified(self) -> list[Machine]:
+        return [machine for machine in self.machines if machine.id is None]
 
     @cached_property
     def unjoinable_nodes(self) -> list[Node]:
         """Karpenter nodes that could be any machine, so that none is provably without a Node."""
-        return [host.node for host in self.unidentified if host.node and host.is_karpenters]
+        return [machine.node for machine in self.unidentified if machine.node and machine.is_karpenters]
 
     @cached_property
     def missing_crds(self) -> list[str]:
@@ -303,6 +303,6 @@ class ClusterView:
     def _distrust_matters(self, scope: str) -> bool:
         """A new instance that EC2 does not know yet is ordinary. An old one left unexplained is not."""
         return bool(self.distrust.get(scope)) and any(
-            host.machine and host.machine.state is MachineState.NOT_FOUND and not host.is_young(self.now)
-            for host in self.by_scope[scope]
+            machine.instance and machine.instance.state is InstanceState.NOT_FOUND and not machine.is_young(self.now)
+            for machine in self.by_scope[scope]
         )

@@ -73,7 +73,7 @@ class ClusterReads:
             self._builder.set(state=stored.state, state_damage=stored.damage, state_is_illegible=stored.is_illegible)
             if stored.damage:
                 self._builder.fail(source_of(Kind.STATE), stored.damage)
-            if others := {*stored.other_installations, *self._reader.api.home.rivals}:
+            if others := {*stored.other_installations, *self._reader.api.home.conflicts}:
                 self._builder.warn(
                     f"healer is also installed in {join_names(others)}. The installations share one pause and "
                     "one budget, and each follows its own policy: keep one."

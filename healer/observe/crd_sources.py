@@ -17,7 +17,7 @@ from healer.kube.helm import Release, deployed_releases
 from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
 from healer.kube.wire import Json
 from healer.model import names
-from healer.model.crds import Offer, digest_of, fingerprint
+from healer.model.crds import CrdCandidate, digest_of, fingerprint
 from healer.model.karpenter import Karpenter
 from healer.model.providers import provider_of
 from healer.model.text import shorten
@@ -29,8 +29,8 @@ from healer.web.client import download
 _UPSTREAM = "https://raw.githubusercontent.com/{repository}/v{version}/pkg/apis/crds/{file}"
 
 
-def _offer(source: str, manifest: Json, *, names_version: bool = False) -> Offer:
-    return Offer(source, manifest, digest_of(manifest["spec"]), names_version)
+def _candidate(source: str, manifest: Json, *, names_version: bool = False) -> CrdCandidate:
+    return CrdCandidate(source, manifest, digest_of(manifest["spec"]), names_version)
 
 
 def _read(path: Path) -> bytes:
@@ -38,7 +38,7 @@ def _read(path: Path) -> bytes:
         return file.read(LARGEST_CRD_FILE + 1)
 
 
-def offer_from_file(path: Path, name: str) -> Offer:
+def candidate_from_file(path: Path, name: str) -> CrdCandidate:
     """A person vouches for its version."""
     try:
         manifest = find_crd(_read(path), name)
@@ -48,16 +48,16 @@ def offer_from_file(path: Path, name: str) -> Offer:
         raise InputError(f"{path}: {error}") from None
     if manifest is None:
         raise InputError(f"{path}: it holds no CustomResourceDefinition named {name}")
-    return _offer(f"the file {path}", manifest, names_version=True)
+    return _candidate(f"the file {path}", manifest, names_version=True)
 
 
-def _from_directory(folder: Path, name: str) -> Offer:
+def _from_directory(folder: Path, name: str) -> CrdCandidate:
     files = [file for file in folder.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json") and file.is_file()]
     broken = []
     for file in sorted(files, key=lambda file: (file.name != names.crd_file(name), file.name)):
         try:
             if manifest := find_crd(_read(file), name):
-                return _offer(f"the file {file}", manifest)
+                return _candidate(f"the file {file}", manifest)
         except ValueError as error:
             broken.append(f"{file.name}: {error}")
     raise ValueError(f"no file in {folder} holds it" + (f" ({broken[0]})" if broken else ""))
@@ -83,7 +83,7 @@ class CrdSources:
         self._api, self._view = api, view
         self.releases: SharedRead[list[Release]] = SharedRead(lambda: deployed_releases(api, helm_namespace(view)), 600)
 
-    async def offer(self, name: str, sources: Sequence[CrdSource]) -> Offer:
+    async def candidate(self, name: str, sources: Sequence[CrdSource]) -> CrdCandidate:
         misses: list[str] = []
         for source in sources:
             try:
@@ -92,9 +92,9 @@ class CrdSources:
                 misses.append(f"{source.type}: cannot read {error.filename}: {error.strerror}")
             except (ValueError, ServiceError) as error:
                 misses.append(f"{source.type}: {shorten(str(error), 200)}")
-        return Offer(misses=tuple(misses))
+        return CrdCandidate(misses=tuple(misses))
 
-    async def _ask(self, source: CrdSource, name: str) -> Offer:
+    async def _ask(self, source: CrdSource, name: str) -> CrdCandidate:
         if source.type == "directory":
             return await asyncio.to_thread(_from_directory, Path(source.path or ""), name)
         if source.type == "helm":
@@ -103,7 +103,7 @@ class CrdSources:
             return await self._from_backup(name)
         return await self._from_url(source, name)
 
-    async def _from_helm(self, name: str) -> Offer:
+    async def _from_helm(self, name: str) -> CrdCandidate:
         releases = await self.releases.get()
         for release in releases:  # templated CRDs first: a crds/ folder is only what was installed at the start
             for document in re.split(r"(?m)^---\s*$", release.manifest):
@@ -119,11 +119,11 @@ class CrdSources:
                     return self._of_release(release, manifest)
         raise ValueError(f"no release in {helm_namespace(self._view)} holds it")
 
-    def _of_release(self, release: Release, manifest: Json) -> Offer:
+    def _of_release(self, release: Release, manifest: Json) -> CrdCandidate:
         matches = release.chart_version.removeprefix("v") == self._view.karpenter.version_text
-        return _offer(f"the Helm release {release.namespace}/{release.name}", manifest, names_version=matches)
+        return _candidate(f"the Helm release {release.namespace}/{release.name}", manifest, names_version=matches)
 
-    async def _from_backup(self, name: str) -> Offer:
+    async def _from_backup(self, name: str) -> CrdCandidate:
         crds, running = self._view.snapshot.crds, self._view.karpenter.version_text
         if name in crds:
             raise ValueError("it only holds what is installed")
@@ -139,9 +139,9 @@ class CrdSources:
         manifest = portable(backup.manifest())
         if manifest["metadata"]["name"] != name:
             raise ValueError("the copy is of another CRD")
-        return _offer("healer's backup", manifest, names_version=True)
+        return _candidate("healer's backup", manifest, names_version=True)
 
-    async def _from_url(self, source: CrdSource, name: str) -> Offer:
+    async def _from_url(self, source: CrdSource, name: str) -> CrdCandidate:
         url = url_of(source, name, self._view.karpenter)
         expected = source.sha256.get(name) if isinstance(source.sha256, dict) else source.sha256
         if source.sha256 is not None and expected is None:
@@ -153,4 +153,4 @@ class CrdSources:
         if manifest is None:
             raise ValueError("the download holds no CRD of that name")
         names_version = source.template is None or "{version}" in source.template
-        return _offer(f"a download from {urlsplit(url).hostname}", manifest, names_version=names_version)
+        return _candidate(f"a download from {urlsplit(url).hostname}", manifest, names_version=names_version)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from healer.kube import manifests
 from healer.kube.reader import Reader
 from healer.model import names
-from healer.model.crds import Crd, Offer
+from healer.model.crds import Crd, CrdCandidate
 from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.crd_sources import CrdSources
@@ -15,7 +15,7 @@ from healer.rules.stale_crd import leftovers
 
 
 async def read_crd_details(
-    builder: SnapshotBuilder, reader: Reader, view: ClusterView, policy: Policy, supplied: Mapping[str, Offer]
+    builder: SnapshotBuilder, reader: Reader, view: ClusterView, policy: Policy, supplied: Mapping[str, CrdCandidate]
 ) -> None:
     sources = CrdSources(reader.api, view)
     installed = [crd for name, crd in view.snapshot.crds.items() if name in names.CRD_KINDS]
@@ -31,9 +31,9 @@ async def read_crd_details(
     offers = dict(supplied)
     for name in [*view.missing_crds, *(crd.name for crd in installed if crd.is_healers and skew_of(view, crd))]:
         if name not in offers and (
-            offer := await builder.attempt("crd-sources", sources.offer(name, policy.crds.sources))
+            candidate := await builder.attempt("crd-sources", sources.candidate(name, policy.crds.sources))
         ):
-            offers[name] = offer
+            offers[name] = candidate
 
     unconverted: dict[str, tuple[str, ...]] = {}
     for crd in installed:

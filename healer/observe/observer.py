@@ -13,10 +13,10 @@ from healer.kube import sources
 from healer.kube.api import SAMPLE
 from healer.kube.reader import Reader
 from healer.kube.state import StateStore
-from healer.model.crds import Offer
+from healer.model.crds import CrdCandidate
 from healer.model.departures import Span
-from healer.model.hosts import join
-from healer.model.machines import UNKNOWN_REGION, MachineState
+from healer.model.instances import UNKNOWN_REGION, InstanceState
+from healer.model.machines import join
 from healer.model.objects import Node
 from healer.model.providers import provider_of
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
@@ -26,7 +26,7 @@ from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.observe.crds import read_crd_details
 from healer.observe.focus import read_subjects, read_the_past
-from healer.observe.machines import CloudReads, KeptListings, scope_of_last_resort, scopes_in
+from healer.observe.instances import CloudReads, KeptListings, scope_of_last_resort, scopes_in
 from healer.plan.suspects import pick
 from healer.policy.schema import Policy
 from healer.rules.shared.launches import slow_to_join
@@ -60,7 +60,7 @@ class ExtraReads:
     any_policy: bool = False
     cluster_only: bool = False
     with_the_past: bool = False  # of the focus
-    offers: Mapping[str, Offer] = field(default_factory=dict)
+    offers: Mapping[str, CrdCandidate] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
 
 
@@ -125,7 +125,7 @@ class Observer:
         kept = await read_the_past(builder, self.reader, name, is_present=False)
         return builder.finish(), kept.watched
 
-    async def observe_machines(
+    async def observe_instances(
         self, node_names: Sequence[str], claim_names: Sequence[str], removed: Sequence[Node]
     ) -> Snapshot:
         """Those alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""
@@ -141,13 +141,15 @@ class Observer:
         objects = builder.attempt(Kind.NODES, cluster.by_name(node_names, claim_names))
         own = [objects, cluster.pods(places), cluster.attachments(places, only=True)]
         await all_of([*own, cluster.state(self.store), cluster.read(Kind.POOLS)])
-        hosts = [host for host in join(builder.snapshot).values() if host.id and not host.is_foreign]
-        await cloud.listings({host.id.scope for host in hosts if host.id} - {UNKNOWN_REGION}, only_the_account=True)
-        await cloud.look_up(hosts)
+        machines = [machine for machine in join(builder.snapshot).values() if machine.id and not machine.is_foreign]
+        await cloud.listings(
+            {machine.id.scope for machine in machines if machine.id} - {UNKNOWN_REGION}, only_the_account=True
+        )
+        await cloud.look_up(machines)
         # `terminated` is proof by itself. Not-found must not be contradicted by the listing.
-        missed = {each.id.scope for each in builder.snapshot.lookups.values() if each.state is MachineState.NOT_FOUND}
+        missed = {each.id.scope for each in builder.snapshot.lookups.values() if each.state is InstanceState.NOT_FOUND}
         await cloud.listings(scope for scope in missed if provider_of(scope).not_found_names_the_machine)
-        await cloud.others_named_like(hosts)
+        await cloud.others_named_like(machines)
         left = tuple(node for node in removed if left_something(node, builder.snapshot))
         builder.set(vanished_nodes=left, read_until=reader.api.now)
         return builder.finish()
@@ -191,31 +193,31 @@ class Observer:
         cluster = ClusterReads(builder, self.reader)
         view = view_of(builder.snapshot, policy)
         focus = [extra.focus] if extra.focus else []
-        if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.host_named(extra.focus):
+        if extra.focus and not extra.focus.startswith(("aws:", "azure:")) and not view.machine_named(extra.focus):
             focus += await read_subjects(builder, self.reader, extra.focus)
         if extra.with_the_past:
-            await read_the_past(builder, self.reader, extra.focus, is_present=any(map(view.host_named, focus)))
+            await read_the_past(builder, self.reader, extra.focus, is_present=any(map(view.machine_named, focus)))
         suspects, unlisted = pick(view, policy, focus, any_policy=extra.any_policy)
-        nodes, asked = {node.name for host in suspects for node in host.nodes}, [*suspects, *unlisted]
+        nodes, asked = {node.name for machine in suspects for node in machine.nodes}, [*suspects, *unlisted]
         self.progress(f"Looking closer at {pluralize(len(asked), 'suspect')}")
 
         async def volumes() -> None:
             if builder.snapshot.has(Kind.NODES) or nodes:
                 await cluster.attachments(nodes)
             if builder.snapshot.has(Kind.NODES):
-                await self._follow_vanished(builder, policy, extra, {host.key for host in asked})
+                await self._follow_vanished(builder, policy, extra, {machine.key for machine in asked})
 
-        async def machines() -> None:
+        async def instances() -> None:
             await cloud.look_up(asked)
             await cloud.others_named_like(asked)
             await cloud.why_not_joined(slow_to_join(view), view)
 
         needs_volumes = extra.any_policy or self.reader.cache or view.pending_by_claim
-        focused = filter(None, map(view.host_named, focus))
-        chronicled = [item.name for host in focused for item in host.objects]
+        focused = filter(None, map(view.machine_named, focus))
+        chronicled = [item.name for machine in focused for item in machine.objects]
         await all_of(
             [
-                machines(),
+                instances(),
                 cluster.read(*(Kind.VOLUMES, Kind.PDBS) if suspects or needs_volumes else ()),
                 cluster.pods(nodes),
                 read_crd_details(builder, self.reader, view, policy, extra.offers),
@@ -235,8 +237,8 @@ class Observer:
         left = tuple(node for node in known if left_something(node, builder.snapshot))
         builder.set(vanished_nodes=left)
         await cluster.read(*[Kind.VOLUMES] if left and not builder.snapshot.volumes else [])
-        hosts = view_of(builder.snapshot, policy).hosts if left else []
-        await cloud.look_up(host for host in hosts if host.vanished and host.key not in looked_up)
+        machines = view_of(builder.snapshot, policy).machines if left else []
+        await cloud.look_up(machine for machine in machines if machine.vanished and machine.key not in looked_up)
 
     async def _ask_who_bears_their_names(self, builder: SnapshotBuilder, cloud: CloudReads) -> None:
         """Of Nodes that have gone. Last, because an earlier listing still shows their own machines."""

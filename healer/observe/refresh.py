@@ -9,14 +9,14 @@ from healer.errors import ServiceError
 from healer.kube import sources
 from healer.model import names
 from healer.model.findings import Finding
-from healer.model.hosts import Host
-from healer.model.machines import Machine, MachineState
+from healer.model.instances import Instance, InstanceState
+from healer.model.machines import Machine
 from healer.model.objects import Node, NodeClaim, NodePool
 from healer.model.snapshot import Kind, Snapshot
 from healer.model.view import ClusterView
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
-from healer.observe.machines import CloudReads
+from healer.observe.instances import CloudReads
 from healer.observe.observer import Observer
 from healer.policy.schema import Policy
 from healer.retries import Freshness
@@ -48,56 +48,58 @@ class Refresher:
     @contextlib.asynccontextmanager
     async def cluster(self, finding: Finding) -> AsyncIterator[Snapshot]:
         """Repairs are re-checked one at a time, so that each acts on data that it has just read."""
-        host = finding.host
-        is_about_absence = finding.object.name == names.CLAIM_CRD or (host is not None and host.id is None)
-        is_shared = host is not None and not is_about_absence
+        machine = finding.machine
+        is_about_absence = finding.object.name == names.CLAIM_CRD or (machine is not None and machine.id is None)
+        is_shared = machine is not None and not is_about_absence
         builder = self._builder(await (self._lists.get() if is_shared else self._read_lists(is_about_absence)))
         lists = Freshness(_LISTS_HOLD_FOR)
         cluster, cloud = ClusterReads(builder, self._observer.reader), CloudReads(builder, self._observer.clouds)
         vanished = [each.node for each in self._snapshot.attachments if each.ref == finding.object]
         # Before its turn, so that one slow cloud does not hold up every other repair.
-        await all_of([cloud.look_up([host] if host else []), cloud.instances_by_node_name(vanished)])
+        await all_of([cloud.look_up([machine] if machine else []), cloud.instances_by_node_name(vanished)])
         async with self._turn:
             await self._read_state(builder)
-            await cluster.pods([node.name for node in host.nodes] if host else vanished, exact=True)
-            if host:
+            await cluster.pods([node.name for node in machine.nodes] if machine else vanished, exact=True)
+            if machine:
                 builder.set(pools=await self._pools.get())
-                await self._read_own(builder, host)
+                await self._read_own(builder, machine)
             snapshot = self._finish(builder)
             lists.check("The API server or the cloud is slow to answer")
             yield snapshot
 
     @contextlib.asynccontextmanager
-    async def machine(self, host: Host | None, answer: Machine | None, by_name: bool) -> AsyncIterator[Snapshot]:
+    async def machine(self, machine: Machine | None, answer: Instance | None, by_name: bool) -> AsyncIterator[Snapshot]:
         """A snapshot that holds one machine and no other. Without a proof in hand, the cloud is asked."""
         builder = self._builder(self._snapshot)
         builder.set(nodes=(), claims=(), vanished_nodes=(), heartbeats={}, pods={}, attachments=())
         builder.set(listing={}, found_by_name={}, lookups={})
-        if host and host.machine and host.machine.state is MachineState.GONE:  # `terminated` is final
-            answer = answer or self._snapshot.lookups.get(host.key)
+        if machine and machine.instance and machine.instance.state is InstanceState.GONE:  # `terminated` is final
+            answer = answer or self._snapshot.lookups.get(machine.key)
         # Clean-ups queue here, so that each proof is made just before its own steps and not minutes ahead.
         async with contextlib.nullcontext() if answer else self._proving:
-            if host and host.id:
-                await self._read_cloud_record(builder, host, answer)
+            if machine and machine.id:
+                await self._read_cloud_record(builder, machine, answer)
             await self._read_state(builder)
-            if host:
-                builder.set(pools=await self._pools.get(), attachments=host.volumes, now=self._observer.reader.api.now)
-                await self._read_own(builder, host)
+            if machine:
+                builder.set(
+                    pools=await self._pools.get(), attachments=machine.volumes, now=self._observer.reader.api.now
+                )
+                await self._read_own(builder, machine)
                 present = {node.uid for node in builder.snapshot.nodes}
-                vanished = [node for node in (*host.nodes, *host.vanished) if node.uid not in present]
+                vanished = [node for node in (*machine.nodes, *machine.vanished) if node.uid not in present]
                 builder.set(vanished_nodes=tuple(vanished))
                 if vanished and by_name:
-                    await self._read_bearers(builder, host, [node.name for node in vanished])
+                    await self._read_bearers(builder, machine, [node.name for node in vanished])
         yield builder.snapshot
 
-    async def _read_bearers(self, builder: SnapshotBuilder, host: Host, node_names: list[str]) -> None:
+    async def _read_bearers(self, builder: SnapshotBuilder, machine: Machine, node_names: list[str]) -> None:
         """And after the cloud the Node once more, which must be the last thing read."""
         await CloudReads(builder, self._observer.clouds).instances_by_node_name(node_names)
-        await self._read_own(builder, host)
-        rivals = [
-            claim for claim in self._snapshot.claims if claim.node_name in node_names and claim not in host.claims
+        await self._read_own(builder, machine)
+        conflicts = [
+            claim for claim in self._snapshot.claims if claim.node_name in node_names and claim not in machine.claims
         ]
-        builder.set(claims=(*builder.snapshot.claims, *rivals))
+        builder.set(claims=(*builder.snapshot.claims, *conflicts))
 
     def _builder(self, snapshot: Snapshot) -> SnapshotBuilder:
         return SnapshotBuilder(snapshot, self._observer.config.timeout)
@@ -119,13 +121,13 @@ class Refresher:
             await ClusterReads(builder, self._observer.reader).read(Kind.POOLS)
         return self._finish(builder).pools
 
-    async def _read_cloud_record(self, builder: SnapshotBuilder, host: Host, answer: Machine | None) -> None:
-        assert host.id is not None
-        answer = answer or await self._observer.clouds.look_up_one(host.id)
-        if answer.state is MachineState.UNKNOWN and host.state is not MachineState.UNKNOWN:
+    async def _read_cloud_record(self, builder: SnapshotBuilder, machine: Machine, answer: Instance | None) -> None:
+        assert machine.id is not None
+        answer = answer or await self._observer.clouds.look_up_one(machine.id)
+        if answer.state is InstanceState.UNKNOWN and machine.state is not InstanceState.UNKNOWN:
             raise ServiceError(answer.describe())
-        named = (each for name in host.node_names for each in self._view.machines_named(name))
-        builder.set(lookups={host.key: answer}, found_by_name={each.id.key: each for each in named})
+        named = (each for name in machine.node_names for each in self._view.instances_named(name))
+        builder.set(lookups={machine.key: answer}, found_by_name={each.id.key: each for each in named})
 
     async def _read_lists(self, with_clouds: bool = False) -> Snapshot:
         builder = self._builder(self._snapshot)
@@ -141,5 +143,7 @@ class Refresher:
         builder.set(nodes=_reusing(self._snapshot.nodes, nodes), claims=_reusing(self._snapshot.claims, claims))
         return self._finish(builder)
 
-    async def _read_own(self, builder: SnapshotBuilder, host: Host) -> None:
-        await ClusterReads(builder, self._observer.reader).by_name(host.node_names, [each.name for each in host.claims])
+    async def _read_own(self, builder: SnapshotBuilder, machine: Machine) -> None:
+        await ClusterReads(builder, self._observer.reader).by_name(
+            machine.node_names, [each.name for each in machine.claims]
+        )

@@ -69,11 +69,11 @@ class Witness:
     def _gone(self, view: ClusterView) -> list[Traces]:
         gone = []
         for key, traces in list(self._leaving.items()) if view.snapshot.has(Kind.NODES, Kind.CLAIMS) else ():
-            host = view.by_key.get(key)
-            traces.pods |= {pod.full_name for pod in host.workloads} if host else set()
-            is_there = host is not None and bool(host.objects)
+            machine = view.by_key.get(key)
+            traces.pods |= {pod.full_name for pod in machine.workloads} if machine else set()
+            is_there = machine is not None and bool(machine.objects)
             if not is_there and all(each.created < view.now for each in (traces.claim, traces.node) if each):
-                traces.machine, traces.ended = host.machine if host else None, traces.ended or view.now
+                traces.instance, traces.ended = machine.instance if machine else None, traces.ended or view.now
                 gone.append(traces)
             elif not is_there or traces.ended or any(_may_go(each) for each in (traces.node, traces.claim) if each):
                 continue
@@ -83,15 +83,15 @@ class Witness:
 
     async def _ask_the_cloud(self, traces: Traces, view: ClusterView) -> None:
         """Only EC2 keeps a reason, and only where the cluster does not say."""
-        machine = next((each.machine for each in (traces.claim, traces.node) if each), None)
+        instance = next((each.machine for each in (traces.claim, traces.node) if each), None)
         is_unexplained = departure_of(traces, view).cause in (Why.UNKNOWN, Why.VANISHED, Why.NEVER_JOINED)
         if (
-            machine
+            instance
             and is_unexplained
-            and machine.scope in view.snapshot.views
-            and provider_of(machine.scope).shows_terminated
+            and instance.scope in view.snapshot.views
+            and provider_of(instance.scope).shows_terminated
         ):
-            traces.machine = await self._clouds.look_up_one(machine)
+            traces.instance = await self._clouds.look_up_one(instance)
 
 
 def _may_go(item: Node | NodeClaim) -> bool:

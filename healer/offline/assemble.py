@@ -10,7 +10,7 @@ from healer.errors import InputError
 from healer.kube import sources
 from healer.model import names
 from healer.model.durations import LATEST
-from healer.model.machines import CloudView, Machine, MachineState
+from healer.model.instances import CloudView, Instance, InstanceState
 from healer.model.objects import Controller, Node, NodeClaim, Object, Pod
 from healer.model.selectors import selects
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
@@ -120,22 +120,26 @@ def _controllers(objects: Objects, has_all_pods: bool) -> tuple[Controller, ...]
     return tuple(each if each.replicas and each.ready != 0 else counted(each) for each in objects.of(Kind.CONTROLLERS))
 
 
-def _with_machines(snapshot: Snapshot, machines: dict[str, Machine]) -> Snapshot:
+def _with_machines(snapshot: Snapshot, instances: dict[str, Instance]) -> Snapshot:
     """A record in a dump is as good as a look-up. No record is no answer, so it leaves the machine unknown."""
     owners: list[Node | NodeClaim] = [*snapshot.nodes, *snapshot.claims]
     named = {item.machine.key: item.machine for item in owners if item.machine}
-    scopes = {machine.id.scope for machine in machines.values()} | {named[key].scope for key in machines.keys() & named}
+    scopes = {instance.id.scope for instance in instances.values()} | {
+        named[key].scope for key in instances.keys() & named
+    }
     vanished = {each.node for each in snapshot.attachments} - {node.name for node in snapshot.nodes}
     existing = (
-        [machine for machine in machines.values() if machine.state is not MachineState.GONE] if snapshot.nodes else []
+        [instance for instance in instances.values() if instance.state is not InstanceState.GONE]
+        if snapshot.nodes
+        else []
     )
-    bearers = {name: sorted(machine.id.name for machine in existing if machine.bears(name)) for name in vanished}
+    same_name = {name: sorted(instance.id.name for instance in existing if instance.bears(name)) for name in vanished}
     return replace(
         snapshot,
         views=dict.fromkeys(sorted(scopes), CloudView()),
-        listing=machines,
-        lookups=machines,
-        instances_by_node_name={name: tuple(found) for name, found in bearers.items() if found},
+        listing=instances,
+        lookups=instances,
+        instances_by_node_name={name: tuple(found) for name, found in same_name.items() if found},
     )
 
 
@@ -164,7 +168,7 @@ def _past_times(snapshot: Snapshot) -> Iterator[datetime]:
         times += [item.created, item.deleted, *(condition.since for condition in item.conditions)]
     # A pod's deletionTimestamp is the end of its grace period, which can be a day ahead.
     times += [moment for pods in snapshot.pods.values() for pod in pods for moment in (pod.created, pod.started)]
-    times += [event.last for event in snapshot.events] + [machine.launched for machine in snapshot.listing.values()]
+    times += [event.last for event in snapshot.events] + [instance.launched for instance in snapshot.listing.values()]
     return (each for each in times if each and each < LATEST)
 
 

@@ -65,13 +65,13 @@ def _lacking(objects: Objects, snapshot: Snapshot) -> str:
 def _machines(snapshot: Snapshot) -> Iterator[str]:
     omitted: dict[str, set[str]] = {}
     for item in _owners(snapshot):
-        if (machine := item.machine) and machine.key not in snapshot.listing:
-            command = provider_of(machine.scope).list_command(machine.scope.split("/")[1:], machine.scale_set)
-            omitted.setdefault(command, set()).add(machine.name)
+        if (instance := item.machine) and instance.key not in snapshot.listing:
+            command = provider_of(instance.scope).list_command(instance.scope.split("/")[1:], instance.scale_set)
+            omitted.setdefault(command, set()).add(instance.name)
     if omitted:
-        machines = set().union(*omitted.values())
+        instances = set().union(*omitted.values())
         yield (
-            f"No record was given of {pluralize(len(machines), 'machine')} ({join_names(machines, 2)}). "
+            f"No record was given of {pluralize(len(instances), 'machine')} ({join_names(instances, 2)}). "
             f"A machine that a dump omits is unknown, not gone. Add {join_names(omitted)}; "
             "if it is absent there too, only a live report can tell."
         )

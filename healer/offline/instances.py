@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from healer.clouds.records import azure_machine, ec2_instance
+from healer.clouds.records import azure_instance, ec2_instance
 from healer.kube.wire import Json
-from healer.model.machines import Machine, MachineState, parse_provider_id
+from healer.model.instances import Instance, InstanceState, parse_provider_id
 from healer.model.providers import AWS, AZURE
 from healer.model.text import printable, shorten
 from healer.offline.kubectl import MALFORMED
@@ -15,21 +15,21 @@ from healer.offline.kubectl import MALFORMED
 
 @dataclass
 class Instances:
-    by_key: dict[str, Machine] = field(default_factory=dict)
+    by_key: dict[str, Instance] = field(default_factory=dict)
     faults: dict[str, list[str]] = field(default_factory=dict)  # by cloud
 
     def add(self, cloud: str, item: Json, place: str) -> None:
         try:
-            machine = _READERS[cloud](item)
-            machine = msgspec.json.decode(msgspec.json.encode(machine), type=Machine)  # a tag can be anything
+            instance = _READERS[cloud](item)
+            instance = msgspec.json.decode(msgspec.json.encode(instance), type=Instance)  # a tag can be anything
         except MALFORMED as error:
             fault = f"{place}: skipped the malformed machine {item.get('InstanceId') or item.get('name')}: {error}"
             self.faults.setdefault(cloud, []).append(printable(shorten(fault, 400)))
             return
-        earlier = self.by_key.get(machine.id.key)
+        earlier = self.by_key.get(instance.id.key)
         # These records have no revision. But termination is final, and a VM listed without -d says the least.
-        if earlier is None or (earlier.state is not MachineState.GONE and machine.detail != "existing"):
-            self.by_key[machine.id.key] = machine
+        if earlier is None or (earlier.state is not InstanceState.GONE and instance.detail != "existing"):
+            self.by_key[instance.id.key] = instance
 
 
 def is_ec2_instance(value: Json) -> bool:
@@ -39,8 +39,8 @@ def is_ec2_instance(value: Json) -> bool:
 
 
 def is_azure_vm(value: Json) -> bool:
-    machine = parse_provider_id(value["id"]) if isinstance(value.get("id"), str) else None
-    return machine is not None and machine.cloud == AZURE.name
+    instance = parse_provider_id(value["id"]) if isinstance(value.get("id"), str) else None
+    return instance is not None and instance.cloud == AZURE.name
 
 
-_READERS: dict[str, Callable[[Json], Machine]] = {AWS.name: ec2_instance, AZURE.name: azure_machine}
+_READERS: dict[str, Callable[[Json], Instance]] = {AWS.name: ec2_instance, AZURE.name: azure_instance}

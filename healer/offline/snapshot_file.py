@@ -74,8 +74,10 @@ def _public(snapshot: Snapshot) -> Snapshot:
         installation = replace(state.installation, policy=None if policy is None else json.dumps(policy))
         state = replace(state, installation=installation)
     offers = {
-        name: replace(offer, misses=tuple(_URL.sub(lambda url: _redacted(url[0]), miss) for miss in offer.misses))
-        for name, offer in snapshot.offers.items()
+        name: replace(
+            candidate, misses=tuple(_URL.sub(lambda url: _redacted(url[0]), miss) for miss in candidate.misses)
+        )
+        for name, candidate in snapshot.offers.items()
     }
     return replace(snapshot, state=state, offers=offers)
 

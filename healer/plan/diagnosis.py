@@ -40,22 +40,22 @@ def _in_short(finding: Finding) -> str:
 
 
 def _completed(finding: Finding, rule: str, view: ClusterView) -> Finding:
-    name, host = finding.object.name, finding.host
+    name, machine = finding.object.name, finding.machine
     finding = replace(finding, rule=rule, advice=finding.advice or f"Look at it with `healer explain {quote(name)}`.")
-    if host is None:
+    if machine is None:
         is_pool = finding.object.kind == "NodePool"
         labels = {POOL_LABEL: name, **view.pools[name].labels} if is_pool else finding.labels
         return replace(finding, labels=labels, down_since=finding.since)
-    held = stakes.held_pods(host, view)
+    held = stakes.held_pods(machine, view)
     return replace(
         finding,
-        labels=host.labels,
-        impact=Impact(pods=len(host.workloads), volumes=len(host.volumes), machines=int(host.exists)),
+        labels=machine.labels,
+        impact=Impact(pods=len(machine.workloads), volumes=len(machine.volumes), machines=int(machine.exists)),
         held_pods=tuple(pod.full_name for pod in held),
-        at_risk=tuple(stakes.at_risk(host, view)),
-        down=tuple(stakes.down_pods(host, view)),
+        at_risk=tuple(stakes.at_risk(machine, view)),
+        down=tuple(stakes.down_pods(machine, view)),
         down_since=min((pod.marked for pod in held if pod.marked), default=finding.since),
-        lost=tuple(stakes.lost(host, view)),
+        lost=tuple(stakes.lost(machine, view)),
     )
 
 

@@ -8,7 +8,7 @@ from healer.model.findings import Decision, Finding
 
 def with_explanations(decisions: Sequence[Decision]) -> tuple[Decision, ...]:
     """A finding that explains others comes before them. A mere symptom only adds its pods to it."""
-    main = {each.finding.object: each.finding for each in decisions if not each.finding.aspect}
+    main = {each.finding.object: each.finding for each in decisions if not each.finding.subkey}
 
     def root_of(finding: Finding) -> Finding:
         seen = [finding]

@@ -8,7 +8,7 @@ from shlex import quote
 from healer.model import names
 from healer.model.durations import format_time
 from healer.model.findings import Decision, Finding, Outcome
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Repair, Stage
 from healer.model.state import State
@@ -59,7 +59,7 @@ def _finding(repair: Repair, summary: str) -> Finding:
     return Finding(
         rule=repair.rule,
         object=repair.object,
-        host=Host(repair.key, None) if repair.machine or repair.uids else None,
+        machine=Machine(repair.key, None) if repair.machine or repair.uids else None,
         labels=dict(repair.labels) | ({names.POOL_LABEL: repair.pool} if repair.pool else {}),
         summary=summary,
         evidence=(f"healer took its first step at {format_time(repair.opened)}",),

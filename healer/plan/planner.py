@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from healer.model.durations import HOUR, exact, format_time
 from healer.model.findings import Action, Decision, Finding, Outcome
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.reasons import WAITS_ITS_TURN, Blocker, Reason, unsafe
 from healer.model.state import State
 from healer.model.view import ClusterView
@@ -20,8 +20,8 @@ from healer.policy.values import Mode
 from healer.repair.budget import with_charge
 from healer.rules import RULES
 from healer.safety.actions import ActionClass, class_of
-from healer.safety.case import Terms
 from healer.safety.check import check
+from healer.safety.guard_input import StepContext
 from healer.safety.others import told_to_stop
 from healer.state.update import remember
 
@@ -72,15 +72,15 @@ def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Req
     return planner.decide(same) if same else None
 
 
-def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> Terms:
-    host = finding.host
+def context_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> StepContext:
+    machine = finding.machine
     # Whoever follows a repair vouches for the clean-up. For a machine that exists, only their first request counts.
-    by_hand = request.name is not None and not (request.follows and host and host.state is not MachineState.GONE)
-    charge = host.active_disruption(state, finding.since, now) if host else None
+    by_hand = request.name is not None and not (request.follows and machine and machine.state is not InstanceState.GONE)
+    charge = machine.active_disruption(state, finding.since, now) if machine else None
     # A request covers the one fault that the person saw: not a later one, nor a machine that someone started since.
-    latest = max(finding.since, (host and host.machine and host.machine.started) or finding.since)
+    latest = max(finding.since, (machine and machine.instance and machine.instance.started) or finding.since)
     was_asked_for = bool(charge and charge.charged and charge.requested == finding.rule and latest <= charge.charged)
-    return Terms(
+    return StepContext(
         policy=policy,
         despite=request.despite,
         settings=request.settings_for(finding, policy),
@@ -88,7 +88,7 @@ def terms_of(finding: Finding, state: State, now: datetime, policy: Policy, requ
         fault=finding.fault,
         is_hurried=finding.is_hurried,
         by_hand=by_hand,
-        attended=by_hand or was_asked_for,
+        requested_by_user=by_hand or was_asked_for,
     )
 
 
@@ -130,7 +130,7 @@ class _Planner:
         chosen: dict[object, Finding] = {}
         for finding in matches:
             if self._is_worth_showing(finding):
-                chosen.setdefault((finding.host or finding.object, finding.aspect), finding)
+                chosen.setdefault((finding.machine or finding.object, finding.subkey), finding)
         wanted = [finding for finding in chosen.values() if self.request.wants(finding)]
         covered = {ref for finding in wanted for ref in finding.covers}
         return [finding for finding in wanted if finding.object not in covered]
@@ -141,13 +141,13 @@ class _Planner:
         return repair.charged.timestamp() if repair and repair.charged else 0.0
 
     def decide(self, finding: Finding) -> Decision:
-        terms = self._terms(finding)
-        insisted, disrupts = terms.attended or finding.must_finish, _takes(finding, ActionClass.DISRUPTION)
+        context = self._context(finding)
+        insisted, disrupts = context.requested_by_user or finding.must_finish, _takes(finding, ActionClass.DISRUPTION)
         has_a_repair = bool(finding.steps or finding.progress or finding.blocker)
         heals = has_a_repair and (
-            insisted or terms.settings.mode is Mode.HEAL or (self.request.follows and not disrupts)
+            insisted or context.settings.mode is Mode.HEAL or (self.request.follows and not disrupts)
         )
-        blocker, due = self._check(finding, terms), None if insisted else self._due(finding, terms)
+        blocker, due = self._check(finding, context), None if insisted else self._due(finding, context)
         # What holds a disruption back comes and goes, so it is not worth naming before the fault is due.
         lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
         if heals and lasting:
@@ -160,13 +160,13 @@ class _Planner:
             return Decision(finding, Outcome.WAITING, Blocker(Reason.TOO_RECENT, message), due=due)
         if not heals:
             return Decision(finding, Outcome.REPORTED, can_be_healed=bool(finding.steps) and not lasting)
-        if blocker := blocker or self._limit(finding, terms):
+        if blocker := blocker or self._limit(finding, context):
             is_waiting = blocker.reason in (Reason.TOO_RECENT, Reason.SEEN_ONCE)
             return Decision(finding, Outcome.WAITING if is_waiting else Outcome.BLOCKED, blocker, due=blocker.until)
         if not finding.steps:
-            return self._under_way(finding, terms)
+            return self._under_way(finding, context)
         self.cleanups += _takes(finding, ActionClass.FORCE)
-        if disrupts and finding.host:
+        if disrupts and finding.machine:
             self.state = with_charge(self.state, finding, finding.steps[0], self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
 
@@ -177,28 +177,28 @@ class _Planner:
             return f"would {deed}, but as things stand it may not: {blocker.message}"
         return f"would {deed}. {self.view.idle}, so nothing will happen by itself" if self.view.idle else f"will {deed}"
 
-    def _is_overdue(self, decision: Decision, terms: Terms) -> bool:
+    def _is_overdue(self, decision: Decision, context: StepContext) -> bool:
         finding = decision.finding
         if finding.down and self.now - (finding.down_since or self.now) >= _MAY_BE_DOWN_FOR:
             return True
-        due = finding.since + (terms.settings.after if finding.after is None else finding.after)
-        return bool(finding.host) and decision.outcome is Outcome.BLOCKED and self.now - due >= _MAY_BE_BLOCKED_FOR
+        due = finding.since + (context.settings.after if finding.after is None else finding.after)
+        return bool(finding.machine) and decision.outcome is Outcome.BLOCKED and self.now - due >= _MAY_BE_BLOCKED_FOR
 
     def with_consequence(self, decision: Decision) -> Decision:
-        terms = self._terms(decision.finding)
-        skipped = self._due(decision.finding, terms) if terms.by_hand else None
+        context = self._context(decision.finding)
+        skipped = self._due(decision.finding, context) if context.by_hand else None
         repair = self.observed.open_repair(decision.finding.key, decision.finding.uids)
         return replace(
             decision,
-            consequence=consequence(decision.finding, terms.settings, decision.due or self.now, skipped),
+            consequence=consequence(decision.finding, context.settings, decision.due or self.now, skipped),
             stage=repair.stage if repair else None,
-            is_overdue=self._is_overdue(decision, terms),
+            is_overdue=self._is_overdue(decision, context),
             idle=self.view.idle,
         )
 
-    def _under_way(self, finding: Finding, terms: Terms) -> Decision:
+    def _under_way(self, finding: Finding, context: StepContext) -> Decision:
         repair = self.state.open_repair(finding.key, finding.uids)
-        if blocker := repair and follow_up.overdue(repair, self.view, terms.settings.escalate_after):
+        if blocker := repair and follow_up.overdue(repair, self.view, context.settings.escalate_after):
             return Decision(finding, Outcome.BLOCKED, blocker)
         if finding.waits_since and self.now - finding.waits_since > HOUR:
             message = f"{finding.progress}. That has now taken {self.view.ago(finding.waits_since)}"
@@ -206,39 +206,42 @@ class _Planner:
             return Decision(finding, Outcome.BLOCKED, Blocker(Reason.NEEDS_PERSON, message, fix))
         return Decision(finding, Outcome.STARTED, note=finding.progress)
 
-    def _terms(self, finding: Finding) -> Terms:
-        return terms_of(finding, self.state, self.now, self.policy, self.request)
+    def _context(self, finding: Finding) -> StepContext:
+        return context_of(finding, self.state, self.now, self.policy, self.request)
 
     def _is_worth_showing(self, finding: Finding) -> bool:
-        terms = self._terms(finding)
-        if terms.attended or finding.must_finish or self.request.follows:
+        context = self._context(finding)
+        if context.requested_by_user or finding.must_finish or self.request.follows:
             return True
-        is_ordinary = max(timedelta(0), self.now - finding.since) < finding.ordinary_for
-        is_ordinary &= not (finding.down and finding.host)  # no pod is down while a healthy cluster passes through
-        return terms.settings.mode is not Mode.DISABLED and not (is_ordinary and self._due(finding, terms))
+        is_ordinary = max(timedelta(0), self.now - finding.since) < finding.grace_period
+        is_ordinary &= not (finding.down and finding.machine)  # no pod is down while a healthy cluster passes through
+        return context.settings.mode is not Mode.DISABLED and not (is_ordinary and self._due(finding, context))
 
-    def _due(self, finding: Finding, terms: Terms) -> datetime | None:
-        after = terms.settings.after if finding.after is None else finding.after
+    def _due(self, finding: Finding, context: StepContext) -> datetime | None:
+        after = context.settings.after if finding.after is None else finding.after
         # A large cluster takes long to read. Only a machine that is gone cannot have recovered meanwhile.
-        now = self.view.snapshot.latest if finding.host and finding.host.state is MachineState.GONE else self.now
+        now = self.view.snapshot.latest if finding.machine and finding.machine.state is InstanceState.GONE else self.now
         return finding.since + after if after and now < finding.since + after else None
 
-    def _check(self, finding: Finding, terms: Terms) -> Blocker | None:
+    def _check(self, finding: Finding, context: StepContext) -> Blocker | None:
         if not finding.steps:
-            return told_to_stop(finding.object, self.view, self.state, terms)
+            return told_to_stop(finding.object, self.view, self.state, context)
         for number, step in enumerate(finding.steps):
-            if blocker := check(step, self.view, self.state, replace(terms, earlier=finding.steps[:number])):
+            if blocker := check(step, self.view, self.state, replace(context, earlier=finding.steps[:number])):
                 return blocker
             # Else the step would lack its permission, or be charged to another machine than its own.
-            if step.action not in RULES[finding.rule].actions or self.view.host_of(step.target) is not finding.host:
+            if (
+                step.action not in RULES[finding.rule].actions
+                or self.view.machine_of(step.target) is not finding.machine
+            ):
                 return unsafe(f"{finding.rule} may not take the step {step.action} on {step.target}")
         return None
 
-    def _limit(self, finding: Finding, terms: Terms) -> Blocker | None:
+    def _limit(self, finding: Finding, context: StepContext) -> Blocker | None:
         if _takes(finding, ActionClass.FORCE) and self.cleanups >= self.policy.limits.cleanups_per_pass:
             return Blocker(Reason.CLEANUP_LIMIT, f"This pass's {self.cleanups} clean-ups are used up")
         if finding.seen_as and _takes(finding, ActionClass.DISRUPTION):
-            apart = timedelta(0) if terms.attended else min(_BETWEEN_SIGHTINGS, terms.settings.after)
+            apart = timedelta(0) if context.requested_by_user else min(_BETWEEN_SIGHTINGS, context.settings.after)
             again = self.view.first_seen(finding.seen_as) + apart
             if finding.seen_as not in self.view.state.first_seen or self.now < again:
                 message = f"healer acts only if a healing pass still sees this from {format_time(again)}"

@@ -12,7 +12,7 @@ from healer.model.subjects import Subject, the_subject
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
-from healer.safety.case import Despite
+from healer.safety.guard_input import Override
 
 Identity = tuple[str, str]
 
@@ -68,7 +68,7 @@ class Request:
     now: bool = False
     reboot: bool = False
     follows: bool = False  # the person has asked already, and waits for that repair's end
-    despite: frozenset[Despite] = frozenset()
+    despite: frozenset[Override] = frozenset()
 
     @property
     def asker(self) -> str | None:
@@ -88,7 +88,7 @@ class Request:
 
     def resolved(self, view: ClusterView, findings: Sequence[Finding]) -> "Request":
         """A pod or a volume stands for the sick machine, or else the attachment, that holds it."""
-        if self.name is None or view.host_named(self.name) or any(map(self.wants, findings)):
+        if self.name is None or view.machine_named(self.name) or any(map(self.wants, findings)):
             return self
         subject = the_subject(view.snapshot, self.name) or Subject(Ref("", ""))
         attachments = (each.name for each in view.snapshot.attachments if each.volume in subject.volumes)
@@ -100,8 +100,8 @@ class Request:
             return False
         if self.name is None:
             return True
-        if finding.aspect:  # it only ever explains
+        if finding.subkey:  # it only ever explains
             return False
         return self.name in (finding.object.name, str(finding.object)) or bool(
-            finding.host and finding.host.answers_to(self.name)
+            finding.machine and finding.machine.answers_to(self.name)
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import Node
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
@@ -11,35 +11,38 @@ from healer.rules import RULES
 
 def pick(
     view: ClusterView, policy: Policy, focus: Sequence[str] = (), *, any_policy: bool = False
-) -> tuple[list[Host], list[Host]]:
+) -> tuple[list[Machine], list[Machine]]:
     """The suspects, and those that only need a look-up. `any_policy` adds what another policy might call bad."""
     rules = [rule for name, rule in RULES.items() if any_policy or policy.by_rule[name].is_enabled or focus]
     wanted = {
-        host
+        machine
         for rule in rules
         if view.snapshot.has(*rule.needs)
-        for host in rule.suspects(view, policy.by_rule[rule.name])
+        for machine in rule.suspects(view, policy.by_rule[rule.name])
     }
     suspects, unlisted = [], []
-    for host in view.hosts:
-        listed, cloud = view.snapshot.listing.get(host.key), view.snapshot.views.get(host.id.scope if host.id else "")
+    for machine in view.machines:
+        listed, cloud = (
+            view.snapshot.listing.get(machine.key),
+            view.snapshot.views.get(machine.id.scope if machine.id else ""),
+        )
         if (
-            host in wanted
-            or _is_troubled(host, view)
-            or any(map(host.answers_to, focus))
-            or (any_policy and any(_has_odd_condition(node) for node in host.nodes))
+            machine in wanted
+            or _is_troubled(machine, view)
+            or any(map(machine.answers_to, focus))
+            or (any_policy and any(_has_odd_condition(node) for node in machine.nodes))
         ):
-            suspects.append(host)
+            suspects.append(machine)
         # A live node that a good listing leaves out is looked up too: it is a witness, or a contradiction.
-        elif host.id and not host.id.scale_set and not (listed and listed.exists) and cloud and not cloud.error:
-            unlisted.append(host)
+        elif machine.id and not machine.id.scale_set and not (listed and listed.exists) and cloud and not cloud.error:
+            unlisted.append(machine)
     return suspects, unlisted
 
 
-def _is_troubled(host: Host, view: ClusterView) -> bool:
-    if not host.objects and not host.vanished:
-        return host.machine is not None and host.machine.belongs_to(view.cluster_name)
-    return not host.nodes or host.deleted is not None or not all(node.is_ready for node in host.nodes)
+def _is_troubled(machine: Machine, view: ClusterView) -> bool:
+    if not machine.objects and not machine.vanished:
+        return machine.instance is not None and machine.instance.belongs_to(view.cluster_name)
+    return not machine.nodes or machine.deleted is not None or not all(node.is_ready for node in machine.nodes)
 
 
 def _has_odd_condition(node: Node) -> bool:

@@ -140,7 +140,7 @@ def _against_a_rollout(view: ClusterView) -> Iterator[Concern]:
     ]
     if frozen:
         yield blocked(f"The disruption budget of {join_names(frozen)} allows no drift now", "Raise it for the rollout.")
-    if marked := [host.ref.name for host in view.managed if do_not_disrupt([*host.objects], view)]:
+    if marked := [machine.ref.name for machine in view.managed if do_not_disrupt([*machine.objects], view)]:
         yield blocked(f"{names.DO_NOT_DISRUPT} protects {join_names(marked)}", "Remove it, or replace them by hand.")
     if tight := [f"{each.namespace}/{each.name}" for each in view.snapshot.budgets if each.allowed <= 0]:
         text = f"The PodDisruptionBudget {join_names(tight)} allows no eviction now"

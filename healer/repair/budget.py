@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.record import Record
 from healer.model.state import FailedReplacements, State
 from healer.model.view import ClusterView
@@ -29,14 +29,14 @@ def budget_left(state: State, limits: Limits, now: datetime) -> Budget:
 
 
 def with_charge(state: State, finding: Finding, step: Step, view: ClusterView, asked_by: str | None) -> State:
-    host, now = finding.host, view.now
-    assert host is not None
+    machine, now = finding.machine, view.now
+    assert machine is not None
     repair = replace(with_step(state, finding, step, now, asked_by), set_aside=False)
     is_a_reboot = step.action is Action.REBOOT  # a request for which must never cover the machine's end
     requested = finding.rule if asked_by and not is_a_reboot else None
-    if host.active_disruption(state, finding.since, now) and not is_a_reboot:
+    if machine.active_disruption(state, finding.since, now) and not is_a_reboot:
         return state.with_repair(replace(repair, requested=requested, charged=now) if requested else repair)
-    failure = failure_of(host, view, finding)
+    failure = failure_of(machine, view, finding)
     repair = replace(
         repair,
         charged=now,
@@ -45,18 +45,18 @@ def with_charge(state: State, finding: Finding, step: Step, view: ClusterView, a
         asked_cloud=None,
         refusal=None,
     )
-    failed = state.failed_replacements if is_a_reboot else _failed(state, finding, host, view)
+    failed = state.failed_replacements if is_a_reboot else _failed(state, finding, machine, view)
     return replace(state.with_repair(repair), failed_replacements=failed)
 
 
-def _failed(state: State, finding: Finding, host: Host, view: ClusterView) -> dict[str, FailedReplacements]:
-    if finding.fault is None or host.pool is None or not host.objects:
+def _failed(state: State, finding: Finding, machine: Machine, view: ClusterView) -> dict[str, FailedReplacements]:
+    if finding.fault is None or machine.pool is None or not machine.objects:
         return state.failed_replacements
-    before, length = state.failed_replacements.get(host.pool), 1
+    before, length = state.failed_replacements.get(machine.pool), 1
     if before and before.fault == finding.fault:
-        if not host.came_after(before.newest):
+        if not machine.came_after(before.newest):
             return state.failed_replacements  # one more of the same generation
         length = before.length + 1
-    newest = max(item.created for member in view.by_pool[host.pool] for item in member.objects)
+    newest = max(item.created for member in view.by_pool[machine.pool] for item in member.objects)
     latest = FailedReplacements(fault=finding.fault, length=length, at=view.now, newest=newest)
-    return {**state.failed_replacements, host.pool: latest}
+    return {**state.failed_replacements, machine.pool: latest}

@@ -6,7 +6,7 @@ from datetime import timedelta
 from healer.model import names
 from healer.model.durations import format_time
 from healer.model.findings import Action, Finding, RiskKind, Step
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
@@ -19,29 +19,29 @@ from healer.safety.stakes import serving_pods
 @dataclass(frozen=True)
 class _Sick:
     finding: Finding
-    host: Host
+    machine: Machine
     view: ClusterView
     settings: RuleSettings
 
     def taking(self, *actions: Action) -> Finding:
         """Without the steps that are done already."""
-        host, node = self.host, self.host.nodes[0]
+        machine, node = self.machine, self.machine.nodes[0]
         targets = {
             Action.CORDON: [] if names.DRAINING in node.annotations and node.unschedulable else [node.ref],
             Action.EVICT_PODS: [node.ref],
-            Action.DELETE_CLAIM: [claim.ref for claim in host.claims[:1] if not claim.deleted],
+            Action.DELETE_CLAIM: [claim.ref for claim in machine.claims[:1] if not claim.deleted],
         }
-        steps = (Step(action, ref) for action in actions for ref in targets.get(action, [host.machine_ref]))
+        steps = (Step(action, ref) for action in actions for ref in targets.get(action, [machine.instance_ref]))
         return replace(self.finding, steps=tuple(steps))
 
     @property
     def keeps_its_claim(self) -> bool:
-        return self.host.claim is not None and not self.host.claim.deleted
+        return self.machine.claim is not None and not self.machine.claim.deleted
 
 
 def with_next_steps(finding: Finding, view: ClusterView, settings: RuleSettings) -> Finding:
-    assert finding.host is not None
-    sick = _Sick(finding, finding.host, view, settings)
+    assert finding.machine is not None
+    sick = _Sick(finding, finding.machine, view, settings)
     for choose in (
         _reboot_on_request,
         _await_shutdown,
@@ -56,8 +56,12 @@ def with_next_steps(finding: Finding, view: ClusterView, settings: RuleSettings)
 
 
 def _await_shutdown(sick: _Sick) -> Finding | None:
-    progress = f"Its machine is {sick.host.cloud_state}; the clean-up follows once it is proven gone"
-    return replace(sick.finding, progress=progress, waits_since=sick.host.ending_since) if sick.host.is_ending else None
+    progress = f"Its machine is {sick.machine.cloud_state}; the clean-up follows once it is proven gone"
+    return (
+        replace(sick.finding, progress=progress, waits_since=sick.machine.ending_since)
+        if sick.machine.is_ending
+        else None
+    )
 
 
 def _reboot_on_request(sick: _Sick) -> Finding | None:
@@ -66,44 +70,50 @@ def _reboot_on_request(sick: _Sick) -> Finding | None:
 
 def _reboot_what_must_stay(sick: _Sick) -> Finding | None:
     """Where this says nothing and something is at risk, the guards refuse the steps that follow."""
-    finding, host, view, settings = sick.finding, sick.host, sick.view, sick.settings
-    charge = host.active_disruption(view.state, finding.since, view.now)
-    if finding.is_serving or not settings.reboot or host.deleted or (charge and charge.requested):
+    finding, machine, view, settings = sick.finding, sick.machine, sick.view, sick.settings
+    charge = machine.active_disruption(view.state, finding.since, view.now)
+    if finding.is_serving or not settings.reboot or machine.deleted or (charge and charge.requested):
         return None
     kinds = (RiskKind.CAPACITY,) if settings.ignore_local_volumes else (RiskKind.CAPACITY, RiskKind.DATA)
     risks = [risk.what for risk in finding.at_risk if risk.kind in kinds]
-    earlier = reboots.last_reboot(host, view.state, view)
+    earlier = reboots.last_reboot(machine, view.state, view)
     if earlier is None or earlier.rebooted is None:
-        return sick.taking(Action.REBOOT) if risks and reboots.could_help(host, view) else None
+        return sick.taking(Action.REBOOT) if risks and reboots.could_help(machine, view) else None
     ago, asks_at = view.ago(earlier.rebooted), earlier.rebooted + settings.reboot_timeout
     if not earlier.is_open:
-        blocker = risks and reboots.in_vain(host, f"It failed again, and healer last rebooted it only {ago} ago", risks)
+        blocker = risks and reboots.in_vain(
+            machine, f"It failed again, and healer last rebooted it only {ago} ago", risks
+        )
     elif earlier.refusal:
-        blocker = risks and reboots.refused(host, earlier.refusal)
+        blocker = risks and reboots.refused(machine, earlier.refusal)
     elif view.now < asks_at:
         progress = f"healer rebooted it {ago} ago, and gives it until {format_time(asks_at)} to come back"
         return replace(finding, progress=progress, after=timedelta(0), recheck_at=asks_at)
     else:
-        blocker = risks and reboots.in_vain(host, f"healer rebooted it {ago} ago, and it has not come back", risks)
+        blocker = risks and reboots.in_vain(machine, f"healer rebooted it {ago} ago, and it has not come back", risks)
     return replace(finding, blocker=blocker) if blocker else None
 
 
 def _skip_pointless_drain(sick: _Sick) -> Finding | None:
     """The NodeClaim is deleted first, so that Karpenter launches the successor."""
-    host = sick.host
-    is_futile = is_given_up(host) and not why_not_to_terminate(host, sick.view)
-    if is_futile or (not host.claim and host.is_known_empty) or (sick.settings.skips_drain and not host.kubelet_alive):
-        cordon = [] if host.deleted else [Action.CORDON]
+    machine = sick.machine
+    is_futile = is_given_up(machine) and not why_not_to_terminate(machine, sick.view)
+    if (
+        is_futile
+        or (not machine.claim and machine.is_known_empty)
+        or (sick.settings.skips_drain and not machine.kubelet_alive)
+    ):
+        cordon = [] if machine.deleted else [Action.CORDON]
         return sick.taking(*cordon, Action.DELETE_CLAIM, Action.TERMINATE)
     return None
 
 
 def _evict_what_serves(sick: _Sick) -> Finding | None:
     """Once its NodeClaim is deleted, Karpenter may override the budgets."""
-    serving = serving_pods(sick.host, sick.view)
+    serving = serving_pods(sick.machine, sick.view)
     if not serving or not sick.keeps_its_claim or sick.settings.ignore_pod_protection:
         return None
-    staying = {pod.full_name for pod in sick.host.workloads if not pod.deleted}
+    staying = {pod.full_name for pod in sick.machine.workloads if not pod.deleted}
     refused = {pod for pod, budgets in serving.items() if len(budgets) > 1 or budgets[0].allowed <= 0}
     if sick.taking(Action.CORDON).steps or staying - refused:
         return sick.taking(Action.CORDON, Action.EVICT_PODS)
@@ -113,19 +123,19 @@ def _evict_what_serves(sick: _Sick) -> Finding | None:
 
 
 def _end_overdue_drain(sick: _Sick) -> Finding | None:
-    host, began = sick.host, sick.host.drain_began
+    machine, began = sick.machine, sick.machine.drain_began
     if began is None or sick.view.now - began < sick.settings.escalate_after:
         return None
-    must_wait = host.kubelet_alive and host.workloads and not sick.settings.ignore_pod_protection
-    can_drain_more = sick.keeps_its_claim or (not host.claim and any(not pod.deleted for pod in host.workloads))
+    must_wait = machine.kubelet_alive and machine.workloads and not sick.settings.ignore_pod_protection
+    can_drain_more = sick.keeps_its_claim or (not machine.claim and any(not pod.deleted for pod in machine.workloads))
     return None if must_wait and can_drain_more else sick.taking(Action.TERMINATE)
 
 
 def _drain(sick: _Sick) -> Finding:
-    host, began = sick.host, sick.host.drain_began
+    machine, began = sick.machine, sick.machine.drain_began
     if sick.keeps_its_claim:
         return sick.taking(Action.CORDON, Action.DELETE_CLAIM)
-    if not host.claim and (began is None or any(not pod.deleted for pod in host.workloads)):
+    if not machine.claim and (began is None or any(not pod.deleted for pod in machine.workloads)):
         return sick.taking(Action.CORDON, Action.EVICT_PODS)
     escalation = format_time((began or sick.view.now) + sick.settings.escalate_after)
     return replace(sick.finding, progress=f"It is draining; from {escalation} healer may terminate its machine")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.reasons import Reason
 from healer.model.repairs import Ending, Repair, Stage
 from healer.model.snapshot import Kind
@@ -57,13 +57,13 @@ def _ending(repair: Repair, progress: Progress) -> Ending:
     return Ending.HEALED if repair.stage is Stage.REBOOT and repair.actions and has_booted else Ending.RECOVERED
 
 
-def has_recovered(host: Host, *, is_troubled: bool) -> bool:
+def has_recovered(machine: Machine, *, is_troubled: bool) -> bool:
     """Before anything irreversible was done."""
-    return _is_well(host, is_troubled) and not (host.deleted or host.is_ending)
+    return _is_well(machine, is_troubled) and not (machine.deleted or machine.is_ending)
 
 
-def _is_well(host: Host, is_troubled: bool) -> bool:
-    return host.exists and host.node is not None and host.node.is_ready and not is_troubled
+def _is_well(machine: Machine, is_troubled: bool) -> bool:
+    return machine.exists and machine.node is not None and machine.node.is_ready and not is_troubled
 
 
 def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) -> Progress | None:
@@ -75,18 +75,18 @@ def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) 
     cloud = snapshot.views.get(repair.scope or "")
     if not snapshot.has(*_IS_SEEN_IN) or (repair.scope and (cloud is None or cloud.error)):
         return None
-    host = view.by_key.get(repair.key)
-    if host is None or not repair.is_of(host.key, host.uids):
+    machine = view.by_key.get(repair.key)
+    if machine is None or not repair.is_of(machine.key, machine.uids):
         # A machine's own record may go before its attachments do.
         own = (each for each in snapshot.attachments if each.uid == repair.key or each.uid in repair.attachments)
-        host = Host(repair.key, None, volumes=tuple(own))
+        machine = Machine(repair.key, None, volumes=tuple(own))
     is_troubled = any(each.fault or (each.rule == repair.rule and not each.must_finish) for each in findings)
-    remains = {stage: str(text) for stage, rung in LADDER.items() if (text := rung.remains(host))}
-    is_undone = repair.stage is Stage.CLEAN_UP and bool(host.exists or host.kubelet_alive) and not findings
-    recovered = has_recovered(host, is_troubled=is_troubled) or is_undone
+    remains = {stage: str(text) for stage, rung in LADDER.items() if (text := rung.remains(machine))}
+    is_undone = repair.stage is Stage.CLEAN_UP and bool(machine.exists or machine.kubelet_alive) and not findings
+    recovered = has_recovered(machine, is_troubled=is_troubled) or is_undone
     waits_for_a_person = any(each.blocker and each.blocker.reason is Reason.REBOOT_FAILED for each in findings)
-    gives_way = _is_well(host, is_troubled) or waits_for_a_person or not (host.exists or host.objects)
-    return Progress(remains, rules, recovered, gives_way, host.node.boot_id if host.node else "")
+    gives_way = _is_well(machine, is_troubled) or waits_for_a_person or not (machine.exists or machine.objects)
+    return Progress(remains, rules, recovered, gives_way, machine.node.boot_id if machine.node else "")
 
 
 def advanced(state: State, view: ClusterView, findings: Sequence[Finding], busy: Collection[str] = ()) -> State:
@@ -122,7 +122,7 @@ def pruned(state: State, now: datetime) -> State:
 
 def with_step(state: State, finding: Finding, step: Step, now: datetime, asked_by: str | None) -> Repair:
     """The record as it must be stored before this step. A clean-up after a disruption is part of the same repair."""
-    host, stage = finding.host, STAGE_OF[step.action]
+    machine, stage = finding.machine, STAGE_OF[step.action]
     repair = state.open_repair(finding.key, finding.uids) or Repair(
         key=finding.key,
         object=finding.object,
@@ -134,24 +134,24 @@ def with_step(state: State, finding: Finding, step: Step, now: datetime, asked_b
         summary=shorten(finding.summary, 150),
     )
     repair = replace(repair, stage=stage, since=now, asked_by=asked_by or repair.asked_by)
-    if host is None:
+    if machine is None:
         return replace(repair, volumes_held=int(stage is Stage.DETACH))
     if stage is Stage.REBOOT:
-        repair = replace(repair, rebooted=now, boot_id=host.nodes[0].boot_id)
+        repair = replace(repair, rebooted=now, boot_id=machine.nodes[0].boot_id)
     is_gone = stage is Stage.CLEAN_UP
     return replace(
         repair,
-        uids=repair.uids or host.uids,
-        attachments=repair.attachments or tuple(each.uid for each in host.volumes),
-        scope=host.scope,
-        pool=host.pool or repair.pool,
-        zone=host.zone or repair.zone,
-        machine=host.id.name if host.id else None,
-        machine_type=host.size or repair.machine_type,
-        pods=tuple(dict.fromkeys([*repair.pods, *(pod.full_name for pod in host.workloads)]))[:_MOST_PODS],
+        uids=repair.uids or machine.uids,
+        attachments=repair.attachments or tuple(each.uid for each in machine.volumes),
+        scope=machine.scope,
+        pool=machine.pool or repair.pool,
+        zone=machine.zone or repair.zone,
+        machine=machine.id.name if machine.id else None,
+        machine_type=machine.size or repair.machine_type,
+        pods=tuple(dict.fromkeys([*repair.pods, *(pod.full_name for pod in machine.workloads)]))[:_MOST_PODS],
         pods_down=max(repair.pods_down, len(finding.down)),
         down_since=repair.down_since or (finding.down_since if finding.down else None),
         lost=repair.lost or finding.lost[:3],
-        pods_held=max(repair.pods_held, len(host.unforced_pods) if is_gone else 0),
-        volumes_held=max(repair.volumes_held, len(host.volumes) if is_gone else 0),
+        pods_held=max(repair.pods_held, len(machine.unforced_pods) if is_gone else 0),
+        volumes_held=max(repair.volumes_held, len(machine.volumes) if is_gone else 0),
     )

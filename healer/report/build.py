@@ -6,8 +6,8 @@ from datetime import UTC
 from healer import __version__
 from healer.model import names
 from healer.model.findings import Action, Decision, Outcome
-from healer.model.hosts import Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import Machine
 from healer.model.releases import show_version
 from healer.model.snapshot import Cluster, Kind
 from healer.model.text import join_names, pluralize
@@ -80,7 +80,7 @@ def build_report(result: PassResult) -> document.Report:
 
 
 def finding_report(decision: Decision) -> document.FindingReport:
-    finding, host, root = decision.finding, decision.finding.host, decision.explained_by
+    finding, machine, root = decision.finding, decision.finding.machine, decision.explained_by
     return document.FindingReport(
         rule=finding.rule,
         object=finding.object,
@@ -98,7 +98,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         since=finding.since.astimezone(UTC),
         due=decision.due.astimezone(UTC) if decision.due else None,
         pool=finding.pool,
-        zone=host.zone if host else None,
+        zone=machine.zone if machine else None,
         impact=finding.impact,
         hints=finding.hints,
         next=decision.next,
@@ -111,20 +111,20 @@ def finding_report(decision: Decision) -> document.FindingReport:
         lost=finding.lost,
         at_risk=finding.at_risk,
         stage=decision.stage,
-        machine=_machine(host) if host else None,
+        machine=_machine(machine) if machine else None,
         explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
     )
 
 
-def _machine(host: Host) -> document.MachineReport | None:
-    if host.id is None:
+def _machine(machine: Machine) -> document.MachineReport | None:
+    if machine.id is None:
         return None
-    record = host.machine
+    record = machine.instance
     return document.MachineReport(
-        id=host.id.name,
-        type=host.size,
-        capacity_type=host.capacity_type,
-        state=record.detail if record and record.state is MachineState.GONE else host.cloud_state,
+        id=machine.id.name,
+        type=machine.size,
+        capacity_type=machine.capacity_type,
+        state=record.detail if record and record.state is InstanceState.GONE else machine.cloud_state,
     )
 
 
@@ -151,20 +151,24 @@ def _warnings(view: ClusterView) -> Iterator[str]:
             f"({join_names(node.name for node in unjoinable)}): nothing is called stranded or leaked meanwhile."
         )
     unknown = [
-        host
-        for host in view.hosts
-        if host.state is MachineState.UNKNOWN and host.node and not host.node.is_ready and not host.is_karpenters
+        machine
+        for machine in view.machines
+        if machine.state is InstanceState.UNKNOWN
+        and machine.node
+        and not machine.node.is_ready
+        and not machine.is_karpenters
     ]
     if unknown:
         yield (
-            f"Left alone, because the machine's state is unknown: {join_names(host.ref.name for host in unknown)}. "
-            f"{unknown[0].describe_machine()}."
+            "Left alone, because the machine's state is unknown: "
+            f"{join_names(machine.ref.name for machine in unknown)}. "
+            f"{unknown[0].describe_instance()}."
         )
     if view.stale_leases:
         yield f"{view.stale_leases}. Nothing is disrupted meanwhile."
     if view.name_dispute:
         yield f"The cluster's name is unknown, so no machine is ended. It is called {view.name_dispute}."
-    elif view.cluster_name is None and any(host.exists for host in view.managed):
+    elif view.cluster_name is None and any(machine.exists for machine in view.managed):
         yield "While the cluster's name is unknown, nothing is terminated or called leaked. Set HEALER_CLUSTER_NAME."
 
 
@@ -172,7 +176,7 @@ def _policy_warnings(view: ClusterView, policy: Policy) -> Iterator[str]:
     yield from policy_warnings(policy)
     overridden = [rule for name, rule in policy.by_rule.items() if rule.overrides and RULES[name].about in _LABELLED]
     if overridden and view.snapshot.has(Kind.NODES, Kind.POOLS):
-        labels = [host.labels for host in view.hosts]
+        labels = [machine.labels for machine in view.machines]
         for name, pool in view.pools.items():  # which may be scaled to zero
             own = {names.POOL_LABEL: name, **pool.labels}
             offered = [

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from healer.model.findings import Outcome
-from healer.model.hosts import Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import Machine
 from healer.plan.result import PassResult
 
 NO_ZONE = "no zone"
@@ -73,16 +73,20 @@ class ClusterMap:
 
 def map_cluster(result: PassResult) -> ClusterMap:
     view, numbered = result.plan.view, list(enumerate(result.decisions, 1))
-    by_host = {each.finding.host.key: (number, each.outcome) for number, each in numbered if each.finding.host}
+    by_machine = {each.finding.machine.key: (number, each.outcome) for number, each in numbered if each.finding.machine}
     by_pool = {each.finding.object.name: number for number, each in numbered if each.finding.object.kind == "NodePool"}
     grid: dict[tuple[bool, str], dict[str, list[Cell]]] = {(False, name): {} for name in view.pools}
-    for host in view.by_key.values():
-        number, outcome = by_host.get(host.key, (None, None))
+    for machine in view.by_key.values():
+        number, outcome = by_machine.get(machine.key, (None, None))
         # A region's listing also holds other clusters' machines.
-        if host.objects or number or (host.machine and host.machine.belongs_to(view.cluster_name)):
-            row = (False, host.pool) if host.pool else (True, "no pool" if host.is_karpenters else "not Karpenter's")
-            cell = Cell(host.ref.name, _health(host, outcome), number)
-            grid.setdefault(row, {}).setdefault(host.zone or NO_ZONE, []).append(cell)
+        if machine.objects or number or (machine.instance and machine.instance.belongs_to(view.cluster_name)):
+            row = (
+                (False, machine.pool)
+                if machine.pool
+                else (True, "no pool" if machine.is_karpenters else "not Karpenter's")
+            )
+            cell = Cell(machine.ref.name, _health(machine, outcome), number)
+            grid.setdefault(row, {}).setdefault(machine.zone or NO_ZONE, []).append(cell)
     groups = [cells for zones in grid.values() for cells in zones.values()]
     for cells in groups:
         cells.sort(key=lambda cell: (_ORDER[cell.health], cell.name))
@@ -97,21 +101,21 @@ def map_cluster(result: PassResult) -> ClusterMap:
     )
 
 
-def _health(host: Host, outcome: Outcome | None) -> Health:
-    if host.is_foreign:
+def _health(machine: Machine, outcome: Outcome | None) -> Health:
+    if machine.is_foreign:
         return Health.FOREIGN
     if outcome is Outcome.HEALED:
         return Health.HEALED
-    if host.state is MachineState.GONE:
+    if machine.state is InstanceState.GONE:
         return Health.GONE
-    if host.node is None:
+    if machine.node is None:
         return Health.NO_NODE
-    if not host.node.is_ready:
+    if not machine.node.is_ready:
         return Health.NOT_READY
     if outcome:
         return Health.FLAGGED
-    if host.deleted:
+    if machine.deleted:
         return Health.LEAVING
     # A healthy scale-set member is never looked up, and its live kubelet speaks for it.
-    is_unasked = host.id is not None and host.id.scale_set is not None
-    return Health.UNKNOWN if host.state is MachineState.UNKNOWN and not is_unasked else Health.READY
+    is_unasked = machine.id is not None and machine.id.scale_set is not None
+    return Health.UNKNOWN if machine.state is InstanceState.UNKNOWN and not is_unasked else Health.READY

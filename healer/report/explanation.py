@@ -10,9 +10,9 @@ from healer.errors import InputError
 from healer.model import names
 from healer.model.durations import HOUR, exact, format_time
 from healer.model.findings import Decision, Outcome
-from healer.model.hosts import Host
+from healer.model.instances import InstanceState
 from healer.model.leaving import recent_departures
-from healer.model.machines import MachineState
+from healer.model.machines import Machine
 from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
 from healer.model.reasons import MAY_BE_SET_ASIDE, Reason
@@ -84,12 +84,12 @@ class Explanation(Part, frozen=True, kw_only=True):
 
 
 def unknown_name(view: ClusterView, name: str) -> InputError:
-    known = [item.name for host in view.by_key.values() for item in host.objects]
-    known += [host.id.name for host in view.by_key.values() if host.id] + [*names.CRD_KINDS, *view.pools]
+    known = [item.name for machine in view.by_key.values() for item in machine.objects]
+    known += [machine.id.name for machine in view.by_key.values() if machine.id] + [*names.CRD_KINDS, *view.pools]
     begun = sorted(each for each in known if name.lower() in each.lower() or name[:-1] == each)[:3]
     since = view.snapshot.departures_since or view.now - HOUR
     # Machines' names differ by a digit or two, so the nearest one is just another machine.
-    hint = suggest(name, (each for each in known if not view.host_named(each)), 3)
+    hint = suggest(name, (each for each in known if not view.machine_named(each)), 3)
     hint = f" Did you mean {' or '.join(begun)}?" if begun and not name[-1:].isdigit() else hint
     return InputError(
         f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}, "
@@ -97,25 +97,25 @@ def unknown_name(view: ClusterView, name: str) -> InputError:
     )
 
 
-def _listed(view: ClusterView, name: str) -> Host | None:
+def _listed(view: ClusterView, name: str) -> Machine | None:
     """An instance that nothing in the cluster names."""
-    hosts = (Host(key, each.id, machine=each, state=each.state) for key, each in view.snapshot.listing.items())
-    return next((host for host in hosts if host.answers_to(name)), None)
+    machines = (Machine(key, each.id, instance=each, state=each.state) for key, each in view.snapshot.listing.items())
+    return next((machine for machine in machines if machine.answers_to(name)), None)
 
 
-def _concerning(plan: Plan, name: str, hosts: list[Host], subject: Subject | None) -> Iterator[Decision]:
+def _concerning(plan: Plan, name: str, machines: list[Machine], subject: Subject | None) -> Iterator[Decision]:
     """Its own findings first, then those on what it depends on."""
-    yield from (each for each in plan.decisions if each.finding.host in hosts)
+    yield from (each for each in plan.decisions if each.finding.machine in machines)
     own = subject.ref if subject else None
-    named = (each for each in plan.decisions if not each.finding.host)
+    named = (each for each in plan.decisions if not each.finding.machine)
     yield from (
-        each for each in named if each.finding.object == own or (not hosts and each.finding.object.name == name)
+        each for each in named if each.finding.object == own or (not machines and each.finding.object.name == name)
     )
     if subject:
         left = {each.ref for each in plan.view.snapshot.attachments if each.volume in subject.volumes}
         for each in plan.decisions:
-            host = each.finding.host
-            is_in_pool = subject.ref.kind == "NodePool" and host is not None and host.pool == subject.ref.name
+            machine = each.finding.machine
+            is_in_pool = subject.ref.kind == "NodePool" and machine is not None and machine.pool == subject.ref.name
             is_of_class = subject.ref in each.finding.depends_on
             if (
                 is_in_pool
@@ -128,16 +128,18 @@ def _concerning(plan: Plan, name: str, hosts: list[Host], subject: Subject | Non
 
 def explain(plan: Plan, name: str) -> Explanation:
     view, report = plan.view, build_report(PassResult.of_dry_run(plan))
-    named = view.host_named(name) or _listed(view, name)
+    named = view.machine_named(name) or _listed(view, name)
     subject = None if named else the_subject(view.snapshot, name)
-    hosts = [named] if named else list(filter(None, map(view.host_named, subject.nodes if subject else ())))
-    concerning = dict.fromkeys(_concerning(plan, name, hosts, subject))
+    machines = [named] if named else list(filter(None, map(view.machine_named, subject.nodes if subject else ())))
+    concerning = dict.fromkeys(_concerning(plan, name, machines, subject))
     others = sorted(concerning, key=lambda each: not (each.finding.down and subject and subject.pods))
     decision = others.pop(0) if others else None
     departures = recent_departures(view, view.snapshot.departures, name)
-    host = decision.finding.host if decision and decision.finding.host in hosts else next(iter(hosts), None)
-    history = list(_history(view, {*host.uids, host.key} if host else set(), name))
-    if not (host or subject or decision or history or departures or not report.complete):
+    machine = (
+        decision.finding.machine if decision and decision.finding.machine in machines else next(iter(machines), None)
+    )
+    history = list(_history(view, {*machine.uids, machine.key} if machine else set(), name))
+    if not (machine or subject or decision or history or departures or not report.complete):
         raise unknown_name(view, name)
     root = next((each for each in plan.decisions if decision and each.finding is decision.explained_by), None)
     explanation = Explanation(
@@ -151,37 +153,43 @@ def explain(plan: Plan, name: str) -> Explanation:
         departures=tuple(map(departure_report, departures)),
         trail=subject.trail if subject else (),
         related=tuple(finding_report(each) for each in dict.fromkeys([root, *others]) if each),
-        next=_what_next(host, decision, is_complete=report.complete, exists=bool(host or subject)),
-        timeline=tuple(sorted([*history, *(_timeline(view, host) if host else ())], key=lambda moment: moment.at)),
+        next=_what_next(machine, decision, is_complete=report.complete, exists=bool(machine or subject)),
+        timeline=tuple(
+            sorted([*history, *(_timeline(view, machine) if machine else ())], key=lambda moment: moment.at)
+        ),
     )
-    if host is None:
+    if machine is None:
         return explanation
     return replace(
         explanation,
-        views={"node": _node_view(view, host), "claim": _claim_view(view, host), "cloud": _cloud_view(host)},
-        pods=None if host.pods is None else tuple(_pods(view, host)),
+        views={"node": _node_view(view, machine), "claim": _claim_view(view, machine), "cloud": _cloud_view(machine)},
+        pods=None if machine.pods is None else tuple(_pods(view, machine)),
         volumes=tuple(
             Held(
                 name=each.volume or each.name,
                 state="detaching" if each.deleted else "attached" if each.is_attached else "not attached",
             )
-            for each in host.volumes
+            for each in machine.volumes
         ),
-        verdicts=tuple(_verdict(plan, host, name, decision) for name, rule in RULES.items() if rule.is_about_machines),
+        verdicts=tuple(
+            _verdict(plan, machine, name, decision) for name, rule in RULES.items() if rule.is_about_machines
+        ),
     )
 
 
 def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Iterator[str]:
-    finding, host = decision.finding, decision.finding.host
+    finding, machine = decision.finding, decision.finding.machine
     down = [pod.name for pod in finding.down]
     asked = [pod for pod in down if subject and pod in subject.pods] or down
-    if host is None:
+    if machine is None:
         why = finding.summary[0].lower() + finding.summary[1:]
-    elif not host.exists and host.state is MachineState.GONE:
-        why = "its machine is gone" + ", and still holds its volume" * bool(host.volumes)
+    elif not machine.exists and machine.state is InstanceState.GONE:
+        why = "its machine is gone" + ", and still holds its volume" * bool(machine.volumes)
     else:
-        state = "NotReady" if host.kubelet_alive else "silent" if host.node else "gone"
-        why = f"its node has been {state} for {view.ago(finding.since)}" + ", and holds its volume" * bool(host.volumes)
+        state = "NotReady" if machine.kubelet_alive else "silent" if machine.node else "gone"
+        why = f"its node has been {state} for {view.ago(finding.since)}" + ", and holds its volume" * bool(
+            machine.volumes
+        )
     yield f"{join_names(asked)} {'is' if len(asked) == 1 else 'are'} down: {why}."
     blocker = decision.blocker if decision.outcome is Outcome.BLOCKED else None
     if blocker and (blocker.reason not in _YIELD_TO_A_PERSON or not finding.steps):
@@ -194,9 +202,9 @@ def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Ite
         yield finding.advice
 
 
-def _what_next(host: Host | None, decision: Decision | None, *, is_complete: bool, exists: bool) -> str:
+def _what_next(machine: Machine | None, decision: Decision | None, *, is_complete: bool, exists: bool) -> str:
     if decision is None:
-        if host and host.is_foreign:
+        if machine and machine.is_foreign:
             return (
                 "Nothing: control-plane, Fargate, hybrid, virtual, Auto Mode, hosted and foreign nodes are left alone."
             )
@@ -226,39 +234,39 @@ def _object_view(item: Node | NodeClaim, state: str) -> View:
     )
 
 
-def _node_view(view: ClusterView, host: Host) -> View:
-    if host.node is None:
+def _node_view(view: ClusterView, machine: Machine) -> View:
+    if machine.node is None:
         return View(state="none" if view.snapshot.has(Kind.NODES) else "not read")
-    ready = host.node.condition("Ready")
-    state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if host.kubelet_alive else 'silent'}"
-    return _object_view(host.node, state + (", cordoned" if host.node.unschedulable else ""))
+    ready = machine.node.condition("Ready")
+    state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if machine.kubelet_alive else 'silent'}"
+    return _object_view(machine.node, state + (", cordoned" if machine.node.unschedulable else ""))
 
 
-def _claim_view(view: ClusterView, host: Host) -> View:
-    if host.claim is None:
+def _claim_view(view: ClusterView, machine: Machine) -> View:
+    if machine.claim is None:
         return View(state="none" if view.snapshot.has(Kind.CLAIMS) else "not read")
-    reached = [stage for stage in ("Launched", "Registered", "Initialized") if host.claim.is_true(stage)]
-    return _object_view(host.claim, reached[-1] if reached else "not launched")
+    reached = [stage for stage in ("Launched", "Registered", "Initialized") if machine.claim.is_true(stage)]
+    return _object_view(machine.claim, reached[-1] if reached else "not launched")
 
 
-def _cloud_view(host: Host) -> View:
-    machine = host.machine
-    detail = host.unknown_reason or (machine.detail if machine else None)
+def _cloud_view(machine: Machine) -> View:
+    instance = machine.instance
+    detail = machine.unknown_reason or (instance.detail if instance else None)
     return View(
-        name=host.id.name if host.id else None,
-        state=f"{host.state} ({detail})" if detail and not host.exists else host.cloud_state,
-        created=machine.launched if machine else None,
-        pool=machine.pool if machine else None,
-        zone=machine.zone if machine else None,
+        name=machine.id.name if machine.id else None,
+        state=f"{machine.state} ({detail})" if detail and not machine.exists else machine.cloud_state,
+        created=instance.launched if instance else None,
+        pool=instance.pool if instance else None,
+        zone=instance.zone if instance else None,
     )
 
 
-def _timeline(view: ClusterView, host: Host) -> Iterator[Moment]:
-    if host.machine and host.machine.launched:
-        yield Moment(at=host.machine.launched, source="Cloud", text="Last started")
-    if host.machine and host.machine.state_reason:
-        yield Moment(at=host.machine.stopped or view.now, source="Cloud", text=host.machine.state_reason)
-    for item in reversed(host.objects):
+def _timeline(view: ClusterView, machine: Machine) -> Iterator[Moment]:
+    if machine.instance and machine.instance.launched:
+        yield Moment(at=machine.instance.launched, source="Cloud", text="Last started")
+    if machine.instance and machine.instance.state_reason:
+        yield Moment(at=machine.instance.stopped or view.now, source="Cloud", text=machine.instance.state_reason)
+    for item in reversed(machine.objects):
         kind = item.ref.kind
         yield Moment(at=item.created, source=kind, text="Created")
         for condition in item.conditions:
@@ -266,13 +274,13 @@ def _timeline(view: ClusterView, host: Host) -> Iterator[Moment]:
                 yield Moment(at=condition.since, source=kind, text=shorten(str(condition), 200))
         if item.deleted:
             yield Moment(at=item.deleted, source=kind, text="Deletion began")
-    for node in host.nodes:
+    for node in machine.nodes:
         if heartbeat := view.snapshot.heartbeats.get(node.name):
             yield Moment(at=heartbeat, source="Node", text="The kubelet last renewed its Lease")
-    about = {(item.ref.kind, item.name) for item in host.objects}
+    about = {(item.ref.kind, item.name) for item in machine.objects}
     for event in view.snapshot.events:
         # The kubelet gives a Node's name as its uid.
-        if (event.about.kind, event.about.name) in about and event.about.uid in (None, event.about.name, *host.uids):
+        if (event.about.kind, event.about.name) in about and event.about.uid in (None, event.about.name, *machine.uids):
             times = f" ({event.count} times)" if event.count > 1 else ""
             yield Moment(at=event.last, source="Event", text=shorten(f"{event.reason}{times}: {event.message}", 200))
 
@@ -291,8 +299,8 @@ def _history(view: ClusterView, uids: set[str], name: str) -> Iterator[Moment]:
             yield Moment(at=entry.at, source="healer", text=f"{entry.rule} {entry.outcome}{asked}: {done}")
 
 
-def _pods(view: ClusterView, host: Host) -> Iterator[Held]:
-    for pod in sorted(host.pods or (), key=lambda pod: (not pod.is_workload, pod.full_name)):
+def _pods(view: ClusterView, machine: Machine) -> Iterator[Held]:
+    for pod in sorted(machine.pods or (), key=lambda pod: (not pod.is_workload, pod.full_name)):
         state = "finished" if pod.finished else "the node's own" if pod.belongs_to_node else "workload"
         marks = [
             *(["Terminating"] if pod.deleted else []),
@@ -301,9 +309,9 @@ def _pods(view: ClusterView, host: Host) -> Iterator[Held]:
         yield Held(name=pod.full_name, state=", ".join([state, *marks]))
 
 
-def _verdict(plan: Plan, host: Host, rule: str, decision: Decision | None) -> Verdict:
-    settings = plan.policy.by_rule[rule].settings_for(host.labels)
-    match = next((each for each in plan.matches if each.host is host and each.rule == rule), None)
+def _verdict(plan: Plan, machine: Machine, rule: str, decision: Decision | None) -> Verdict:
+    settings = plan.policy.by_rule[rule].settings_for(machine.labels)
+    match = next((each for each in plan.matches if each.machine is machine and each.rule == rule), None)
     if match is None:
         verdict = "no match"
     elif decision and decision.finding is match:

@@ -207,9 +207,9 @@ def _in_words(policy: Policy) -> Iterator[str]:
 def _episode(episode: Episode, now: datetime) -> EpisodeReport:
     own = ("machine", "held_minutes")
     shared = {name: getattr(episode, name) for name in EpisodeReport.__struct_fields__ if name not in own}
-    machine = EpisodeMachine(id=episode.machine, type=episode.machine_type) if episode.machine else None
+    instance = EpisodeMachine(id=episode.machine, type=episode.machine_type) if episode.machine else None
     held = ((episode.ended or now) - (episode.down_since or now)) * episode.pods_down
-    return EpisodeReport(machine=machine, held_minutes=max(0, round(held.total_seconds() / 60)), **shared)
+    return EpisodeReport(machine=instance, held_minutes=max(0, round(held.total_seconds() / 60)), **shared)
 
 
 def _suggestions(episodes: list[Episode]) -> list[Suggestion]:

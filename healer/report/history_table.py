@@ -51,7 +51,7 @@ def _print_episode(screen: Screen, episode: EpisodeReport, now: datetime) -> Non
     took = f"{'would have taken' if episode.dry_run else 'took'} the steps {', '.join(episode.actions) or '(not kept)'}"
     screen.line(f"At {format_time(episode.due)} healer{asked} {took}. {wording.ending(episode, now)}", indent=10)
     if episode.machine:
-        machine = " ".join(filter(None, [episode.machine.id, episode.machine.type]))
-        screen.line(machine, indent=10, label="Machine: ", label_style="dim")
+        instance = " ".join(filter(None, [episode.machine.id, episode.machine.type]))
+        screen.line(instance, indent=10, label="Machine: ", label_style="dim")
     if episode.pods:
         screen.line(join_names(episode.pods, 10), indent=10, label="Pods:    ", label_style="dim")

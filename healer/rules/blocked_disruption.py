@@ -7,7 +7,7 @@ from shlex import quote
 from healer.model import names
 from healer.model.durations import HOUR
 from healer.model.findings import Finding, Impact
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import NodePool
 from healer.model.pool_budgets import allowed_for
 from healer.model.snapshot import Kind
@@ -35,57 +35,57 @@ _SAID = (
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     yield from empty_nodes.find(view)
     for name, pool in view.pools.items():
-        drifted = {host: since for host in view.by_pool.get(name, ()) if (since := _drifted_since(host))}
+        drifted = {machine: since for machine in view.by_pool.get(name, ()) if (since := _drifted_since(machine))}
         if not drifted:
             continue
-        groups: dict[str | None, list[tuple[Host, Cause]]] = {}
+        groups: dict[str | None, list[tuple[Machine, Cause]]] = {}
         of_pool = _budget(view, pool)
-        for host in sorted(drifted, key=drifted.__getitem__):
-            if cause := _own_obstacle(view, host, pool) or of_pool or _unknown(view, pool):
-                groups.setdefault(cause.code, []).append((host, cause))
+        for machine in sorted(drifted, key=drifted.__getitem__):
+            if cause := _own_obstacle(view, machine, pool) or of_pool or _unknown(view, pool):
+                groups.setdefault(cause.code, []).append((machine, cause))
         if groups:
             yield _blocked(view, pool, sorted(groups.values(), key=len, reverse=True), drifted)
 
 
 def _blocked(
-    view: ClusterView, pool: NodePool, groups: list[list[tuple[Host, Cause]]], drifted: dict[Host, datetime]
+    view: ClusterView, pool: NodePool, groups: list[list[tuple[Machine, Cause]]], drifted: dict[Machine, datetime]
 ) -> Finding:
-    hosts, main = [host for group in groups for host, _ in group], groups[0][0][1]
-    since, node_class = min(drifted[host] for host in hosts), view.class_of(pool)
+    machines, main = [machine for group in groups for machine, _ in group], groups[0][0][1]
+    since, node_class = min(drifted[machine] for machine in machines), view.class_of(pool)
     needed = (*view.karpenter_refs, *([node_class.ref] if node_class else []), pool.ref)
     return Finding(
         object=pool.ref,
-        aspect="/drift",
-        summary=f"Karpenter has not replaced {pluralize(len(hosts), 'drifted node')} for {view.ago(since)}. "
+        subkey="/drift",
+        summary=f"Karpenter has not replaced {pluralize(len(machines), 'drifted node')} for {view.ago(since)}. "
         + main.text,
         evidence=tuple(
-            f"{join_names(host.ref.name for host, _ in group)} ({group[0][1].code}): {group[0][1].text}"
+            f"{join_names(machine.ref.name for machine, _ in group)} ({group[0][1].code}): {group[0][1].text}"
             for group in groups
         ),
         since=since,
         advice=" ".join(dict.fromkeys(group[0][1].advice for group in groups)),
         cause=main.code,
-        pods=tuple(pod.full_name for host in hosts for pod in host.workloads),
-        impact=Impact(machines=len(hosts)),
-        ordinary_for=timedelta.max,
+        pods=tuple(pod.full_name for machine in machines for pod in machine.workloads),
+        impact=Impact(machines=len(machines)),
+        grace_period=timedelta.max,
         depends_on=needed * (main.code == "Unknown"),
     )
 
 
-def _drifted_since(host: Host) -> datetime | None:
-    drift = host.claim.condition("Drifted") if host.claim and host.node and not host.deleted else None
+def _drifted_since(machine: Machine) -> datetime | None:
+    drift = machine.claim.condition("Drifted") if machine.claim and machine.node and not machine.deleted else None
     return drift.since if drift and drift.status == "True" else None
 
 
-def _own_obstacle(view: ClusterView, host: Host, pool: NodePool) -> Cause | None:
+def _own_obstacle(view: ClusterView, machine: Machine, pool: NodePool) -> Cause | None:
     """What healer can see for itself, else what Karpenter says."""
-    if blocker := do_not_disrupt([*host.objects], view):
+    if blocker := do_not_disrupt([*machine.objects], view):
         return Cause(blocker.message, "Remove the annotation.", code="DoNotDisrupt")
-    if not host.claims[0].grace_seconds and (obstacle := next(pod_obstacles(view, host), None)):
+    if not machine.claims[0].grace_seconds and (obstacle := next(pod_obstacles(view, machine), None)):
         return obstacle
     said = [
         event.message
-        for item in host.objects
+        for item in machine.objects
         for event in view.events_about(item.ref.kind, item.name, names.DISRUPTION_BLOCKED)
         if view.now - event.last < HOUR / 2
     ]
@@ -98,13 +98,13 @@ def _own_obstacle(view: ClusterView, host: Host, pool: NodePool) -> Cause | None
 
 
 def _budget(view: ClusterView, pool: NodePool) -> Cause | None:
-    members = [host for host in view.by_pool[pool.name] if host.node]
+    members = [machine for machine in view.by_pool[pool.name] if machine.node]
     allowed = allowed_for("Drifted", pool.budgets, len(members), view.now)
     if allowed <= 0:
         fix = f"If that freeze is not on purpose, raise the budget with `kubectl edit nodepool {quote(pool.name)}`."
         return Cause("The pool's disruption budget allows none", fix, code="PoolBudget")
-    using = [host for host in members if host.deleted or not host.nodes[0].is_ready]
-    stuck = [host.ref.name for host in using if view.now - (host.deleted or host.last_sign_of_life) > HOUR]
+    using = [machine for machine in members if machine.deleted or not machine.nodes[0].is_ready]
+    stuck = [machine.ref.name for machine in using if view.now - (machine.deleted or machine.last_sign_of_life) > HOUR]
     if len(stuck) >= allowed:
         text = f"The pool's disruption budget of {allowed} is used up by the NotReady or deleting {join_names(stuck)}"
         return Cause(text, f"Clear those first: start with `healer explain {quote(min(stuck))}`.", code="BudgetUsedUp")
@@ -113,14 +113,16 @@ def _budget(view: ClusterView, pool: NodePool) -> Cause | None:
 
 def _unknown(view: ClusterView, pool: NodePool) -> Cause | None:
     """Nothing, for a large pool that is still rolling."""
-    if any(view.now - claim.created < HOUR for host in view.by_pool[pool.name] for claim in host.claims):
+    if any(view.now - claim.created < HOUR for machine in view.by_pool[pool.name] for claim in machine.claims):
         return None
     return Cause("healer sees nothing that blocks it", advice.search_log(view, pool.name), code="Unknown")
 
 
-def suspects(view: ClusterView, rule: RulePolicy) -> list[Host]:
+def suspects(view: ClusterView, rule: RulePolicy) -> list[Machine]:
     after = min(settings.after for settings in rule.variants)
-    overdue = {host: since for host in view.managed if (since := _drifted_since(host)) and view.now - since >= after}
+    overdue = {
+        machine: since for machine in view.managed if (since := _drifted_since(machine)) and view.now - since >= after
+    }
     return [*sorted(overdue, key=overdue.__getitem__)[:_MOST_EXAMINED], *empty_nodes.suspects(view, after)]
 
 

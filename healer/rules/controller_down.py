@@ -5,7 +5,7 @@ from datetime import datetime
 
 from healer.model.crds import CRD
 from healer.model.findings import BRIEFLY, Finding, Impact
-from healer.model.hosts import HEARTBEAT_LASTS
+from healer.model.machines import HEARTBEAT_LASTS
 from healer.model.objects import Controller, Ref
 from healer.model.snapshot import Kind
 from healer.model.text import shorten
@@ -73,7 +73,7 @@ def _down(
         cause=cause,
         stops_launches=True,
         impact=Impact(pools=max(1, len(view.pools))),
-        ordinary_for=BRIEFLY * (since is not None),
+        grace_period=BRIEFLY * (since is not None),
         depends_on=tuple(Ref(CRD, name) for name in view.missing_crds),
         first_seen={sighting: view.first_seen(sighting)},
     )

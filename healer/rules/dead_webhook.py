@@ -29,7 +29,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             f"`kubectl delete {configuration.kind.lower()} {quote(configuration.name)}`.",
             stops_launches=True,
             impact=Impact(pools=max(1, len(view.pools))),
-            ordinary_for=BRIEFLY if changed else timedelta(0),
+            grace_period=BRIEFLY if changed else timedelta(0),
             first_seen={sighting: view.first_seen(sighting)},
         )
 

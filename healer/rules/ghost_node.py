@@ -6,8 +6,8 @@ from datetime import timedelta
 from shlex import quote
 
 from healer.model.findings import BRIEFLY, Action, Finding, Step
-from healer.model.hosts import Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import Machine
 from healer.model.objects import Node
 from healer.model.releases import STUCK_SPOT_TERMINATION
 from healer.model.snapshot import Kind
@@ -27,84 +27,88 @@ from healer.safety.stakes import down_pods
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for host in view.hosts:
-        tainted = next((node for node in host.nodes if any(taint.is_ours for taint in node.taints)), None)
-        if tainted and (host.kubelet_alive or host.exists):
-            yield _came_back(view, host, tainted)
-        elif host.node and host.state is MachineState.GONE:
-            yield _ghost(view, host, host.node, rule.settings_for(host.labels))
-        elif host.nodes or not host.vanished or _may_be_exempt(host, rule):
+    for machine in view.machines:
+        tainted = next((node for node in machine.nodes if any(taint.is_ours for taint in node.taints)), None)
+        if tainted and (machine.kubelet_alive or machine.exists):
+            yield _came_back(view, machine, tainted)
+        elif machine.node and machine.state is InstanceState.GONE:
+            yield _ghost(view, machine, machine.node, rule.settings_for(machine.labels))
+        elif machine.nodes or not machine.vanished or _may_be_exempt(machine, rule):
             continue
-        elif host.state is MachineState.GONE and (is_left_behind(host) or host.stuck_pods):
-            yield _vanished(view, host, host.vanished[0])
-        elif (host.is_ending or not host.exists) and down_pods(host, view):
-            yield _awaiting_proof(view, host, host.vanished[0])
+        elif machine.state is InstanceState.GONE and (is_left_behind(machine) or machine.stuck_pods):
+            yield _vanished(view, machine, machine.vanished[0])
+        elif (machine.is_ending or not machine.exists) and down_pods(machine, view):
+            yield _awaiting_proof(view, machine, machine.vanished[0])
 
 
-def _ghost(view: ClusterView, host: Host, node: Node, settings: RuleSettings) -> Finding:
-    ready, ordinary_for = node.condition("Ready"), timedelta(0)
+def _ghost(view: ClusterView, machine: Machine, node: Node, settings: RuleSettings) -> Finding:
+    ready, grace_period = node.condition("Ready"), timedelta(0)
     since = ready.since if ready and ready.since else node.created
-    if host.deleted and (node.is_ready or (host.is_known_empty and not host.volumes)):
+    if machine.deleted and (node.is_ready or (machine.is_known_empty and not machine.volumes)):
         # The last seconds of every ordinary termination. Nothing is held, so Karpenter can have its time.
         since = view.first_seen(f"ended/{node.uid}") if node.is_ready else since
-        settings, ordinary_for = replace(settings, after=max(settings.after, BRIEFLY)), BRIEFLY
-    gone = "terminated" if host.machine and host.machine.state is MachineState.GONE else "gone"
-    has_known_fault = host.deleted is not None and STUCK_SPOT_TERMINATION in view.karpenter.known_faults
+        settings, grace_period = replace(settings, after=max(settings.after, BRIEFLY)), BRIEFLY
+    gone = "terminated" if machine.instance and machine.instance.state is InstanceState.GONE else "gone"
+    has_known_fault = machine.deleted is not None and STUCK_SPOT_TERMINATION in view.karpenter.known_faults
     finding = Finding(
         object=node.ref,
-        host=host,
+        machine=machine,
         summary=f"Its instance is {gone}"
-        + (", yet its kubelet looks alive" if host.kubelet_alive else f"; {evidence.holdings(host)}"),
+        + (", yet its kubelet looks alive" if machine.kubelet_alive else f"; {evidence.holdings(machine)}"),
         evidence=(
-            host.describe_machine(),
+            machine.describe_instance(),
             evidence.kubelet(view, node),
             evidence.condition(view, node, "Ready"),
-            *evidence.deletions(view, host),
+            *evidence.deletions(view, machine),
         ),
         since=since,
         hints=(STUCK_SPOT_TERMINATION.hint,) if has_known_fault else (),
         after=settings.after,
-        ordinary_for=ordinary_for,
-        covers=tuple(attachment.ref for attachment in host.volumes),
+        grace_period=grace_period,
+        covers=tuple(attachment.ref for attachment in machine.volumes),
         first_seen={f"ended/{node.uid}": since} if node.is_ready else {},
     )
-    return with_cleanup(finding, host)
+    return with_cleanup(finding, machine)
 
 
-def _may_be_exempt(host: Host, rule: RulePolicy) -> bool:
+def _may_be_exempt(machine: Machine, rule: RulePolicy) -> bool:
     """A Node that healer never saw took its labels with it. Then only stuck-volume speaks of its volumes."""
     keys = {each.key for terms, settings in rule.overrides if settings.mode is not Mode.HEAL for each in terms}
-    return not host.vanished[0].labels and not keys <= host.labels.keys()
+    return not machine.vanished[0].labels and not keys <= machine.labels.keys()
 
 
-def _vanished(view: ClusterView, host: Host, node: Node) -> Finding:
+def _vanished(view: ClusterView, machine: Machine, node: Node) -> Finding:
     first_sight = view.first_seen(gone_key(node.name))
     since = min(first_sight, node.readiness.since or first_sight) if node.conditions else first_sight
     finding = Finding(
         object=node.ref,
-        host=host,
-        summary=f"The Node and its instance are gone; {evidence.holdings(host)}",
-        evidence=(host.describe_machine(), f"No Node is named {node.name}", *evidence.deletions(view, host)),
+        machine=machine,
+        summary=f"The Node and its instance are gone; {evidence.holdings(machine)}",
+        evidence=(machine.describe_instance(), f"No Node is named {node.name}", *evidence.deletions(view, machine)),
         since=since,
-        covers=tuple(attachment.ref for attachment in host.volumes),
+        covers=tuple(attachment.ref for attachment in machine.volumes),
         first_seen={gone_key(node.name): first_sight},
     )
-    return with_cleanup(finding, host)
+    return with_cleanup(finding, machine)
 
 
-def _awaiting_proof(view: ClusterView, host: Host, node: Node) -> Finding:
-    summary = f"The Node is gone, and its instance is {host.cloud_state}; {evidence.holdings(host)}"
-    finding = replace(_vanished(view, host, node), summary=summary, covers=())
+def _awaiting_proof(view: ClusterView, machine: Machine, node: Node) -> Finding:
+    summary = f"The Node is gone, and its instance is {machine.cloud_state}; {evidence.holdings(machine)}"
+    finding = replace(_vanished(view, machine, node), summary=summary, covers=())
     progress = "The clean-up follows once its machine is proven gone"
-    return replace(finding, steps=(), progress=progress, waits_since=host.ending_since) if host.is_ending else finding
+    return (
+        replace(finding, steps=(), progress=progress, waits_since=machine.ending_since)
+        if machine.is_ending
+        else finding
+    )
 
 
-def _came_back(view: ClusterView, host: Host, node: Node) -> Finding:
+def _came_back(view: ClusterView, machine: Machine, node: Node) -> Finding:
     return Finding(
         object=node.ref,
-        host=host,
+        machine=machine,
         summary="It is alive again, and still has healer's out-of-service taint",
-        evidence=(host.describe_machine(), evidence.kubelet(view, node)),
+        evidence=(machine.describe_instance(), evidence.kubelet(view, node)),
         since=view.now,
         advice=f"Take it off with `kubectl taint node {quote(node.name)} node.kubernetes.io/out-of-service-`.",
         steps=(Step(Action.REMOVE_TAINT, node.ref),),

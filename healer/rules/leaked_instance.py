@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from healer.model import faults
 from healer.model.findings import BRIEFLY, Action, Finding, Step
-from healer.model.hosts import could_own, names_claim
-from healer.model.machines import Machine
+from healer.model.instances import Instance
+from healer.model.machines import could_own, names_claim
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
@@ -15,42 +15,42 @@ from healer.rules.shared.rule import Rule
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     if view.unjoinable_nodes:
         return
-    for host in view.hosts:
-        machine = host.machine
-        if host.objects or machine is None or not host.exists or machine.ending:
+    for machine in view.machines:
+        instance = machine.instance
+        if machine.objects or instance is None or not machine.exists or instance.ending:
             continue
-        if not machine.belongs_to(view.cluster_name) or _may_be_spoken_for(view, machine):
+        if not instance.belongs_to(view.cluster_name) or _may_be_spoken_for(view, instance):
             continue
-        sighting = f"leaked/{host.key}"
+        sighting = f"leaked/{machine.key}"
         first_sight = view.first_seen(sighting)
-        since = machine.launched or first_sight
+        since = instance.launched or first_sight
         yield Finding(
-            object=host.machine_ref,
-            host=host,
-            summary=f"It has been {host.cloud_state} for {view.ago(since)} with no NodeClaim and no Node",
+            object=machine.instance_ref,
+            machine=machine,
+            summary=f"It has been {machine.cloud_state} for {view.ago(since)} with no NodeClaim and no Node",
             evidence=(
-                host.describe_machine(),
-                f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {machine.pool or '(none)'}",
+                machine.describe_instance(),
+                f"Its tags name Karpenter, the cluster {view.cluster_name} and the pool {instance.pool or '(none)'}",
                 "No NodeClaim and no Node has its providerID",
             ),
             since=since,
             advice="Make sure that no other cluster has the same name, then end the machine in the cloud.",
-            steps=(Step(Action.TERMINATE, host.machine_ref),),
-            ordinary_for=BRIEFLY,
+            steps=(Step(Action.TERMINATE, machine.instance_ref),),
+            grace_period=BRIEFLY,
             first_seen={sighting: first_sight},
             seen_as=sighting,
             fault=faults.LEAKED,
         )
 
 
-def _may_be_spoken_for(view: ClusterView, machine: Machine) -> bool:
+def _may_be_spoken_for(view: ClusterView, instance: Instance) -> bool:
     """By an object that has no usable providerID yet."""
     return any(
-        any(machine.bears(node.name) for node in host.nodes)
+        any(instance.bears(node.name) for node in machine.nodes)
         # A claim that is being deleted will adopt nothing, and may be waiting for this machine to go.
-        or any(could_own(claim, machine) for claim in host.claims if not claim.deleted)
-        or any(names_claim(machine, claim) for claim in host.claims if claim.provider_id)
-        for host in view.unidentified
+        or any(could_own(claim, instance) for claim in machine.claims if not claim.deleted)
+        or any(names_claim(instance, claim) for claim in machine.claims if claim.provider_id)
+        for machine in view.unidentified
     )
 
 

@@ -23,13 +23,13 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         wakes = name == names.OVERLAY_CRD and view.karpenter.evaluates_overlays
         sighting = f"missing/{name}"
         since = view.first_seen(sighting)
-        offer = view.snapshot.offers.get(name)
+        candidate = view.snapshot.offers.get(name)
         yield Finding(
             object=Ref(CRD, name),
             summary=f"{view.karpenter.describe()} needs this CRD, and scaling stops without it",
             evidence=(
                 f"The API server has no {name}",
-                *([f"A copy is at hand: {offer.source}"] if offer and offer.source else []),
+                *([f"A copy is at hand: {candidate.source}"] if candidate and candidate.source else []),
                 f"A restored CRD does not bring its objects back: apply any {names.CRD_KINDS[name]} again yourself",
             ),
             since=since,

@@ -66,7 +66,7 @@ def _churning(view: ClusterView, pool: NodePool, cause: str, lives: list[Life]) 
     why, fix = _cause(view, pool, cause)
     return Finding(
         object=pool.ref,
-        aspect="/churn",
+        subkey="/churn",
         summary=f"It replaces about {rate} machines an hour, each after about {format_age(lifetime)}, because {why}",
         evidence=(f"{len(lives)} short-lived machines left in the last {view.ago(since)}, as {cause}",),
         since=since,
@@ -85,7 +85,9 @@ def _cause(view: ClusterView, pool: NodePool, cause: str) -> tuple[str, str]:
     if cause == Why.SPOT_INTERRUPTION:
         fix = f"Let it use more instance types and zones, or on-demand as its karpenter.sh/capacity-type, with {edit}."
         return "the cloud takes its spot machines back soon after they join", fix
-    claims = (claim for host in view.by_pool.get(pool.name, ()) for claim in host.claims if claim.is_true("Drifted"))
+    claims = (
+        claim for machine in view.by_pool.get(pool.name, ()) for claim in machine.claims if claim.is_true("Drifted")
+    )
     reasons = Counter(found.reason for claim in claims if (found := claim.condition("Drifted")))
     how = f" ({join_names(reasons)})" if reasons else ""
     fix = f'Stop it for now with a disruption budget of `nodes: "0"` for the reason Drifted, with {edit}. '

@@ -8,8 +8,8 @@ from functools import cache
 from healer.model import faults
 from healer.model.durations import exact
 from healer.model.findings import Action, Finding
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import Condition, Node
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -34,19 +34,21 @@ class _Fault:
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     failures = cache(lambda: failures_in(view, {}, view.state))
-    for host in view.managed:
-        node = host.node
-        if node is None or host.state is MachineState.GONE:
+    for machine in view.managed:
+        node = machine.node
+        if node is None or machine.state is InstanceState.GONE:
             continue
-        settings = _settings(host, rule)
+        settings = _settings(machine, rule)
         if bad := _bad_conditions(node, settings):
-            found = [_Fault(each, view.bad_since(node, each), *_wait(host, entry, settings)) for entry, each in bad]
-            finding = _not_ready(view, host, node, found)
+            found = [_Fault(each, view.bad_since(node, each), *_wait(machine, entry, settings)) for entry, each in bad]
+            finding = _not_ready(view, machine, node, found)
             silence = next((each for each in found if each.condition.type == "Ready" and not each.has_own_wait), None)
-            if silence and hurry.is_given_up(host) and hurry.may_hurry(host, view, silence.since, failures()):
+            if silence and hurry.is_given_up(machine) and hurry.may_hurry(machine, view, silence.since, failures()):
                 found = [replace(each, after=settings.held_after) if each is silence else each for each in found]
-                finding = replace(_not_ready(view, host, node, found), is_hurried=settings.held_after < settings.after)
-            marked_at = hurry.when_pods_get_marked(host, view, silence.since) if silence else None
+                finding = replace(
+                    _not_ready(view, machine, node, found), is_hurried=settings.held_after < settings.after
+                )
+            marked_at = hurry.when_pods_get_marked(machine, view, silence.since) if silence else None
             sooner = (
                 [_SOONER.format(exact(settings.held_after))]
                 if marked_at and settings.held_after < settings.after
@@ -54,15 +56,17 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             )
             yield replace(finding, recheck_at=marked_at, hints=tuple(sooner))
         else:
-            yield from undo_drain(view, host, node, "not-ready-node")
+            yield from undo_drain(view, machine, node, "not-ready-node")
 
 
-def suspects(view: ClusterView, rule: RulePolicy) -> Iterator[Host]:
-    return (host for host in view.managed if host.node and _bad_conditions(host.node, _settings(host, rule)))
+def suspects(view: ClusterView, rule: RulePolicy) -> Iterator[Machine]:
+    return (
+        machine for machine in view.managed if machine.node and _bad_conditions(machine.node, _settings(machine, rule))
+    )
 
 
-def _settings(host: Host, rule: RulePolicy) -> RuleSettings:
-    return rule.settings_for(host.labels) if rule.overrides else rule.base
+def _settings(machine: Machine, rule: RulePolicy) -> RuleSettings:
+    return rule.settings_for(machine.labels) if rule.overrides else rule.base
 
 
 def _bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadCondition, Condition]]:
@@ -74,32 +78,32 @@ def _bad_conditions(node: Node, settings: RuleSettings) -> list[tuple[BadConditi
     return matches
 
 
-def _wait(host: Host, entry: BadCondition, settings: RuleSettings) -> tuple[timedelta, bool]:
+def _wait(machine: Machine, entry: BadCondition, settings: RuleSettings) -> tuple[timedelta, bool]:
     """And whether that is another than the rule's `after`."""
-    if host.may_be_stopped_on_purpose:
+    if machine.may_be_stopped_on_purpose:
         return settings.stopped_after, True
     return (settings.after, False) if entry.after is None else (max(entry.after, settings.overridden_after), True)
 
 
-def _not_ready(view: ClusterView, host: Host, node: Node, found: list[_Fault]) -> Finding:
+def _not_ready(view: ClusterView, machine: Machine, node: Node, found: list[_Fault]) -> Finding:
     first = min(found, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
-    is_in_passing = bool(host.deleted) or host.is_ending or first.since - node.created < timedelta(minutes=1)
+    is_in_passing = bool(machine.deleted) or machine.is_ending or first.since - node.created < timedelta(minutes=1)
     return Finding(
         object=node.ref,
-        host=host,
-        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {host.cloud_state} and "
-        + evidence.holdings(host),
+        machine=machine,
+        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {machine.cloud_state} and "
+        + evidence.holdings(machine),
         evidence=(
             *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in found),
             evidence.kubelet(view, node),
-            host.describe_machine(),
-            *evidence.deletions(view, host),
+            machine.describe_instance(),
+            *evidence.deletions(view, machine),
         ),
         since=first.since,
         after=first.after,
         # Every node is NotReady while it boots, and again while it shuts down.
-        ordinary_for=JOINING_TAKES_UP_TO if is_in_passing else timedelta(0),
+        grace_period=JOINING_TAKES_UP_TO if is_in_passing else timedelta(0),
         escalates=True,
         first_seen={node.fault_key(fault.condition.type): fault.since for fault in found},
         fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from healer.model.findings import BRIEFLY, Finding
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.repairs import Stage
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -18,27 +18,27 @@ _LEFT_TO_KARPENTER = timedelta(minutes=20)
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for host in view.managed:
-        claim = host.claim
-        if claim is None or host.nodes or host.state is not MachineState.GONE:
+    for machine in view.managed:
+        claim = machine.claim
+        if claim is None or machine.nodes or machine.state is not InstanceState.GONE:
             continue
-        if any(view.may_have_a_node(each) for each in host.claims):
+        if any(view.may_have_a_node(each) for each in machine.claims):
             continue
-        repair = view.state.open_repair(host.key, host.uids)
+        repair = view.state.open_repair(machine.key, machine.uids)
         ghost_since = repair.began if repair and repair.stage is Stage.CLEAN_UP else None
         # Deleting one that never registered would only speed up a launch loop. Karpenter gives up on it by itself.
         is_karpenters_turn = not claim.is_true("Registered") and not claim.deleted
-        after = max(rule.settings_for(host.labels).after, _LEFT_TO_KARPENTER) if is_karpenters_turn else None
+        after = max(rule.settings_for(machine.labels).after, _LEFT_TO_KARPENTER) if is_karpenters_turn else None
         finding = Finding(
             object=claim.ref,
-            host=host,
+            machine=machine,
             summary="Its Node and its machine are both gone",
-            evidence=(host.describe_machine(), "No Node has its providerID", *evidence.deletions(view, host)),
+            evidence=(machine.describe_instance(), "No Node has its providerID", *evidence.deletions(view, machine)),
             since=ghost_since or claim.deleted or claim.created,
             after=timedelta(0) if ghost_since else after,  # it has done its waiting as a ghost
-            ordinary_for=_LEFT_TO_KARPENTER if is_karpenters_turn else BRIEFLY * bool(claim.deleted),
+            grace_period=_LEFT_TO_KARPENTER if is_karpenters_turn else BRIEFLY * bool(claim.deleted),
         )
-        yield with_cleanup(finding, host, of_its_node=False)
+        yield with_cleanup(finding, machine, of_its_node=False)
 
 
 RULE = Rule(

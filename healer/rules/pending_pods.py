@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from healer.model import names
 from healer.model.findings import Finding, Impact
-from healer.model.hosts import JOINING_TAKES_UP_TO
+from healer.model.machines import JOINING_TAKES_UP_TO
 from healer.model.objects import NodePool, Ref
 from healer.model.scheduling import PendingPod
 from healer.model.snapshot import Kind
@@ -62,7 +62,7 @@ def _explained(view: ClusterView) -> Iterator[_Group]:
 def _node_is_coming(view: ClusterView, group: _Group) -> bool:
     """The first machine launched for them is still within its time to join."""
     since = min(pod.since for pod in group.pods)
-    claims = (claim for pool in group.usable for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    claims = (claim for pool in group.usable for machine in view.by_pool.get(pool.name, ()) for claim in machine.claims)
     is_joining = any(claim.provider_id and not claim.is_true("Initialized") and not claim.deleted for claim in claims)
     return is_joining and view.now - since < JOINING_TAKES_UP_TO
 
@@ -72,7 +72,7 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
     is_symptom = cause.code in UNEXPLAINED
     return Finding(
         object=pool.ref if pool else first.ref,
-        aspect=f"/{cause.code}",
+        subkey=f"/{cause.code}",
         summary=f"{pluralize(len(group.pods), 'pod')} waited for a node for up to {view.ago(first.since)}, "
         f"because {cause.text}",
         evidence=(
@@ -85,7 +85,7 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
         cause=cause.code,
         pods=tuple(pod.full_name for pod in group.pods),
         impact=Impact(pods=len(group.pods), pools=int(pool is not None)),
-        ordinary_for=timedelta.max,
+        grace_period=timedelta.max,
         depends_on=tuple(_needed_by(view, group.usable)) if is_symptom else (),
         is_symptom=is_symptom,
     )
@@ -103,7 +103,7 @@ def _needed_by(view: ClusterView, pools: list[NodePool]) -> Iterator[Ref]:
     yield from (view.pools[c.pool].ref for c in view.snapshot.claims if not c.provider_id and c.pool in view.pools)
     yield from (node_class.ref for pool in pools if (node_class := view.class_of(pool)))
     yield from (pool.ref for pool in pools)
-    claims = (claim for pool in pools for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    claims = (claim for pool in pools for machine in view.by_pool.get(pool.name, ()) for claim in machine.claims)
     yield from (claim.ref for claim in claims if not claim.is_true("Initialized"))
     yield from (claim.ref for claim in view.snapshot.claims if not claim.provider_id)
 

@@ -76,9 +76,9 @@ def _migration(crd: Crd) -> list[Action]:
 
 
 def _no_newer_copy(view: ClusterView, crd: Crd) -> Blocker | None:
-    offer = view.snapshot.offers.get(crd.name)
-    if offer and offer.digest == crd.digest and not (offer.names_version and outgrown(view, crd)):
-        return Blocker(Reason.NO_CRD_SOURCE, f"{offer.source} has the same copy that is installed")
+    candidate = view.snapshot.offers.get(crd.name)
+    if candidate and candidate.digest == crd.digest and not (candidate.names_version and outgrown(view, crd)):
+        return Blocker(Reason.NO_CRD_SOURCE, f"{candidate.source} has the same copy that is installed")
     return no_source(view, crd.name)
 
 

@@ -84,7 +84,7 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
             stops_launches=not cause.spares_replacements and not (no_types and name in looping),
             impact=Impact(pools=1),
             # A new pool is briefly unready, and a missing CRD has a finding of its own.
-            ordinary_for=BRIEFLY
+            grace_period=BRIEFLY
             if starts or view.missing_crds or (pool.is_static and view.state.observed_at)
             else timedelta(0),
             pods=tuple(pod.full_name for pod in view.waiting_for(pool)),
@@ -94,7 +94,10 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
 
 
 def _static_cause(view: ClusterView, pool: NodePool) -> Cause | None:
-    have, limit = len([host for host in view.by_pool.get(pool.name, ()) if host.claims]), pool.limits.get("nodes", "")
+    have, limit = (
+        len([machine for machine in view.by_pool.get(pool.name, ()) if machine.claims]),
+        pool.limits.get("nodes", ""),
+    )
     if pool.replicas is None or have >= pool.replicas or not view.snapshot.has(Kind.CLAIMS):
         return None
     text, fix = f"it is a static pool with {have} of its {pool.replicas} replicas", advice.search_log(view, pool.name)

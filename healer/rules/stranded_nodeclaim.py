@@ -6,8 +6,8 @@ from dataclasses import replace
 from healer.model import faults, names
 from healer.model.durations import HOUR
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import NodeClaim
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
@@ -24,12 +24,12 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     if view.unjoinable_nodes:
         return
     looping = launch_loops(view)
-    for host in view.managed:
-        claim = host.claim
-        if claim is None or host.nodes or host.state is MachineState.GONE or claim.node_name in view.nodes:
+    for machine in view.managed:
+        claim = machine.claim
+        if claim is None or machine.nodes or machine.state is InstanceState.GONE or claim.node_name in view.nodes:
             continue
-        finding = _stranded(view, host, claim)
-        if claim.deleted and claim.provider_id and view.now - claim.deleted < JOINING_TAKES_UP_TO and host.is_ending:
+        finding = _stranded(view, machine, claim)
+        if claim.deleted and claim.provider_id and view.now - claim.deleted < JOINING_TAKES_UP_TO and machine.is_ending:
             continue  # as every machine ends
         if claim.deleted:
             finding = _while_deleting(view, claim, finding)
@@ -37,42 +37,43 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             if view.now - claim.deleted < HOUR or (finding.steps and not machine_could_exist(view, claim)):
                 yield finding
         elif claim.provider_id and not claim.is_true("Registered"):
-            yield replace(finding, blocker=_loop_blocker(view, host, is_looping=host.pool in looping))
+            yield replace(finding, blocker=_loop_blocker(view, machine, is_looping=machine.pool in looping))
         else:
             yield finding
 
 
-def _loop_blocker(view: ClusterView, host: Host, *, is_looping: bool) -> Blocker | None:
+def _loop_blocker(view: ClusterView, machine: Machine, *, is_looping: bool) -> Blocker | None:
     if is_looping:
-        message = f"Machines of pool {host.pool} keep failing, so deleting this claim would only speed up the loop"
+        message = f"Machines of pool {machine.pool} keep failing, so deleting this claim would only speed up the loop"
         return Blocker(Reason.LAUNCH_LOOP, message, "Fix the pool's launch-loop finding first.")
     return None if view.snapshot.has(Kind.EVENTS) else unread("Without the Events, its pool could be in a launch loop")
 
 
-def _stranded(view: ClusterView, host: Host, claim: NodeClaim) -> Finding:
+def _stranded(view: ClusterView, machine: Machine, claim: NodeClaim) -> Finding:
     sighting = f"stranded/{claim.uid}"
     if not claim.provider_id:
         summary, facts = "It never launched", ["It has no providerID"]
         stage, fault = "Launched", faults.NEVER_LAUNCHED
     else:
         summary = (
-            f"It has no Node, {'though its machine is' if host.exists else 'and its machine is'} {host.cloud_state}"
+            f"It has no Node, {'though its machine is' if machine.exists else 'and its machine is'} "
+            f"{machine.cloud_state}"
         )
-        facts = [host.describe_machine(), "No Node has its providerID"]
+        facts = [machine.describe_instance(), "No Node has its providerID"]
         stage, fault = "Registered", faults.NEVER_REGISTERED
     return Finding(
         object=claim.ref,
-        host=host,
+        machine=machine,
         summary=summary,
         evidence=(
             *facts,
             evidence.condition(view, claim, stage),
-            *evidence.deletions(view, host),
+            *evidence.deletions(view, machine),
         ),
         since=claim.created,
         advice=advice.search_log(view, claim.name),
         steps=(Step(Action.DELETE_CLAIM, claim.ref),),
-        ordinary_for=JOINING_TAKES_UP_TO * (not claim.is_true("Registered")),
+        grace_period=JOINING_TAKES_UP_TO * (not claim.is_true("Registered")),
         depends_on=view.karpenter_refs,
         first_seen={sighting: view.first_seen(sighting)},
         seen_as=sighting,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from healer.model.findings import Finding
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import NodeClaim, NodeClass
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize
@@ -21,11 +21,16 @@ _SKIPPED_AFTER = timedelta(minutes=1)  # Karpenter waits no longer for a pod who
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for host in view.managed:
-        if host.claim and host.claim.deleted and not _is_within_its_time(view, host, host.claim):
-            facts = [*evidence.deletions(view, host), host.describe_machine()]
+    for machine in view.managed:
+        if machine.claim and machine.claim.deleted and not _is_within_its_time(view, machine, machine.claim):
+            facts = [*evidence.deletions(view, machine), machine.describe_instance()]
             yield _stuck(
-                view, host.claim, host.claim.deleted, list(_claim_obstacles(view, host, host.claim)), facts, host
+                view,
+                machine.claim,
+                machine.claim.deleted,
+                list(_claim_obstacles(view, machine, machine.claim)),
+                facts,
+                machine,
             )
     for node_class in view.snapshot.classes:
         if node_class.deleted:
@@ -33,15 +38,15 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             yield _stuck(view, node_class, node_class.deleted, list(_class_obstacles(view, node_class)), facts, None)
 
 
-def _is_within_its_time(view: ClusterView, host: Host, claim: NodeClaim) -> bool:
+def _is_within_its_time(view: ClusterView, machine: Machine, claim: NodeClaim) -> bool:
     """Its terminationGracePeriod, its pods' own grace periods, or the time that a machine takes to shut down."""
-    if host.is_ending:
-        return view.now - (host.ending_since or view.now) < JOINING_TAKES_UP_TO
-    if not host.exists or not host.nodes or (host.pods is not None and not host.workloads):
+    if machine.is_ending:
+        return view.now - (machine.ending_since or view.now) < JOINING_TAKES_UP_TO
+    if not machine.exists or not machine.nodes or (machine.pods is not None and not machine.workloads):
         return False
     if claim.drain_deadline:
         return view.now < claim.drain_deadline + _SKIPPED_AFTER
-    deadlines = [pod.deleted for pod in host.workloads]
+    deadlines = [pod.deleted for pod in machine.workloads]
     return bool(deadlines) and all(deadlines) and view.now < max(filter(None, deadlines)) + _SKIPPED_AFTER
 
 
@@ -51,7 +56,7 @@ def _stuck(
     since: datetime,
     obstacles: list[Cause],
     facts: list[str],
-    host: Host | None,
+    machine: Machine | None,
 ) -> Finding:
     unknown = Cause(
         "Karpenter has not finished, for no reason in sight", advice.search_log(view, item.name), code="Unknown"
@@ -62,19 +67,21 @@ def _stuck(
     obstacles = list(dict.fromkeys([*plain, *down, *obstacles]))
     cause = obstacles[0] if obstacles else unknown
     loss = (
-        "the instance would keep running, and billing" if host else "what Karpenter made for it would stay in the cloud"
+        "the instance would keep running, and billing"
+        if machine
+        else "what Karpenter made for it would stay in the cloud"
     )
     return Finding(
         object=item.ref,
-        host=host,
+        machine=machine,
         labels=item.labels,
         summary=f"It has been deleting for {view.ago(since)}. {cause.text}",
         evidence=(*(each.text for each in obstacles), *facts),
         since=since,
         advice=f"{cause.advice} Do not remove the finalizer: {loss}.",
         cause=cause.code,
-        ordinary_for=JOINING_TAKES_UP_TO,
-        covers=tuple(each.ref for each in host.volumes) if host else (),
+        grace_period=JOINING_TAKES_UP_TO,
+        covers=tuple(each.ref for each in machine.volumes) if machine else (),
         depends_on=view.karpenter_refs * (cause.code in ("ControllerDown", "ControllerStuck", "Unknown")),
     )
 
@@ -91,30 +98,30 @@ def _controller_is_down(view: ClusterView) -> Iterator[Cause]:
         yield Cause("No Deployment of Karpenter was found", fix, code="ControllerDown")
 
 
-def _claim_obstacles(view: ClusterView, host: Host, claim: NodeClaim) -> Iterator[Cause]:
-    if host.is_ending:
-        text = f"Its machine has been {host.cloud_state} for {view.ago(host.ending_since or view.now)}"
+def _claim_obstacles(view: ClusterView, machine: Machine, claim: NodeClaim) -> Iterator[Cause]:
+    if machine.is_ending:
+        text = f"Its machine has been {machine.cloud_state} for {view.ago(machine.ending_since or view.now)}"
         yield Cause(text, "Ask the cloud's support to end the machine.", code="MachineNotEnding")
-    yield from (protections := list(pod_obstacles(view, host)))
-    if terminating := [pod.full_name for pod in host.workloads if pod.deleted]:
+    yield from (protections := list(pod_obstacles(view, machine)))
+    if terminating := [pod.full_name for pod in machine.workloads if pod.deleted]:
         text = f"Pods are still Terminating: {join_names(terminating)}"
         yield Cause(text, "Check their grace periods and finalizers.", code="PodsTerminating")
-    elif host.workloads and not protections:
-        pods = join_names(pod.full_name for pod in host.workloads)
+    elif machine.workloads and not protections:
+        pods = join_names(pod.full_name for pod in machine.workloads)
         if view.snapshot.has(Kind.PDBS):
             text = f"Nothing protects {pods} from eviction, so Karpenter itself is stuck"
             yield Cause(text, advice.restart(view), code="ControllerStuck")
         else:
             yield Cause(f"Pods have not been evicted: {pods}", advice.search_log(view, claim.name), code="Unknown")
-    if host.volumes:
-        volumes = join_names(f"{attachment.volume} ({attachment.name})" for attachment in host.volumes)
+    if machine.volumes:
+        volumes = join_names(f"{attachment.volume} ({attachment.name})" for attachment in machine.volumes)
         yield Cause(f"Volumes are still attached: {volumes}", "Check the CSI driver's log.", code="Volume")
-    if blocker := evidence.foreign_finalizers(host.objects):
+    if blocker := evidence.foreign_finalizers(machine.objects):
         yield Cause(blocker.message, blocker.fix, code="ForeignFinalizer")
-    if host.exists and not host.is_ending and claim.is_true("Drained") and claim.is_true("VolumesDetached"):
+    if machine.exists and not machine.is_ending and claim.is_true("Drained") and claim.is_true("VolumesDetached"):
         text = "It is drained and its volumes are detached, so Karpenter's call to end the machine is failing"
         fix = (
-            f"Check that Karpenter may end {host.machine_ref.name}, "
+            f"Check that Karpenter may end {machine.instance_ref.name}, "
             "and that no termination protection or lock is on it."
         )
         yield Cause(text, fix, code="MachineNotEnding")

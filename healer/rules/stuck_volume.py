@@ -51,7 +51,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             down=tuple(pod.ref for pod in view.waiting_for_volumes([attachment])),
             steps=() if attachment.deleted else (Step(Action.DELETE_ATTACHMENT, attachment.ref),),
             blocker=_held_by_the_driver(attachment) if attachment.deleted else None,
-            ordinary_for=_DETACHES_WITHIN * (is_dated or attachment.deleted is not None),
+            grace_period=_DETACHES_WITHIN * (is_dated or attachment.deleted is not None),
             first_seen={gone_key(attachment.node): gone} if is_gone else {},
         )
 
@@ -73,7 +73,7 @@ def _not_attaching(view: ClusterView, attachment: VolumeAttachment) -> Finding:
         pods=tuple(pod.full_name for pod in waiting),
         down=tuple(pod.ref for pod in waiting),
         impact=Impact(pods=len(waiting), volumes=1),
-        ordinary_for=BRIEFLY if said else _DETACHES_WITHIN,
+        grace_period=BRIEFLY if said else _DETACHES_WITHIN,
     )
 
 

@@ -5,7 +5,7 @@ from shlex import quote
 
 from healer.model import faults
 from healer.model.findings import BRIEFLY, Finding
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
@@ -17,26 +17,28 @@ from healer.rules.shared.rule import Rule
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
     # A claim that cannot be joined by providerID may still name its Node.
     named = {claim.node_name for claim in view.snapshot.claims if claim.machine is None}
-    for host in view.managed:
-        node = host.node
-        if node is None or host.id is None or host.state is MachineState.GONE:
+    for machine in view.managed:
+        node = machine.node
+        if node is None or machine.id is None or machine.state is InstanceState.GONE:
             continue
-        if host.claims:
-            yield from undo_drain(view, host, node, "unclaimed-node")
+        if machine.claims:
+            yield from undo_drain(view, machine, node, "unclaimed-node")
         elif node.is_ready and node.name not in named:
             sighting = f"unclaimed/{node.uid}"
             yield Finding(
                 object=node.ref,
-                host=host,
-                summary=f"It is Ready but has no NodeClaim, so Karpenter does not manage it; {evidence.holdings(host)}",
+                machine=machine,
+                summary=(
+                    f"It is Ready but has no NodeClaim, so Karpenter does not manage it; {evidence.holdings(machine)}"
+                ),
                 evidence=(
                     "No NodeClaim has its providerID",
-                    host.describe_machine(),
-                    *evidence.deletions(view, host),
+                    machine.describe_instance(),
+                    *evidence.deletions(view, machine),
                 ),
                 since=node.created,
                 advice=f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then end its machine.",
-                ordinary_for=BRIEFLY,
+                grace_period=BRIEFLY,
                 first_seen={sighting: view.first_seen(sighting)},
                 seen_as=sighting,
                 is_serving=True,
@@ -52,6 +54,6 @@ RULE = Rule(
     needs=(Kind.CLAIMS,),
     actions=DRAINING,
     own_options=("escalate_after",),
-    suspects=lambda view, rule: (host for host in view.managed if not host.claims),
+    suspects=lambda view, rule: (machine for machine in view.managed if not machine.claims),
     find=find,
 )

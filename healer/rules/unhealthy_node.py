@@ -8,8 +8,8 @@ from shlex import quote
 
 from healer.model import names
 from healer.model.findings import Finding
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import Condition, Event, Node
 from healer.model.snapshot import Kind
 from healer.model.text import pluralize, shorten
@@ -47,60 +47,60 @@ class _Trouble:
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for host, node, trouble in _troubled(view):
+    for machine, node, trouble in _troubled(view):
         yield Finding(
             object=node.ref,
-            host=host,
+            machine=machine,
             summary=trouble.summary,
-            evidence=(*trouble.facts, host.describe_machine()),
+            evidence=(*trouble.facts, machine.describe_instance()),
             since=trouble.since,
             advice=trouble.advice,
             cause=trouble.cause,
             pods=trouble.pods,
             is_serving=node.is_ready,
-            ordinary_for=timedelta(0) if trouble.cause == "Flapping" else _REPEATS_FOR,
+            grace_period=timedelta(0) if trouble.cause == "Flapping" else _REPEATS_FOR,
         )
 
 
-def _troubled(view: ClusterView) -> Iterator[tuple[Host, Node, _Trouble]]:
+def _troubled(view: ClusterView) -> Iterator[tuple[Machine, Node, _Trouble]]:
     stuck: dict[str, list[Event]] = {}
     for pod in view.snapshot.pending_pods:
         for event in view.events_about("Pod", pod.full_name, "FailedCreatePodSandBox") if pod.node else ():
             if view.now - event.last < _REPEATS_WITHIN and event.about.uid in (None, pod.uid):
                 stuck.setdefault(pod.node, []).append(event)
-    for host in view.hosts:
-        node = host.node
-        if node is None or host.state is MachineState.GONE or host.deleted or host.is_booting(view.now):
+    for machine in view.machines:
+        node = machine.node
+        if node is None or machine.state is InstanceState.GONE or machine.deleted or machine.is_booting(view.now):
             continue
         if not node.is_ready:
-            trouble = None if host.is_karpenters else _not_ready(view, host, node)
+            trouble = None if machine.is_karpenters else _not_ready(view, machine, node)
         else:
-            trouble = _bad_condition(view, host, node) or _cannot_start_pods(view, host, stuck.get(node.name, []))
-            trouble = trouble or _flapping(view, host, node)
+            trouble = _bad_condition(view, machine, node) or _cannot_start_pods(view, machine, stuck.get(node.name, []))
+            trouble = trouble or _flapping(view, machine, node)
         if trouble:
-            yield host, node, trouble
+            yield machine, node, trouble
 
 
-def _not_ready(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
+def _not_ready(view: ClusterView, machine: Machine, node: Node) -> _Trouble | None:
     since = node.readiness.since or node.created
-    if host.is_ending and view.now - since < JOINING_TAKES_UP_TO:
+    if machine.is_ending and view.now - since < JOINING_TAKES_UP_TO:
         return None
     return _Trouble(
         "NotReady",
         f"It has been Ready={node.readiness.status} for {view.ago(since)}, and is not Karpenter's; "
-        f"its machine is {host.cloud_state} and {evidence.holdings(host)}",
+        f"its machine is {machine.cloud_state} and {evidence.holdings(machine)}",
         since,
         "Reboot or replace the machine through its node group or agent pool. healer replaces only Karpenter's nodes.",
         (evidence.condition(view, node, "Ready"), evidence.kubelet(view, node)),
     )
 
 
-def _flapping(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
-    if not (found := flaps(host, node, view)):
+def _flapping(view: ClusterView, machine: Machine, node: Node) -> _Trouble | None:
+    if not (found := flaps(machine, node, view)):
         return None
     times, since = found
     summary = f"It is Ready now, but has turned NotReady {times} times in {view.ago(since)}"
-    fix = f"Read its kubelet's log. {_replace(host, node)}"
+    fix = f"Read its kubelet's log. {_replace(machine, node)}"
     return _Trouble("Flapping", summary, since, fix, (evidence.condition(view, node, "Ready"),))
 
 
@@ -108,33 +108,35 @@ def _is_bad(condition: Condition) -> bool:
     return condition.type in {"False": names.BAD_IF_FALSE, "True": names.BAD_IF_TRUE}.get(condition.status, ())
 
 
-def _bad_condition(view: ClusterView, host: Host, node: Node) -> _Trouble | None:
+def _bad_condition(view: ClusterView, machine: Machine, node: Node) -> _Trouble | None:
     bad = sorted(filter(_is_bad, node.conditions), key=lambda each: each.since or node.created)
     if not bad:
         return None
-    unattended = f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node." * bool(host.claim)
+    unattended = f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node." * bool(
+        machine.claim
+    )
     return _Trouble(
         "NodeCondition",
         f"It is Ready, but reports {shorten(str(bad[0]), 200)}",
         bad[0].since or node.created,
-        _replace(host, node) + unattended,
+        _replace(machine, node) + unattended,
         tuple(evidence.condition(view, node, each.type) for each in bad),
     )
 
 
-def _cannot_start_pods(view: ClusterView, host: Host, events: list[Event]) -> _Trouble | None:
+def _cannot_start_pods(view: ClusterView, machine: Machine, events: list[Event]) -> _Trouble | None:
     if not events or max(each.last for each in events) - (since := min(each.first for each in events)) < _REPEATS_FOR:
         return None
     latest, pods = max(events, key=lambda each: each.last), tuple(sorted({each.about.name for each in events}))
     found = (each for each in _SANDBOX_FAULTS if re.search(each[0], latest.message, re.IGNORECASE))
-    _, cause, why, fix = next(found, ("", "PodSandbox", "", _replace(host, host.nodes[0])))
+    _, cause, why, fix = next(found, ("", "PodSandbox", "", _replace(machine, machine.nodes[0])))
     summary = f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}" + (f": {why}" if why else "")
     return _Trouble(cause, summary, since, fix, (f"The kubelet says: {shorten(latest.message)}",), pods)
 
 
-def _replace(host: Host, node: Node) -> str:
-    if host.claim:
-        return f"Replace it with `kubectl delete nodeclaim {quote(host.claim.name)}`."
+def _replace(machine: Machine, node: Node) -> str:
+    if machine.claim:
+        return f"Replace it with `kubectl delete nodeclaim {quote(machine.claim.name)}`."
     return f"Drain it with `kubectl drain {quote(node.name)} --ignore-daemonsets`, then replace its machine."
 
 
@@ -142,6 +144,6 @@ RULE = Rule(
     name="unhealthy-node",
     after="10m",
     about=Kind.NODES,
-    suspects=lambda view, rule: (host for host, _, _ in _troubled(view)),
+    suspects=lambda view, rule: (machine for machine, _, _ in _troubled(view)),
     find=find,
 )

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from healer.model import faults
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import Condition
 from healer.model.snapshot import Kind
 from healer.model.text import shorten
@@ -26,34 +26,34 @@ _FIXES = {
 }
 
 
-def _stage_not_reached(host: Host) -> Condition | None:
-    if host.claim is None or not host.nodes or host.deleted or host.state is MachineState.GONE:
+def _stage_not_reached(machine: Machine) -> Condition | None:
+    if machine.claim is None or not machine.nodes or machine.deleted or machine.state is InstanceState.GONE:
         return None
-    stage = host.claim.condition("Initialized" if host.claim.is_true("Registered") else "Registered")
+    stage = machine.claim.condition("Initialized" if machine.claim.is_true("Registered") else "Registered")
     return stage if stage and stage.status != "True" else None
 
 
 def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
-    for host in view.managed:
-        if (stage := _stage_not_reached(host)) is None:
+    for machine in view.managed:
+        if (stage := _stage_not_reached(machine)) is None:
             continue
-        claim, reason = host.claims[0], ": ".join(part for part in (stage.reason, stage.message) if part)
+        claim, reason = machine.claims[0], ": ".join(part for part in (stage.reason, stage.message) if part)
         fix = next((fix for sign, fix in _FIXES.items() if sign in reason), None)
         yield Finding(
             object=claim.ref,
-            host=host,
+            machine=machine,
             summary=f"Its Node joined but never {stage.type.lower()}. "
             f"Karpenter says: {shorten(reason, 160) or 'nothing'}",
             evidence=(
                 evidence.condition(view, claim, stage.type),
-                host.describe_machine(),
+                machine.describe_instance(),
             ),
             since=stage.since or claim.created,
             advice=fix or "Check the DaemonSet that should advertise the resource or remove the startup taint.",
             steps=(Step(Action.DELETE_CLAIM, claim.ref),) if stage.type == "Initialized" else (),
             # False is Karpenter's last word, where Unknown only means not yet.
             after=timedelta(0) if (stage.type, stage.status) == ("Registered", "False") else None,
-            ordinary_for=JOINING_TAKES_UP_TO,
+            grace_period=JOINING_TAKES_UP_TO,
             is_serving=True,
             fault=f"{faults.UNINITIALIZED}:{shorten(stage.reason, 60) or 'no reason given'}",
         )

@@ -11,7 +11,7 @@ from healer.model.permissions import Permission, may
 from healer.model.reasons import Blocker, Reason, unsafe
 from healer.model.snapshot import Kind
 from healer.safety import controller, crds, force, half_open, limits, others, ownership, reboots, stakes
-from healer.safety.case import Case, Guard
+from healer.safety.guard_input import Guard, GuardInput
 
 
 class ActionClass(Enum):
@@ -61,14 +61,16 @@ def _undo(target: str, permissions: list[Permission], *own: Guard) -> Spec:
     return Spec(ActionClass.UNDO, target, permissions, (*own, others.is_not_stopped))
 
 
-def _state_is_sound(case: Case) -> Blocker | None:
-    damage = case.view.snapshot.state_damage
+def _state_is_sound(given: GuardInput) -> Blocker | None:
+    damage = given.view.snapshot.state_damage
     return Blocker(Reason.STATE_DAMAGED, damage) if damage else None
 
 
-def _has_recovered(case: Case) -> Blocker | None:
-    host, node = case.host, case.host.node
-    has_recovered = node and node.is_ready and DRAINING in node.annotations and not (host.deleted or host.is_ending)
+def _has_recovered(given: GuardInput) -> Blocker | None:
+    machine, node = given.machine, given.machine.node
+    has_recovered = (
+        node and node.is_ready and DRAINING in node.annotations and not (machine.deleted or machine.is_ending)
+    )
     return None if has_recovered else unsafe("It is not a Ready node that healer began to drain")
 
 

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from healer.model import marks
 from healer.model.durations import HOUR
 from healer.model.findings import Finding
-from healer.model.hosts import HEARTBEAT_LASTS, Host
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import HEARTBEAT_LASTS, Machine
 from healer.model.snapshot import Kind
 from healer.model.state import Breaker, BreakerCause, State, place_of, scopes_of
 from healer.model.view import ClusterView
 from healer.policy.schema import Limits
 
 _APART = timedelta(days=1)  # failures that began this far apart have separate causes
-_MOST_BREAKERS, _MOST_SPARED, _MOST_PLACES = 100, 10, 20  # so that the state stays small
+_MOST_BREAKERS, _MOST_EXEMPT, _MOST_PLACES = 100, 10, 20  # so that the state stays small
 
 
 @dataclass(frozen=True)
@@ -28,48 +28,59 @@ class Failure:
     not_ready: bool = False
     is_serving: bool = False  # such machines count with each other, and not with those that are down
     is_dated: bool = True  # else `began` is only when healer first saw it
-    host: Host | None = None  # None once healer has replaced it
+    machine: Machine | None = None  # None once healer has replaced it
 
     @property
     def is_karpenters(self) -> bool:
-        return self.host is None or self.host.is_karpenters
+        return self.machine is None or self.machine.is_karpenters
 
 
 def stale_leases(view: ClusterView) -> str | None:
     """Kubernetes marks a node Unknown within a minute of its last heartbeat, so this cannot last."""
-    beats = [host.heartbeat for host in view.hosts if host.node and host.node.is_ready and host.heartbeat]
+    beats = [
+        machine.heartbeat for machine in view.machines if machine.node and machine.node.is_ready and machine.heartbeat
+    ]
     stale = sum(view.now - beat > HEARTBEAT_LASTS for beat in beats)
     if stale * 2 <= len(beats):
         return None
     return f"{stale} of {len(beats)} Ready nodes have a stale Lease, so a clock or healer's view is wrong"
 
 
-def failure_of(host: Host, view: ClusterView, finding: Finding | None) -> Failure | None:
+def failure_of(machine: Machine, view: ClusterView, finding: Finding | None) -> Failure | None:
     """A Node's readiness is read here. Any other fault counts from when a rule says that it began."""
-    if host.state is MachineState.GONE or host.is_ending or host.is_booting(view.now):
+    if machine.state is InstanceState.GONE or machine.is_ending or machine.is_booting(view.now):
         return None
     # Node groups keep stopped machines in reserve, and a mark shows that someone meant the stop.
-    if host.state is MachineState.STOPPED and (not host.is_karpenters or _is_ignored(host, view)):
+    if machine.state is InstanceState.STOPPED and (not machine.is_karpenters or _is_ignored(machine, view)):
         return None
-    scopes = scopes_of(host.pool, host.zone)
-    if host.node and not host.node.is_ready:
-        return Failure(host.key, scopes, view.bad_since(host.node, host.node.readiness), not_ready=True, host=host)
+    scopes = scopes_of(machine.pool, machine.zone)
+    if machine.node and not machine.node.is_ready:
+        return Failure(
+            machine.key, scopes, view.bad_since(machine.node, machine.node.readiness), not_ready=True, machine=machine
+        )
     if finding and finding.failed_at:
         return Failure(
-            host.key, scopes, finding.failed_at, is_serving=finding.is_serving, is_dated=not finding.seen_as, host=host
+            machine.key,
+            scopes,
+            finding.failed_at,
+            is_serving=finding.is_serving,
+            is_dated=not finding.seen_as,
+            machine=machine,
         )
     return None
 
 
-def _is_ignored(host: Host, view: ClusterView) -> bool:
-    pool = view.pools.get(host.pool or "")
-    return any(marks.is_ignored(item, view.now) for item in (*host.objects, pool) if item)
+def _is_ignored(machine: Machine, view: ClusterView) -> bool:
+    pool = view.pools.get(machine.pool or "")
+    return any(marks.is_ignored(item, view.now) for item in (*machine.objects, pool) if item)
 
 
-def _witnesses(view: ClusterView) -> list[Host]:
+def _witnesses(view: ClusterView) -> list[Machine]:
     """Every cloud machine of the cluster. Fargate, hybrid and virtual nodes fail for reasons of their own."""
     return [
-        host for host in view.by_key.values() if host.is_karpenters or (host.node and (host.id or not host.is_foreign))
+        machine
+        for machine in view.by_key.values()
+        if machine.is_karpenters or (machine.node and (machine.id or not machine.is_foreign))
     ]
 
 
@@ -80,7 +91,7 @@ def failures_in(view: ClusterView, faults: Mapping[str, Finding], state: State) 
         for each in state.repairs
         if each.failed_at and each.spends_budget(view.now)
     }
-    found = (failure_of(host, view, faults.get(host.key)) for host in _witnesses(view))
+    found = (failure_of(machine, view, faults.get(machine.key)) for machine in _witnesses(view))
     return list((failures | {failure.key: failure for failure in found if failure}).values())
 
 
@@ -103,23 +114,23 @@ def open_breakers(view: ClusterView, failures: list[Failure], state: State, limi
     return breakers
 
 
-def _by_scope(view: ClusterView, failures: list[Failure]) -> dict[str, tuple[list[Failure], list[Host]]]:
+def _by_scope(view: ClusterView, failures: list[Failure]) -> dict[str, tuple[list[Failure], list[Machine]]]:
     """The failures, and the Ready nodes, of each pool and zone that has a failure, and of the cluster."""
-    scopes: dict[str, tuple[list[Failure], list[Host]]] = {}
+    scopes: dict[str, tuple[list[Failure], list[Machine]]] = {}
     for failure in failures:
         for scope in failure.scopes:
             scopes.setdefault(scope, ([], []))[0].append(failure)
     down = {failure.key for failure in failures if not failure.is_serving}
-    for host in _witnesses(view) if failures else ():
-        if host.node and host.node.is_ready and host.key not in down:
-            for scope in scopes.keys() & scopes_of(host.pool, host.zone):
-                scopes[scope][1].append(host)
+    for machine in _witnesses(view) if failures else ():
+        if machine.node and machine.node.is_ready and machine.key not in down:
+            for scope in scopes.keys() & scopes_of(machine.pool, machine.zone):
+                scopes[scope][1].append(machine)
     return scopes
 
 
-def _breaker(failures: list[Failure], ready: list[Host], now: datetime, limits: Limits) -> Breaker | None:
+def _breaker(failures: list[Failure], ready: list[Machine], now: datetime, limits: Limits) -> Breaker | None:
     recovered = _recovering(ready, now, limits.breaker_cooldown)
-    steady, groups = [host for host in ready if host not in recovered], list(chains(failures, _APART))
+    steady, groups = [machine for machine in ready if machine not in recovered], list(chains(failures, _APART))
     tripped = [(group, found) for group in groups if (found := _trip(group, len(recovered), steady, now, limits))]
     if not tripped:
         return None
@@ -130,25 +141,25 @@ def _breaker(failures: list[Failure], ready: list[Host], now: datetime, limits: 
         each.key for group in groups for each in group if steady and not any(a < each.began < b for a, b in spans)
     ]
     cleared = max(recovered.values()) if is_over else None
-    found = replace(tripped[-1][1], cleared=cleared, spared=tuple(separate[-_MOST_SPARED:]))
+    found = replace(tripped[-1][1], cleared=cleared, exempt=tuple(separate[-_MOST_EXEMPT:]))
     # While nodes are coming back, the rest may too.
     return found if recovered else _half_opened(found, [each for group, _ in tripped for each in group], ready, now)
 
 
-def _half_opened(breaker: Breaker, failures: list[Failure], ready: list[Host], now: datetime) -> Breaker:
+def _half_opened(breaker: Breaker, failures: list[Failure], ready: list[Machine], now: datetime) -> Breaker:
     """Healthy replacements show that the cause is not in that pool or zone, or is over."""
     if any(each.is_serving or now - each.began < HOUR for each in failures):
         return breaker
     last_failed = {
-        place_of(each.host.pool, each.host.zone): each.began
+        place_of(each.machine.pool, each.machine.zone): each.began
         for each in sorted(failures, key=lambda each: each.began)
-        if each.host and each.host.is_karpenters
+        if each.machine and each.machine.is_karpenters
     }
     replaced = {
         place
-        for host in ready
-        if (place := place_of(host.pool, host.zone)) in last_failed and not host.deleted
-        if host.nodes[0].created > last_failed[place] and now - (host.nodes[0].readiness.since or now) >= HOUR
+        for machine in ready
+        if (place := place_of(machine.pool, machine.zone)) in last_failed and not machine.deleted
+        if machine.nodes[0].created > last_failed[place] and now - (machine.nodes[0].readiness.since or now) >= HOUR
     }
     is_half_open = bool(replaced) and len(replaced) == len(last_failed)
     return replace(breaker, replaced=tuple(sorted(replaced)[:_MOST_PLACES]), is_half_open=is_half_open)
@@ -166,24 +177,24 @@ def chains(failures: list[Failure], apart: timedelta) -> Iterator[list[Failure]]
         yield group
 
 
-def _recovering(ready: list[Host], now: datetime, cooldown: timedelta) -> dict[Host, datetime]:
+def _recovering(ready: list[Machine], now: datetime, cooldown: timedelta) -> dict[Machine, datetime]:
     """An outage is still ending for as long as one node after another comes back within the cooldown."""
     recovered, later = {}, now
-    times = {host: at for host in ready if (at := host.recovered) and at - now < cooldown}
-    for host, at in sorted(times.items(), key=lambda item: item[1], reverse=True):
+    times = {machine: at for machine in ready if (at := machine.recovered) and at - now < cooldown}
+    for machine, at in sorted(times.items(), key=lambda item: item[1], reverse=True):
         if later - at >= cooldown:
             break
-        recovered[host] = later = at
+        recovered[machine] = later = at
     return recovered
 
 
-def _trip(group: list[Failure], recovered: int, ready: list[Host], now: datetime, limits: Limits) -> Breaker | None:
+def _trip(group: list[Failure], recovered: int, ready: list[Machine], now: datetime, limits: Limits) -> Breaker | None:
     members = {failure.key for failure in group}
-    ready = [host for host in ready if host.key not in members]
+    ready = [machine for machine in ready if machine.key not in members]
     failed, down = len(group) + recovered, sum(failure.not_ready for failure in group) + recovered
     # The nodes that Karpenter launched for the evicted pods must not make the outage look smaller.
     began = group[(len(group) - 1) // 2].began
-    newer = sum(host.nodes[0].created > began for host in ready) if now - began < _APART else 0
+    newer = sum(machine.nodes[0].created > began for machine in ready) if now - began < _APART else 0
     others = len(ready) - min(newer, failed)
     if failed > limits.unhealthy_floor and failed * 100 > limits.unhealthy_percent * (failed + others):
         return Breaker(cause=BreakerCause.TOO_MANY, opened=now, failed=failed, total=failed + others)

@@ -6,19 +6,19 @@ from healer.model.state import State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.actions import ACTIONS
-from healer.safety.case import Case, Terms
+from healer.safety.guard_input import GuardInput, StepContext
 
 
-def check(step: Step, view: ClusterView, state: State, terms: Terms) -> Blocker | None:
+def check(step: Step, view: ClusterView, state: State, context: StepContext) -> Blocker | None:
     """What blocks the step, or nothing. The action and its target choose the guards; the rule has no say."""
-    spec, host = ACTIONS.get(step.action), view.host_of(step.target)
+    spec, machine = ACTIONS.get(step.action), view.machine_of(step.target)
     if spec is None or spec.target != step.target.kind:
         return unsafe(f"healer has no guards for {step.action} on a {step.target.kind}")
-    if spec.target in ("Node", "NodeClaim", "Instance") and host is None:
+    if spec.target in ("Node", "NodeClaim", "Instance") and machine is None:
         return unsafe(f"{step.target} belongs to no machine that healer has read")
-    if host and host.is_foreign:
+    if machine and machine.is_foreign:
         return Blocker(Reason.NOT_OURS, "healer never touches this kind of node")
     if missing := spec.needs & view.snapshot.unread:
         return unread(f"The {join_names(missing)} were not all read")
-    case = Case(step, view, state, terms)
-    return next(filter(None, (guard(case) for guard in spec.guards)), None)
+    given = GuardInput(step, view, state, context)
+    return next(filter(None, (guard(given) for guard in spec.guards)), None)

@@ -7,7 +7,7 @@ from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.model.view import ClusterView
-from healer.safety.case import Case
+from healer.safety.guard_input import GuardInput
 
 _CRASHES_WITHIN = timedelta(minutes=3)  # a Karpenter that cannot start is ready for two minutes each time
 
@@ -26,15 +26,15 @@ def uninstall_under_way(view: ClusterView) -> Blocker | None:
     return Blocker(Reason.UNINSTALL_UNDER_WAY, message, "Finish the reinstall.") if terminating else None
 
 
-def karpenter_is_installed(case: Case) -> Blocker | None:
-    return uninstall_under_way(case.view)
+def karpenter_is_installed(given: GuardInput) -> Blocker | None:
+    return uninstall_under_way(given.view)
 
 
-def karpenter_is_ready(case: Case) -> Blocker | None:
+def karpenter_is_ready(given: GuardInput) -> Blocker | None:
     """Of several Karpenters, any may be the one that would replace this machine."""
-    for each in () if case.terms.attended else case.view.snapshot.controllers:
+    for each in () if given.context.requested_by_user else given.view.snapshot.controllers:
         available = each.condition("Available")
-        is_new = available and available.since and case.view.now - available.since < _CRASHES_WITHIN
+        is_new = available and available.since and given.view.now - available.since < _CRASHES_WITHIN
         if not each.is_stopped and (each.ready == 0 or (is_new and each.is_true("Available"))):
             how = "has no ready replica" if each.ready == 0 else "has only just become ready, and may crash again"
             return Blocker(Reason.KARPENTER_DOWN, f"Karpenter's Deployment {each.full_name} {how}")

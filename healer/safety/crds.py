@@ -1,22 +1,22 @@
 """What may be done to a CRD: safety rule 10. No action deletes one."""
 
 from healer.model import names
+from healer.model.instances import InstanceState
 from healer.model.karpenter import how_to_stop
-from healer.model.machines import MachineState
 from healer.model.objects import Controller
 from healer.model.reasons import Blocker, Reason, unread, unsafe
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, pluralize
-from healer.safety.case import Case
-from healer.safety.ownership import listing_is_whole, unaccounted_machines
+from healer.safety.guard_input import GuardInput
+from healer.safety.ownership import listing_is_whole, unaccounted_instances
 
 
-def is_karpenters_crd(case: Case) -> Blocker | None:
-    return None if case.step.target.name in names.CRD_KINDS else unsafe("That is not one of Karpenter's CRDs")
+def is_karpenters_crd(given: GuardInput) -> Blocker | None:
+    return None if given.step.target.name in names.CRD_KINDS else unsafe("That is not one of Karpenter's CRDs")
 
 
-def may_create(case: Case) -> Blocker | None:
-    view, name = case.view, case.step.target.name
+def may_create(given: GuardInput) -> Blocker | None:
+    view, name = given.view, given.step.target.name
     if name in view.snapshot.crds:
         return unsafe("The CRD exists")
     siblings = [crd for crd in view.snapshot.crds.values() if crd.name in names.CRD_KINDS]
@@ -25,8 +25,8 @@ def may_create(case: Case) -> Blocker | None:
         return Blocker(Reason.UNINSTALL_UNDER_WAY, message, "Install Karpenter's CRD chart.")
     if name != names.CLAIM_CRD:
         return None
-    machines = {host.ref.name for host in view.managed if host.state is not MachineState.GONE}
-    if existing := join_names(machines or {machine.id.name for machine in unaccounted_machines(view)}):
+    instances = {machine.ref.name for machine in view.managed if machine.state is not InstanceState.GONE}
+    if existing := join_names(instances or {instance.id.name for instance in unaccounted_instances(view)}):
         return Blocker(
             Reason.MACHINE_EXISTS,
             f"Karpenter would terminate every machine whose claim it cannot see, and these exist: {existing}",
@@ -36,14 +36,14 @@ def may_create(case: Case) -> Blocker | None:
     return listing_is_whole(view, view.karpenter.provider)
 
 
-def healer_created_it(case: Case) -> Blocker | None:
-    crd = case.view.snapshot.crds.get(case.step.target.name)
+def healer_created_it(given: GuardInput) -> Blocker | None:
+    crd = given.view.snapshot.crds.get(given.step.target.name)
     message = "healer only updates a CRD that it created and that nobody has adopted"
     return None if crd and crd.is_healers else Blocker(Reason.NOT_OURS, message)
 
 
-def objects_are_converted(case: Case) -> Blocker | None:
-    unconverted = case.view.snapshot.unconverted.get(case.step.target.name)
+def objects_are_converted(given: GuardInput) -> Blocker | None:
+    unconverted = given.view.snapshot.unconverted.get(given.step.target.name)
     return unread("Its objects were not all read") if unconverted is None else needs_conversion(unconverted)
 
 
@@ -53,8 +53,8 @@ def needs_conversion(objects: tuple[str, ...]) -> Blocker | None:
     return Blocker(Reason.NEEDS_PERSON, message, fix) if objects else None
 
 
-def karpenter_is_stopped(case: Case) -> Blocker | None:
-    return karpenter_may_run(case.view.snapshot.controllers if case.view.snapshot.has(Kind.CONTROLLERS) else ())
+def karpenter_is_stopped(given: GuardInput) -> Blocker | None:
+    return karpenter_may_run(given.view.snapshot.controllers if given.view.snapshot.has(Kind.CONTROLLERS) else ())
 
 
 def karpenter_may_run(controllers: tuple[Controller, ...]) -> Blocker | None:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from healer.model import marks, names
 from healer.model.durations import HOUR, exact, format_time
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import Node, Object, Ref
 from healer.model.pool_budgets import forbids_repair
 from healer.model.providers import provider_of
@@ -13,39 +13,39 @@ from healer.model.snapshot import Kind
 from healer.model.state import EVERYTHING, Boot, State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
-from healer.safety.case import Case, Despite, Terms
+from healer.safety.guard_input import GuardInput, Override, StepContext
 
 _KARPENTER_REBOOTS_WITHIN = timedelta(minutes=25)  # then it gives up
 
 
-def told_to_stop(target: Ref, view: ClusterView, state: State, terms: Terms) -> Blocker | None:
+def told_to_stop(target: Ref, view: ClusterView, state: State, context: StepContext) -> Blocker | None:
     """These hold every kind of action."""
-    snapshot, host = view.snapshot, view.host_of(target)
+    snapshot, machine = view.snapshot, view.machine_of(target)
     if not snapshot.has(Kind.STATE):
         return unread("healer's state could not be read, so it may be paused")
     if snapshot.state_is_illegible:
         return Blocker(Reason.STATE_DAMAGED, f"healer may be paused. {snapshot.state_damage}")
-    if Despite.PAUSE not in terms.despite and (paused := terms.policy.pause_blocker(state, view.now)):
+    if Override.PAUSE not in context.despite and (paused := context.policy.pause_blocker(state, view.now)):
         return paused
     objects: list[Object] = (
-        [*host.objects, *host.vanished] if host else [*snapshot.crds.values(), *snapshot.attachments]
+        [*machine.objects, *machine.vanished] if machine else [*snapshot.crds.values(), *snapshot.attachments]
     )
-    objects += [view.pools[host.pool]] if host and host.pool in view.pools else []
-    marked = [str(item.ref) for item in objects if (host or item.ref == target) and marks.is_ignored(item, view.now)]
+    objects += [view.pools[machine.pool]] if machine and machine.pool in view.pools else []
+    marked = [str(item.ref) for item in objects if (machine or item.ref == target) and marks.is_ignored(item, view.now)]
     if marked:
         return Blocker(Reason.IGNORED, f"{marked[0]} is marked {names.IGNORE}")
-    return _may_be_ignored(host, view, state) if host else None
+    return _may_be_ignored(machine, view, state) if machine else None
 
 
-def _may_be_ignored(host: Host, view: ClusterView, state: State) -> Blocker | None:
+def _may_be_ignored(machine: Machine, view: ClusterView, state: State) -> Blocker | None:
     """While a CRD is broken nobody can change its objects, so their marks are as they were last seen."""
     snapshot = view.snapshot
     for kind, crd, key, title in (
-        (Kind.CLAIMS, names.CLAIM_CRD, host.key, "Its NodeClaim"),
-        (Kind.POOLS, names.POOL_CRD, f"pool/{host.pool}", f"NodePool/{host.pool}"),
+        (Kind.CLAIMS, names.CLAIM_CRD, machine.key, "Its NodeClaim"),
+        (Kind.POOLS, names.POOL_CRD, f"pool/{machine.pool}", f"NodePool/{machine.pool}"),
     ):
-        is_in_hand = host.claims if kind is Kind.CLAIMS else host.pool in view.pools
-        if snapshot.has(kind) or is_in_hand or not (host.is_karpenters or host.pool):
+        is_in_hand = machine.claims if kind is Kind.CLAIMS else machine.pool in view.pools
+        if snapshot.has(kind) or is_in_hand or not (machine.is_karpenters or machine.pool):
             continue
         if key in state.ignored or EVERYTHING in state.ignored:
             return Blocker(Reason.IGNORED, f"{title} is marked {names.IGNORE}")
@@ -58,17 +58,17 @@ def _may_be_ignored(host: Host, view: ClusterView, state: State) -> Blocker | No
     return None
 
 
-def is_not_stopped(case: Case) -> Blocker | None:
-    return told_to_stop(case.step.target, case.view, case.state, case.terms)
+def is_not_stopped(given: GuardInput) -> Blocker | None:
+    return told_to_stop(given.step.target, given.view, given.state, given.context)
 
 
-def is_not_marked(case: Case) -> Blocker | None:
+def is_not_marked(given: GuardInput) -> Blocker | None:
     """The marks hold against `healer heal` too: whoever may disrupt the machine can take them off."""
-    if marked := [str(item.ref) for item in case.host.objects if marks.is_do_not_repair(item)]:
+    if marked := [str(item.ref) for item in given.machine.objects if marks.is_do_not_repair(item)]:
         return Blocker(Reason.DO_NOT_REPAIR, f"{names.DO_NOT_REPAIR} protects {join_names(marked)}")
-    if case.terms.settings.ignore_pod_protection:
+    if given.context.settings.ignore_pod_protection:
         return None
-    return do_not_disrupt([*case.host.objects, *(case.host.pods or ())], case.view)
+    return do_not_disrupt([*given.machine.objects, *(given.machine.pods or ())], given.view)
 
 
 def do_not_disrupt(items: list[Object], view: ClusterView) -> Blocker | None:
@@ -76,40 +76,40 @@ def do_not_disrupt(items: list[Object], view: ClusterView) -> Blocker | None:
     return Blocker(Reason.DO_NOT_DISRUPT, f"{names.DO_NOT_DISRUPT} protects {join_names(marked)}") if marked else None
 
 
-def no_live_pods_remain(case: Case) -> Blocker | None:
-    pods = [pod.full_name for pod in case.host.workloads]
-    if not (pods and case.host.kubelet_alive) or case.terms.settings.ignore_pod_protection:
+def no_live_pods_remain(given: GuardInput) -> Blocker | None:
+    pods = [pod.full_name for pod in given.machine.workloads]
+    if not (pods and given.machine.kubelet_alive) or given.context.settings.ignore_pod_protection:
         return None
     return Blocker(Reason.PODS_REMAIN, f"The kubelet is alive and these pods remain: {join_names(pods, 5)}")
 
 
-def others_come_first(case: Case) -> Blocker | None:
+def others_come_first(given: GuardInput) -> Blocker | None:
     """Only a person who asks for this one machine may pass these."""
-    guards = () if case.terms.attended else (_pool_is_frozen, _zone_is_shifted, _under_repair, _boots)
-    return next(filter(None, (guard(case, case.host) for guard in guards)), None)
+    guards = () if given.context.requested_by_user else (_pool_is_frozen, _zone_is_shifted, _under_repair, _boots)
+    return next(filter(None, (guard(given, given.machine) for guard in guards)), None)
 
 
-def _pool_is_frozen(case: Case, host: Host) -> Blocker | None:
-    pool = None if case.terms.settings.ignore_pool_budgets else case.view.pools.get(host.pool or "")
+def _pool_is_frozen(given: GuardInput, machine: Machine) -> Blocker | None:
+    pool = None if given.context.settings.ignore_pool_budgets else given.view.pools.get(machine.pool or "")
     for budget in pool.budgets if pool else ():
-        if forbids_repair(budget, case.view.now):
+        if forbids_repair(budget, given.view.now):
             when = f", for {budget.duration} from {budget.schedule!r}" if budget.schedule else ""
-            return Blocker(Reason.POOL_BUDGET, f'NodePool/{host.pool} has the budget nodes: "{budget.nodes}"{when}')
+            return Blocker(Reason.POOL_BUDGET, f'NodePool/{machine.pool} has the budget nodes: "{budget.nodes}"{when}')
     return None
 
 
-def _zone_is_shifted(case: Case, host: Host) -> Blocker | None:
-    if not case.view.snapshot.has(Kind.EVENTS):
+def _zone_is_shifted(given: GuardInput, machine: Machine) -> Blocker | None:
+    if not given.view.snapshot.has(Kind.EVENTS):
         return unread("Without the Events, its zone could be shifted away, or another repair under way")
-    since = case.view.shifted_zones.get(host.zone or "")
-    return Blocker(Reason.ZONAL_SHIFT, f"A zonal shift has moved traffic away from {host.zone}") if since else None
+    since = given.view.shifted_zones.get(machine.zone or "")
+    return Blocker(Reason.ZONAL_SHIFT, f"A zonal shift has moved traffic away from {machine.zone}") if since else None
 
 
-def _under_repair(case: Case, host: Host) -> Blocker | None:
+def _under_repair(given: GuardInput, machine: Machine) -> Blocker | None:
     """Another's repair that has failed or is overdue holds nothing."""
-    view, node, provider = case.view, host.node, provider_of(host.scope)
+    view, node, provider = given.view, machine.node, provider_of(machine.scope)
     reboots = [
-        found.since for claim in host.claims if (found := claim.condition("Rebooting")) and found.status == "True"
+        found.since for claim in machine.claims if (found := claim.condition("Rebooting")) and found.status == "True"
     ]
     reboots += [taint.added for taint in (node.taints if node else ()) if taint.key == names.REBOOTING]
     if reboots and view.now - min(filter(None, reboots), default=view.now) < _KARPENTER_REBOOTS_WITHIN:
@@ -118,7 +118,7 @@ def _under_repair(case: Case, host: Host) -> Blocker | None:
     events = [each for each in events if view.now - each.last < HOUR]
     if events and not events[0].reason.endswith("Error") and view.now - min(each.first for each in events) < HOUR:
         return Blocker(Reason.OTHER_REPAIR, f"AKS is repairing it: {events[0].reason}, {view.ago(events[0].last)} ago")
-    if node and host.claims and view.karpenter.repairs_nodes and not case.terms.is_hurried:  # it has not begun
+    if node and machine.claims and view.karpenter.repairs_nodes and not given.context.is_hurried:  # it has not begun
         watched = filter(None, (node.readiness, *map(node.condition, provider.own_repair_conditions)))
         starts = [view.bad_since(node, condition) for condition in watched if condition.status != "True"]
         if starts and view.now < (overdue := min(starts) + provider.own_repair_overdue_after):
@@ -138,12 +138,12 @@ def rebooted(node: Node, since: datetime, view: ClusterView, state: State) -> da
     return min((each.first for each in events if each.first >= since), default=None)
 
 
-def _boots(case: Case, host: Host) -> Blocker | None:
+def _boots(given: GuardInput, machine: Machine) -> Blocker | None:
     """A machine gets time to boot. A stopped one is left alone, since someone may have stopped it on purpose."""
-    settings, view, started = case.terms.settings, case.view, host.machine.started if host.machine else None
-    reboot = rebooted(host.node, case.terms.since, view, case.state) if host.node else None
-    if host.may_be_stopped_on_purpose:
-        done, at, wait = "stopped", host.stopped_since(case.state.first_seen, view.now), settings.stopped_after
+    settings, view, started = given.context.settings, given.view, machine.instance.started if machine.instance else None
+    reboot = rebooted(machine.node, given.context.since, view, given.state) if machine.node else None
+    if machine.may_be_stopped_on_purpose:
+        done, at, wait = "stopped", machine.stopped_since(given.state.first_seen, view.now), settings.stopped_after
     elif reboot and (started is None or reboot > started):
         done, at, wait = "rebooted", reboot, settings.after
     elif started:

@@ -6,8 +6,8 @@ from shlex import quote
 
 from healer.model import names
 from healer.model.findings import Risk, RiskKind
-from healer.model.hosts import Host
-from healer.model.machines import MachineState, short_name
+from healer.model.instances import InstanceState, short_name
+from healer.model.machines import Machine
 from healer.model.objects import DisruptionBudget, PersistentVolume, Pod, Ref, Term
 from healer.model.reasons import Blocker, Reason, unread
 from healer.model.scheduling import is_zonal
@@ -16,7 +16,7 @@ from healer.model.snapshot import Kind
 from healer.model.state import State
 from healer.model.text import join_names
 from healer.model.view import ClusterView
-from healer.safety.case import Case
+from healer.safety.guard_input import GuardInput
 
 # Every new machine has these too. A folder under /tmp or /usr/local is someone's own.
 _SYSTEM_PATH = re.compile(
@@ -33,35 +33,35 @@ _NAME_KEYS = (names.HOSTNAME_LABEL, "metadata.name")
 _SHOW_LAUNCHES = (Kind.CLASSES, Kind.OVERLAYS, Kind.EVENTS, Kind.LEADERS, Kind.WEBHOOKS)
 
 
-def tied_pods(host: Host, view: ClusterView) -> list[Pod]:
+def tied_pods(machine: Machine, view: ClusterView) -> list[Pod]:
     """Unable to start elsewhere until the machine is gone or back."""
-    volumes = filter(None, (view.volumes.get(attachment.volume) for attachment in host.volumes))
+    volumes = filter(None, (view.volumes.get(attachment.volume) for attachment in machine.volumes))
     attached = {volume.claim for volume in volumes if not volume.is_shared}
     return [
-        pod for pod in host.workloads if pod.is_stateful or not attached.isdisjoint(_claims(pod, pod.volume_claims))
+        pod for pod in machine.workloads if pod.is_stateful or not attached.isdisjoint(_claims(pod, pod.volume_claims))
     ]
 
 
-def held_pods(host: Host, view: ClusterView) -> list[Pod]:
-    return [pod for pod in tied_pods(host, view) if pod.deleted]
+def held_pods(machine: Machine, view: ClusterView) -> list[Pod]:
+    return [pod for pod in tied_pods(machine, view) if pod.deleted]
 
 
-def down_pods(host: Host, view: ClusterView) -> list[Ref]:
+def down_pods(machine: Machine, view: ClusterView) -> list[Ref]:
     """Also before Kubernetes has marked them, and those that wait elsewhere for its volumes."""
-    if host.kubelet_alive:
-        is_sick = host.node is not None and not host.node.is_ready
-        pods = [pod for pod in held_pods(host, view) if is_sick and not pod.is_ready]
+    if machine.kubelet_alive:
+        is_sick = machine.node is not None and not machine.node.is_ready
+        pods = [pod for pod in held_pods(machine, view) if is_sick and not pod.is_ready]
         return [Ref("Pod", pod.full_name, pod.uid) for pod in pods]
-    own = [Ref("Pod", pod.full_name, pod.uid) for pod in tied_pods(host, view) if pod.is_stuck or not pod.is_forced]
-    return [*own, *(pod.ref for pod in view.waiting_for_volumes(host.volumes))]
+    own = [Ref("Pod", pod.full_name, pod.uid) for pod in tied_pods(machine, view) if pod.is_stuck or not pod.is_forced]
+    return [*own, *(pod.ref for pod in view.waiting_for_volumes(machine.volumes))]
 
 
-def lost(host: Host, view: ClusterView) -> list[str]:
+def lost(machine: Machine, view: ClusterView) -> list[str]:
     """What a machine that is gone took along."""
     volumes = (
-        f"the local PersistentVolume {each.name}. {how_to_start_afresh(each)}" for each in local_volumes(host, view)
+        f"the local PersistentVolume {each.name}. {how_to_start_afresh(each)}" for each in local_volumes(machine, view)
     )
-    return [*volumes, *host_directories(host, view.state)] if host.state is MachineState.GONE else []
+    return [*volumes, *host_directories(machine, view.state)] if machine.state is InstanceState.GONE else []
 
 
 def how_to_start_afresh(volume: PersistentVolume) -> str:
@@ -69,63 +69,63 @@ def how_to_start_afresh(volume: PersistentVolume) -> str:
     return f"Its pod cannot start until you run `kubectl -n {namespace} delete pvc {claim}`, and delete the pod"
 
 
-def at_risk(host: Host, view: ClusterView) -> list[Risk]:
-    if not host.exists:
+def at_risk(machine: Machine, view: ClusterView) -> list[Risk]:
+    if not machine.exists:
         return []
     found = {RiskKind.DATA: _data, RiskKind.CAPACITY: _capacity, RiskKind.SERVING: _serving}
-    return [Risk(kind, what) for kind, find in found.items() for what in find(host, view)]
+    return [Risk(kind, what) for kind, find in found.items() for what in find(machine, view)]
 
 
-def keeps_its_data(case: Case) -> Blocker | None:
-    if case.terms.attended or case.terms.settings.ignore_local_volumes or not case.host.exists:
+def keeps_its_data(given: GuardInput) -> Blocker | None:
+    if given.context.requested_by_user or given.context.settings.ignore_local_volumes or not given.machine.exists:
         return None
-    if not case.view.snapshot.has(Kind.VOLUMES):
+    if not given.view.snapshot.has(Kind.VOLUMES):
         return unread("The PersistentVolumes could not be read, and one may be local to this machine")
-    data = join_names(_data(case.host, case.view))
+    data = join_names(_data(given.machine, given.view))
     return Blocker(Reason.LOCAL_VOLUME, f"Its own disks hold {data}") if data else None
 
 
-def can_be_replaced(case: Case) -> Blocker | None:
-    if case.terms.attended or not case.host.exists:
+def can_be_replaced(given: GuardInput) -> Blocker | None:
+    if given.context.requested_by_user or not given.machine.exists:
         return None
-    failed = case.view.snapshot.failed(*_SHOW_LAUNCHES)
-    if failed or case.view.launch_stops is None:
+    failed = given.view.snapshot.failed(*_SHOW_LAUNCHES)
+    if failed or given.view.launch_stops is None:
         return unread(f"Without the {join_names(failed) or 'findings'}, its pool may be unable to launch another")
-    why = _capacity(case.host, case.view)
+    why = _capacity(given.machine, given.view)
     return Blocker(Reason.CANNOT_BE_REPLACED, f"It would lose {why[0]}") if why else None
 
 
-def nothing_still_serves(case: Case) -> Blocker | None:
+def nothing_still_serves(given: GuardInput) -> Blocker | None:
     """A deleted NodeClaim's terminationGracePeriod overrides every budget, and the deletion cannot be undone."""
-    host = case.host
-    if case.terms.settings.ignore_pod_protection or not (host.kubelet_alive and host.workloads):
+    machine = given.machine
+    if given.context.settings.ignore_pod_protection or not (machine.kubelet_alive and machine.workloads):
         return None
-    if not case.view.snapshot.has(Kind.PDBS):
+    if not given.view.snapshot.has(Kind.PDBS):
         return unread("The PodDisruptionBudgets could not be read, and its pods may still serve")
-    serving = _serving(host, case.view)
+    serving = _serving(machine, given.view)
     return Blocker(Reason.STILL_SERVING, f"It still runs {join_names(serving)}") if serving else None
 
 
-def host_directories(host: Host, state: State) -> list[str]:
+def host_directories(machine: Machine, state: State) -> list[str]:
     """With those of pods that have left since the machine fell sick."""
     mounted = (
         f"the host directory {path} ({pod.full_name})"
-        for pod in host.workloads
+        for pod in machine.workloads
         for path in pod.host_paths
         if not _SYSTEM_PATH.fullmatch(path)
     )
-    return sorted({*mounted, *state.host_directories.get(host.key, ())})
+    return sorted({*mounted, *state.host_directories.get(machine.key, ())})
 
 
-def local_volumes(host: Host, view: ClusterView) -> list[PersistentVolume]:
-    pods = [pod for pod in host.pods or () if not pod.finished]
+def local_volumes(machine: Machine, view: ClusterView) -> list[PersistentVolume]:
+    pods = [pod for pod in machine.pods or () if not pod.finished]
     claimed = {claim for pod in pods for claim in _claims(pod, pod.volume_claims)}
     scratch = {claim for pod in pods for claim in _claims(pod, pod.scratch_claims)}
     return [
         volume
         for volume in view.volumes_of_machines
         if (volume.is_local and volume.claim in claimed)
-        or (volume.claim not in scratch and _is_pinned(volume, host, view))
+        or (volume.claim not in scratch and _is_pinned(volume, machine, view))
     ]
 
 
@@ -135,26 +135,26 @@ def budgets_over(pod: Pod, view: ClusterView) -> list[DisruptionBudget]:
     return sorted((each for each in near if selects(each.selector or "", pod.labels)), key=lambda each: each.name)
 
 
-def serving_pods(host: Host, view: ClusterView) -> dict[str, list[DisruptionBudget]]:
+def serving_pods(machine: Machine, view: ClusterView) -> dict[str, list[DisruptionBudget]]:
     """The Ready pods that have budgets, also while they use their grace period."""
-    ready = (pod for pod in host.workloads if pod.is_ready and (pod.deleted is None or view.now < pod.deleted))
-    return {pod.full_name: budgets for pod in ready if host.kubelet_alive and (budgets := budgets_over(pod, view))}
+    ready = (pod for pod in machine.workloads if pod.is_ready and (pod.deleted is None or view.now < pod.deleted))
+    return {pod.full_name: budgets for pod in ready if machine.kubelet_alive and (budgets := budgets_over(pod, view))}
 
 
-def _data(host: Host, view: ClusterView) -> list[str]:
-    volumes = (f"the local PersistentVolume {volume}" for volume in local_volumes(host, view))
-    return [*volumes, *host_directories(host, view.state)]
+def _data(machine: Machine, view: ClusterView) -> list[str]:
+    volumes = (f"the local PersistentVolume {volume}" for volume in local_volumes(machine, view))
+    return [*volumes, *host_directories(machine, view.state)]
 
 
-def _capacity(host: Host, view: ClusterView) -> list[str]:
+def _capacity(machine: Machine, view: ClusterView) -> list[str]:
     stops = view.launch_stops or {}
-    why = stops.get(None) or stops.get(host.pool)
+    why = stops.get(None) or stops.get(machine.pool)
     return [f"capacity that cannot be launched again ({why})"] if why else []
 
 
-def _serving(host: Host, view: ClusterView) -> list[str]:
-    leaving = {pod.full_name for pod in host.workloads if pod.deleted}
-    staying = {pod: budgets for pod, budgets in serving_pods(host, view).items() if pod not in leaving}
+def _serving(machine: Machine, view: ClusterView) -> list[str]:
+    leaving = {pod.full_name for pod in machine.workloads if pod.deleted}
+    staying = {pod: budgets for pod, budgets in serving_pods(machine, view).items() if pod not in leaving}
     needed = Counter(budget.uid for budgets in staying.values() for budget in budgets)
     return [
         f"the Ready pod {pod}, whose PodDisruptionBudget {budgets[0].name} refuses its eviction"
@@ -167,11 +167,11 @@ def _claims(pod: Pod, claims: tuple[str, ...]) -> list[str]:
     return [f"{pod.namespace}/{claim}" for claim in claims]
 
 
-def _is_pinned(volume: PersistentVolume, host: Host, view: ClusterView) -> bool:
+def _is_pinned(volume: PersistentVolume, machine: Machine, view: ClusterView) -> bool:
     """Its node affinity fits this machine, and no other that could be launched."""
-    labels = host.labels
-    own_names = {*map(short_name, (*host.node_names, labels.get(names.HOSTNAME_LABEL, host.ref.name)))}
-    own_names |= host.machine.names if host.machine else set()
+    labels = machine.labels
+    own_names = {*map(short_name, (*machine.node_names, labels.get(names.HOSTNAME_LABEL, machine.ref.name)))}
+    own_names |= machine.instance.names if machine.instance else set()
 
     def is_met(term: Term) -> bool:
         if term.key in labels and term.key not in _NAME_KEYS:
@@ -181,17 +181,17 @@ def _is_pinned(volume: PersistentVolume, host: Host, view: ClusterView) -> bool:
     def pins(term: Term) -> bool:
         if term.operator not in ("In", "Exists") or is_zonal(term) or _SET_AT_LAUNCH.fullmatch(term.key):
             return False
-        pool = view.pools.get(host.pool or "")
+        pool = view.pools.get(machine.pool or "")
         if pool and any(each.key == term.key for each in pool.requirements):
             return False
-        return volume.is_local or not (is_met(term) and _every_neighbour_has(term.key, host, view))
+        return volume.is_local or not (is_met(term) and _every_neighbour_has(term.key, machine, view))
 
-    choices = [list(filter(pins, terms)) for terms in volume.affinity]
-    return all(choices) and any(all(map(is_met, terms)) for terms in choices)
+    choices = [list(filter(pins, context)) for context in volume.affinity]
+    return all(choices) and any(all(map(is_met, context)) for context in choices)
 
 
-def _every_neighbour_has(key: str, host: Host, view: ClusterView) -> bool:
+def _every_neighbour_has(key: str, machine: Machine, view: ClusterView) -> bool:
     """A network disk's driver gives the same label to every node that it runs on."""
-    others = [each.node for each in view.by_pool.get(host.pool, ()) if each is not host and each.node]
+    others = [each.node for each in view.by_pool.get(machine.pool, ()) if each is not machine and each.node]
     values = {node.labels.get(key) for node in others if node.is_ready}
-    return key not in _NAME_KEYS and key in host.labels and values == {host.labels[key]}
+    return key not in _NAME_KEYS and key in machine.labels and values == {machine.labels[key]}

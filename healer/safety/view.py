@@ -16,8 +16,8 @@ def view_of(snapshot: Snapshot, policy: Policy, whole: ClusterView | None = None
     view.shifted_zones = (
         zones.announced(view.state, view) | zones.tainted(view) | (whole.shifted_zones if whole else {})
     )
-    for host in view.by_key.values():
-        host.state, host.unknown_reason = proof.resolve_state(host, view)
+    for machine in view.by_key.values():
+        machine.state, machine.unknown_reason = proof.resolve_state(machine, view)
     view.cluster_name, view.name_dispute = (
         (whole.cluster_name, whole.name_dispute) if whole else ownership.cluster_name(view)
     )

@@ -13,11 +13,11 @@ _LONGEST_SHIFT = timedelta(days=3)  # after which AWS ends a zonal shift, unless
 def tainted(view: ClusterView) -> dict[str, datetime]:
     """By EKS's own taint, which lasts as long as the shift. A Node that joined since may lack it."""
     return {
-        host.zone: taint.added or view.now
-        for host in view.by_key.values()
-        for node in host.nodes
+        machine.zone: taint.added or view.now
+        for machine in view.by_key.values()
+        for node in machine.nodes
         for taint in node.taints
-        if taint.key == names.SHIFT_TAINT and host.zone
+        if taint.key == names.SHIFT_TAINT and machine.zone
     }
 
 
@@ -27,7 +27,7 @@ def announced(state: State, view: ClusterView) -> dict[str, datetime]:
     events = [event for event in view.snapshot.events if event.reason in (names.SHIFT_BEGAN, names.SHIFT_ENDED)]
     for event in sorted(events, key=lambda event: event.last):
         named = set(re.findall(r"[a-z]+(?:-[a-z0-9]+){2,}", event.message))
-        named |= {host.zone for host in view.hosts if host.zone and host.answers_to(event.about.name)}
+        named |= {machine.zone for machine in view.machines if machine.zone and machine.answers_to(event.about.name)}
         for zone in named:
             if event.reason == names.SHIFT_BEGAN:
                 zones[zone] = event.last

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from healer.model.findings import Outcome
-from healer.model.hosts import HEARTBEAT_LASTS
+from healer.model.machines import HEARTBEAT_LASTS
 from healer.model.reasons import Reason
 from healer.plan.result import PassResult
 from healer.rules import RULES
@@ -45,16 +45,22 @@ class Queue:
 def next_looks(result: PassResult) -> Iterator[tuple[str, datetime, bool]]:
     """When to come back to what, and whether a look at that Node alone will do."""
     view = result.plan.view
-    for each in view.hosts:
+    for each in view.machines:
         # The cloud announces nothing when a machine has finished shutting down.
         is_awaited = each.is_ending and not each.kubelet_alive and (each.workloads or each.volumes)
         if is_awaited and view.now - (each.ending_since or each.last_sign_of_life) < _SHUTS_DOWN_WITHIN:
             yield each.ref.name, view.now + _SOON, each.node is not None
     for decision in result.decisions:
-        finding, host = decision.finding, decision.finding.host
-        is_urgent = bool(host and host.node and RULES[finding.rule].is_urgent)
-        if decision.reason is Reason.KUBELET_ALIVE and host and host.heartbeat and host.node and not host.node.is_ready:
-            yield host.ref.name, max(host.heartbeat + HEARTBEAT_LASTS, view.now) + timedelta(seconds=1), is_urgent
+        finding, machine = decision.finding, decision.finding.machine
+        is_urgent = bool(machine and machine.node and RULES[finding.rule].is_urgent)
+        if (
+            decision.reason is Reason.KUBELET_ALIVE
+            and machine
+            and machine.heartbeat
+            and machine.node
+            and not machine.node.is_ready
+        ):
+            yield machine.ref.name, max(machine.heartbeat + HEARTBEAT_LASTS, view.now) + timedelta(seconds=1), is_urgent
         elif finding.recheck_at and not decision.done:
             yield finding.object.name, min(finding.recheck_at, decision.due or finding.recheck_at), False
         elif decision.due and finding.steps:

@@ -61,7 +61,7 @@ class Worker:
             each.name for each in self.cache.last_seen(sources.CLAIMS) if each.machine and each.machine.key in keys
         ]
         removed = [self.removed[name] for name in names if name in self.removed]
-        snapshot = await unless_stopped(self.observer.observe_machines(node_names, claim_names, removed), stop)
+        snapshot = await unless_stopped(self.observer.observe_instances(node_names, claim_names, removed), stop)
         plan = make_plan(view_of(snapshot, policy), policy, self.request)
         is_whole = self.repair is not None and all(source.ok for source in snapshot.sources)
         ghosts = tuple(each for each in plan.decisions if is_whole and _can_go_alone(each))
@@ -75,11 +75,11 @@ class Worker:
 
 def _can_go_alone(decision: Decision) -> bool:
     """Only a list can show that one of Karpenter's Nodes has no claim."""
-    host = decision.finding.host
+    machine = decision.finding.machine
     is_urgent = decision.outcome is Outcome.PLANNED and RULES[decision.finding.rule].is_urgent
-    return bool(is_urgent and host and len(host.nodes) == 1 and (host.claims or not host.is_karpenters))
+    return bool(is_urgent and machine and len(machine.nodes) == 1 and (machine.claims or not machine.is_karpenters))
 
 
 def _needs_a_survey(decision: Decision) -> bool:
     """A machine that is shutting down comes back to this queue."""
-    return not (decision.finding.host and decision.finding.host.is_ending)
+    return not (decision.finding.machine and decision.finding.machine.is_ending)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.history import Day, Episode, History
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.reasons import WAITS_ITS_TURN
 from healer.model.repairs import Ending, Repair
 from healer.model.view import ClusterView
@@ -70,13 +70,13 @@ def with_would_haves(history: History, decisions: Sequence[Decision], now: datet
 
 
 def _would_have(decision: Decision, now: datetime) -> Episode:
-    finding, host = decision.finding, decision.finding.host
+    finding, machine = decision.finding, decision.finding.machine
     return Episode(
         rule=finding.rule,
         object=finding.object,
         key=finding.key,
-        machine=host.id.name if host and host.id else None,
-        machine_type=host.size if host else None,
+        machine=machine.id.name if machine and machine.id else None,
+        machine_type=machine.size if machine else None,
         pods=tuple(decision.pods[:_MOST_PODS]),
         began=finding.since,
         due=now,
@@ -102,15 +102,15 @@ def with_endings(
 
 
 def _end(episode: Episode, view: ClusterView) -> Episode:
-    host = view.by_key.get(episode.key)
+    machine = view.by_key.get(episode.key)
     if episode.machine is None and not episode.disrupts:
         is_gone = episode.object.kind in ("VolumeAttachment", "NodeClaim")
         return replace(episode, ending=Ending.REMOVED if is_gone else Ending.RECOVERED, ended=view.now)
-    if host is None or host.state is MachineState.GONE or view.host_of(episode.object) is not host:
+    if machine is None or machine.state is InstanceState.GONE or view.machine_of(episode.object) is not machine:
         return replace(episode, ending=Ending.REMOVED, ended=view.now)
-    if not has_recovered(host, is_troubled=False):
+    if not has_recovered(machine, is_troubled=False):
         return episode
-    ready = host.nodes[0].readiness.since or view.now
+    ready = machine.nodes[0].readiness.since or view.now
     return replace(episode, ending=Ending.RECOVERED, ended=ready if ready > episode.began else view.now)
 
 

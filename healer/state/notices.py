@@ -64,7 +64,7 @@ def _labels_of(scope: str) -> dict[str, str]:
 def news_of(decisions: Iterable[Decision], now: datetime, route: Route) -> News:
     news = {}
     for decision in decisions:
-        is_of_a_node = decision.finding.host or decision.finding.object.kind == "NodePool"
+        is_of_a_node = decision.finding.machine or decision.finding.object.kind == "NodePool"
         if (told := _tell(decision, now)) and (to := route(decision.finding.labels if is_of_a_node else {})):
             finding, (kind, change, text) = decision.finding, told
             news[f"{_short(*finding.identity)}/{change}"] = Notice(
@@ -76,7 +76,7 @@ def news_of(decisions: Iterable[Decision], now: datetime, route: Route) -> News:
                 object=finding.object,
                 outcome=decision.outcome,
                 pool=finding.pool,
-                zone=finding.host.zone if finding.host else None,
+                zone=finding.machine.zone if finding.machine else None,
                 pods=tuple(dict.fromkeys([*(pod.name for pod in finding.down), *decision.pods]))[:_MOST_PODS],
                 next=shorten(decision.next or "", 400) or None,
             )

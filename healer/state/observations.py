@@ -6,8 +6,8 @@ from datetime import datetime
 from healer.model import marks, names
 from healer.model.durations import HOUR
 from healer.model.findings import Finding
-from healer.model.hosts import live_nodes
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
+from healer.model.machines import live_nodes
 from healer.model.providers import provider_of
 from healer.model.snapshot import Kind
 from healer.model.state import EVERYTHING, Boot, LastSeen, State
@@ -23,41 +23,45 @@ _MOST_SICK = 300  # with more, the circuit breaker is open
 
 def ignored(state: State, view: ClusterView) -> tuple[str, ...]:
     pools = {f"pool/{name}" for name, pool in view.pools.items() if marks.is_ignored(pool, view.now)}
-    machines = {host.key for host in view.managed if any(marks.is_ignored(claim, view.now) for claim in host.claims)}
+    instances = {
+        machine.key for machine in view.managed if any(marks.is_ignored(claim, view.now) for claim in machine.claims)
+    }
     if not view.snapshot.has(Kind.POOLS):
         pools |= {key for key in state.ignored if key.startswith("pool/")}
     if not view.snapshot.has(Kind.CLAIMS):
-        machines |= {key for key in state.ignored if not key.startswith("pool/")}
-    found = (*sorted(pools), *sorted(machines))
+        instances |= {key for key in state.ignored if not key.startswith("pool/")}
+    found = (*sorted(pools), *sorted(instances))
     return found if len(found) <= _MOST_IGNORED and EVERYTHING not in found else (EVERYTHING,)
 
 
 def invisible(state: State, view: ClusterView) -> tuple[str, ...]:
     """Machines that the cloud did not know while their kubelets were alive, until it shows them."""
-    answers = {host.key: host.machine.state for host in view.hosts if host.machine}
+    answers = {machine.key: machine.instance.state for machine in view.machines if machine.instance}
     # A control plane that has just woken still calls a node Ready whose machine ended hours ago.
-    alive = [host for host in live_nodes(view.hosts) if view.now - (host.heartbeat or view.now) < HOUR]
-    unseen = {host.key for host in alive if answers.get(host.key) is MachineState.NOT_FOUND}
-    shown = {key for key, answer in answers.items() if answer not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)}
+    alive = [machine for machine in live_nodes(view.machines) if view.now - (machine.heartbeat or view.now) < HOUR]
+    unseen = {machine.key for machine in alive if answers.get(machine.key) is InstanceState.NOT_FOUND}
+    shown = {key for key, answer in answers.items() if answer not in (InstanceState.NOT_FOUND, InstanceState.UNKNOWN)}
     return _while_they_matter({*state.invisible, *unseen} - shown, view)
 
 
 def seen_ending(state: State, view: ClusterView) -> tuple[str, ...]:
-    ending = {host.key for host in view.hosts if host.machine and host.machine.is_ending_or_ended}
+    ending = {machine.key for machine in view.machines if machine.instance and machine.instance.is_ending_or_ended}
     return _while_they_matter({*state.seen_ending, *ending}, view)
 
 
 def seen_terminated(state: State, view: ClusterView) -> tuple[str, ...]:
-    gone = {host.key for host in view.hosts if host.machine and host.machine.state is MachineState.GONE}
+    gone = {
+        machine.key for machine in view.machines if machine.instance and machine.instance.state is InstanceState.GONE
+    }
     return _while_they_matter({*state.seen_terminated, *gone}, view)
 
 
 def host_directories(state: State, view: ClusterView) -> dict[str, tuple[str, ...]]:
     """Kubernetes takes the pods off a NotReady node, and their data stays. Kept until the node is Ready or gone."""
     kept = {} if view.snapshot.has(Kind.NODES, Kind.CLAIMS, Kind.INSTANCES) else dict(state.host_directories)
-    for host in view.hosts:
-        if host.state is not MachineState.GONE and not (host.node and host.node.is_ready):
-            kept[host.key] = tuple(stakes.host_directories(host, state)[:3])
+    for machine in view.machines:
+        if machine.state is not InstanceState.GONE and not (machine.node and machine.node.is_ready):
+            kept[machine.key] = tuple(stakes.host_directories(machine, state)[:3])
     return dict(sorted(item for item in kept.items() if item[1])[:_MOST_SICK])
 
 
@@ -66,9 +70,9 @@ def boots(state: State, view: ClusterView, findings: Sequence[Finding]) -> dict[
     if not view.snapshot.has(Kind.NODES):
         return state.boots
     sick = {
-        each.host.node.uid: (each.host.node, each.since)
+        each.machine.node.uid: (each.machine.node, each.since)
         for each in reversed(findings)
-        if each.fault and each.host and each.host.node
+        if each.fault and each.machine and each.machine.node
     }
     found = {
         uid: Boot(id=node.boot_id, rebooted=others.rebooted(node, since, view, state))
@@ -79,10 +83,10 @@ def boots(state: State, view: ClusterView, findings: Sequence[Finding]) -> dict[
 
 def _while_they_matter(keys: set[str], view: ClusterView) -> tuple[str, ...]:
     def matters(key: str) -> bool:
-        host = view.by_key.get(key)
-        if host and host.id and (host.objects or host.vanished):
-            return not provider_of(host.id.scope).not_found_names_the_machine
-        return host is None and not view.snapshot.has(Kind.NODES, Kind.CLAIMS)
+        machine = view.by_key.get(key)
+        if machine and machine.id and (machine.objects or machine.vanished):
+            return not provider_of(machine.id.scope).not_found_names_the_machine
+        return machine is None and not view.snapshot.has(Kind.NODES, Kind.CLAIMS)
 
     return tuple(sorted(filter(matters, keys))[:_MOST_MACHINES])
 
@@ -96,15 +100,15 @@ def last_seen(state: State, view: ClusterView, policy: Policy) -> tuple[LastSeen
         LastSeen(
             name=node.name,
             uid=node.uid,
-            machine=host.id,
+            machine=machine.id,
             created=node.created,
-            silent_since=view.now if host.kubelet_alive else host.last_sign_of_life,
-            labels={key: value for key, value in (host.labels | node.annotations).items() if key in keys},
+            silent_since=view.now if machine.kubelet_alive else machine.last_sign_of_life,
+            labels={key: value for key, value in (machine.labels | node.annotations).items() if key in keys},
         )
-        for host in sorted(view.hosts, key=lambda host: (not host.volumes, host.key))
-        if host.id and (host.unforced_pods or host.stuck_pods or host.volumes)
-        for node in (*host.nodes, *host.vanished)
-        if node.uid and (node.deleted or not node.is_ready or node in host.vanished)
+        for machine in sorted(view.machines, key=lambda machine: (not machine.volumes, machine.key))
+        if machine.id and (machine.unforced_pods or machine.stuck_pods or machine.volumes)
+        for node in (*machine.nodes, *machine.vanished)
+        if node.uid and (node.deleted or not node.is_ready or node in machine.vanished)
     ]
     return tuple(found[:_MOST_LAST_SEEN])
 
@@ -112,11 +116,11 @@ def last_seen(state: State, view: ClusterView, policy: Policy) -> tuple[LastSeen
 def stopped(state: State, view: ClusterView) -> dict[str, datetime]:
     """Kept through a pass in which the cloud gave no answer, or a day's wait would rarely end."""
     return {
-        host.stop_key: host.stopped_since(state.first_seen, view.now)
-        for host in view.hosts
-        if host.is_karpenters
-        if host.state is MachineState.STOPPED
-        or (host.state is MachineState.UNKNOWN and host.stop_key in state.first_seen)
+        machine.stop_key: machine.stopped_since(state.first_seen, view.now)
+        for machine in view.machines
+        if machine.is_karpenters
+        if machine.state is InstanceState.STOPPED
+        or (machine.state is InstanceState.UNKNOWN and machine.stop_key in state.first_seen)
     }
 
 

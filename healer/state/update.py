@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from healer.model.durations import HOUR
 from healer.model.findings import Finding
-from healer.model.hosts import JOINING_TAKES_UP_TO
+from healer.model.machines import JOINING_TAKES_UP_TO
 from healer.model.snapshot import Kind
 from healer.model.state import FailedReplacements, State
 from healer.model.view import ClusterView
@@ -94,18 +94,18 @@ def _faults(view: ClusterView, findings: Sequence[Finding], policy: Policy) -> d
     """Each unhealthy machine's first finding. A large scale-up is no outage, so its machines get time to join."""
     faults: dict[str, Finding] = {}
     for finding in reversed(findings):
-        if finding.host and finding.failed_at:
+        if finding.machine and finding.failed_at:
             grace = min(policy.by_rule[finding.rule].settings_for(finding.labels).after, JOINING_TAKES_UP_TO)
-            if not finding.ordinary_for or view.now - finding.since >= grace:
-                faults[finding.host.key] = finding
+            if not finding.grace_period or view.now - finding.since >= grace:
+                faults[finding.machine.key] = finding
     return faults
 
 
 def _has_ended(failed: FailedReplacements, pool: str, view: ClusterView, findings: Sequence[Finding]) -> bool:
     """By a replacement that has been healthy for an hour, or by a day's rest."""
-    troubled = {finding.host for finding in findings}
+    troubled = {finding.machine for finding in findings}
     return view.now - failed.at > _FAILED_REPLACEMENTS_LAST or any(
-        host.node and host.node.is_ready and view.now - host.node.created >= HOUR
-        for host in view.by_pool.get(pool, ())
-        if host.came_after(failed.newest) and host not in troubled and not host.deleted
+        machine.node and machine.node.is_ready and view.now - machine.node.created >= HOUR
+        for machine in view.by_pool.get(pool, ())
+        if machine.came_after(failed.newest) and machine not in troubled and not machine.deleted
     )

@@ -112,7 +112,7 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
     held.update({pod.name: each.finding.pool or "" for each in unresolved for pod in each.finding.down}.values())
     # One outage raises one alert: that of its cause.
     causes = (each.finding for each in unresolved if not each.explained_by)
-    stopping = ((each.pool or "", each.rule) for each in causes if each.impact.pools and not each.aspect)
+    stopping = ((each.pool or "", each.rule) for each in causes if each.impact.pools and not each.subkey)
     return {
         "healer_findings": [
             (outcomes[rule, outcome], {"rule": rule, "outcome": str(outcome)})

@@ -13,7 +13,7 @@ from healer.cli.settings import Settings
 from healer.errors import ServiceError
 from healer.kube.api import Api, Home
 from healer.kube.reader import Reader
-from healer.model.state import Standing
+from healer.model.state import InstallSource
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.service.probes import Probes
@@ -31,7 +31,7 @@ class Healer:
         reader = Reader(Api(Wire(server, self._call), Home("healer", True)))
         settings = Settings.model_construct(interval=timedelta(seconds=interval))
         clouds, name = SimulatedClouds(server, self._call), f"healer-{next(_NUMBERS)}"
-        self.session = Session(settings, LOGIN, reader, clouds, "healer", Standing.POD, policy, name, None)
+        self.session = Session(settings, LOGIN, reader, clouds, "healer", InstallSource.POD, policy, name, None)
         self.executor = self.session.executor(lambda _: None)
 
     @property

@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from datetime import timedelta
 
 import pytest
 
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.observe import observer
 from healer.safety import breaker, half_open, hurry, others, proof, reboots, stakes
 from healer.state import notices
@@ -42,19 +41,15 @@ def forget_who_just_recovered(patch):
 
 
 def overlook_emptied_nodes(patch):
-    def failure_of(host, *args, real=breaker.failure_of):
-        return None if host.is_known_empty else real(host, *args)
+    def failure_of(machine, *args, real=breaker.failure_of):
+        return None if machine.is_known_empty else real(machine, *args)
 
     patch.setattr(breaker, "failure_of", failure_of)
 
 
-def take_all_failures_for_one_outage(patch):
-    patch.setattr(breaker, "_APART", timedelta(days=365))
-
-
 def believe_not_found_once_no_live_node_is_missing(patch):
-    def why_not(host, scope, view):
-        return "it is young" if host.is_young(view.now) else view.distrust[scope]
+    def why_not(machine, scope, view):
+        return "it is young" if machine.is_young(view.now) else view.distrust[scope]
 
     patch.setattr(proof, "_why_not_found_is_no_proof", why_not)
 
@@ -112,7 +107,7 @@ def never_reboot(patch):
 
 
 def doubt_every_young_vm(patch):
-    patch.setattr(Host, "has_registered", False)
+    patch.setattr(Machine, "has_registered", False)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +115,6 @@ def doubt_every_young_vm(patch):
     [
         (forget_who_just_recovered, "ended a sound machine", 0),
         (overlook_emptied_nodes, "ended a sound machine", 0),
-        (take_all_failures_for_one_outage, "left a lone failure", 0),
         (believe_not_found_once_no_live_node_is_missing, "forced a live machine", 0),
         (wait_for_the_node_to_be_there, "left a volume", 0),
         (overlook_host_directories, "destroyed data", 0),

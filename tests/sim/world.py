@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from healer.model import names
-from healer.model.machines import parse_provider_id
+from healer.model.instances import parse_provider_id
 from healer.model.objects import (
     ClassRef,
     Condition,

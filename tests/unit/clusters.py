@@ -11,7 +11,7 @@ from healer.model import names
 from healer.model.crds import Crd
 from healer.model.durations import parse_duration
 from healer.model.findings import Action
-from healer.model.machines import CloudView, Machine, MachineState, parse_provider_id
+from healer.model.instances import CloudView, Instance, InstanceState, parse_provider_id
 from healer.model.objects import ClassRef, Condition, Controller, Event, Node, NodeClaim, NodePool, Pod, Ref
 from healer.model.repairs import Repair, Stage
 from healer.model.snapshot import Snapshot, Source
@@ -21,7 +21,7 @@ from healer.safety.view import view_of
 
 NOW = datetime(2026, 6, 3, 12, tzinfo=UTC)  # a Wednesday
 SICK = {"ready": "Unknown"}
-GHOST = SICK | {"state": MachineState.GONE}
+GHOST = SICK | {"state": InstanceState.GONE}
 NO_REBOOT = {"rules": {"not-ready-node": {"reboot": False}}}
 WIDE = {"concurrentDisruptions": 99, "concurrentDisruptionsPerPool": 99}
 
@@ -43,7 +43,7 @@ class Sketch:
     ready: str = "True"
     since: str | None = None  # of its readiness; by default its age if Ready, and else two hours or a little more
     heartbeat: str | None = None  # by default fresh if Ready, and else as old as `since`
-    state: MachineState = MachineState.RUNNING  # the direct look-up's answer
+    state: InstanceState = InstanceState.RUNNING  # the direct look-up's answer
     ending: bool = False
     listed: bool = True
     cluster: str = "prod"
@@ -122,8 +122,8 @@ class Sketch:
     def as_machine(self):
         known = {"karpenter": self.karpenter, "clusters": (self.cluster,), "pool": self.pool, "launched": ago(self.age)}
         known |= self.cloud_says
-        is_known = self.state not in (MachineState.NOT_FOUND, MachineState.UNKNOWN)
-        return Machine(self.id, self.state, str(self.state), self.ending, **known if is_known else {})
+        is_known = self.state not in (InstanceState.NOT_FOUND, InstanceState.UNKNOWN)
+        return Instance(self.id, self.state, str(self.state), self.ending, **known if is_known else {})
 
     def as_pods(self):
         marks = {names.DO_NOT_DISRUPT: "true"} if self.protected else {}
@@ -200,7 +200,7 @@ def among_healthy(machine, **fields):
 def verdict(machine, policy=None, request=None, **fields):
     """On that one machine, in a pass that has seen it before. None where no rule finds fault."""
     plan = plan_of(seen_before(among_healthy(machine, **fields), policy), policy, request)
-    return next(iter(verdicts(plan).values()), None)
+    return next((verdict_of(each) for each in plan.decisions if each.finding.machine), None)
 
 
 def steps_of(plan):

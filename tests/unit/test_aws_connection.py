@@ -10,7 +10,7 @@ from aiohttp import web
 from healer.clouds import aws_connection
 from healer.clouds.aws import Aws
 from healer.clouds.base import CloudSettings
-from healer.model.machines import parse_provider_id
+from healer.model.instances import parse_provider_id
 from tests.lab.certs import Certs
 
 MACHINE = parse_provider_id("aws:///us-east-1a/i-0abc1234")

@@ -10,7 +10,7 @@ from healer.errors import StateError
 from healer.kube.history import decode_history, encode_history
 from healer.model.departures import Departure, Span
 from healer.model.history import Day, History
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.repairs import Ending
 from healer.model.snapshot import Cluster
 from healer.report import history_markdown, html
@@ -20,7 +20,7 @@ from tests.unit.clusters import NOW, ago, among_healthy, disruption, karpenter, 
 from tests.unit.test_pages import HOSTILE, Page
 
 VERSION_1 = (Path(__file__).parents[1] / "fixtures" / "history-v1.json").read_text()
-GHOST = {"ready": "Unknown", "state": MachineState.GONE}
+GHOST = {"ready": "Unknown", "state": InstanceState.GONE}
 
 
 def stored(text):

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from healer.model import names
+from healer.model.instances import InstanceState
 from healer.model.leaving import Traces, departure_of, recent_departures
-from healer.model.machines import MachineState
 from healer.model.objects import Condition, Ref
 from healer.model.repairs import Stage
 from healer.model.state import State
@@ -21,7 +21,7 @@ def said(reason, message="", age="5m"):
 
 
 def ended(reason, age):
-    return {"state": MachineState.GONE, "cloud_says": {"state_reason": reason, "stopped": ago(age)}}
+    return {"state": InstanceState.GONE, "cloud_says": {"state_reason": reason, "stopped": ago(age)}}
 
 
 def by_healer(age, *actions, **fields):

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from healer.kube.state import decode_state, encode_state
 from healer.model.findings import Decision, Outcome
-from healer.model.machines import Machine, MachineState
+from healer.model.instances import Instance, InstanceState
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.model.state import FailedReplacements, Installation, Standing, State
+from healer.model.state import FailedReplacements, Installation, InstallSource, State
 from healer.policy import windows
 from healer.policy.schema import MOST_PER_HOUR
 from healer.repair.budget import with_charge
@@ -44,15 +44,15 @@ def charge(number, age, **fields):
         ([(2, SICK)], True),
         ([(1, SICK)], False),
         ([(1, {}), (2, SICK), (2, {"node": False})], True),
-        ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.GONE})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": InstanceState.GONE})], False),
         ([(1, {}), (1, SICK), (9, SICK | {"pods": 0})], True),
         ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False})], True),
         ([(1, {}), (1, SICK), (9, SICK | {"labels": {"eks.amazonaws.com/compute-type": "auto"}})], True),
-        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False, "state": MachineState.STOPPED})], False),
-        ([(1, {}), (1, SICK), (9, SICK | {"ignored": "node", "state": MachineState.STOPPED})], False),
-        ([(1, {}), (1, SICK), (9, SICK | {"state": MachineState.UNKNOWN})], True),
+        ([(1, {}), (1, SICK), (9, SICK | {"karpenter": False, "state": InstanceState.STOPPED})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"ignored": "node", "state": InstanceState.STOPPED})], False),
+        ([(1, {}), (1, SICK), (9, SICK | {"state": InstanceState.UNKNOWN})], True),
         ([(1, {}), (1, SICK), (9, {"node": False, "launched": False, "age": "4m"})], False),
-        ([(2, SICK), (9, SICK | {"state": MachineState.GONE})], True),
+        ([(2, SICK), (9, SICK | {"state": InstanceState.GONE})], True),
     ],
 )
 def test_when_the_breaker_opens(groups, is_open):
@@ -110,12 +110,12 @@ def test_without_the_leases_nothing_vouches_for_a_listing():
 
 
 @pytest.mark.parametrize(
-    ("answer", "verdict"), [(MachineState.UNKNOWN, "MachineUnknown"), (MachineState.NOT_FOUND, "MachineExists")]
+    ("answer", "verdict"), [(InstanceState.UNKNOWN, "MachineUnknown"), (InstanceState.NOT_FOUND, "MachineExists")]
 )
 def test_a_listed_machine_could_be_a_claims_own_until_it_is_proven_gone(answer, verdict):
     unlaunched = {"cloud": "azure", "node": False, "launched": False, "deleted": "5m"}
     machines = sketches((1, {"cloud": "azure", "node": False, "claim": False}), (1, unlaunched))
-    lookups = {machines[0].id.key: Machine(machines[0].id, answer, "no answer")}
+    lookups = {machines[0].id.key: Instance(machines[0].id, answer, "no answer")}
     assert verdicts(plan_of(snapshot_of(machines, lookups=lookups))) == {"claim-1": verdict}
 
 
@@ -219,7 +219,7 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
     ]
     plan = plan_of(snapshot_of(sketches(*groups)))
     state = replace(
-        plan.state, installation=Installation(standing=Standing.POD, healer_version="1", policy="x" * 50_000)
+        plan.state, installation=Installation(source=InstallSource.POD, healer_version="1", policy="x" * 50_000)
     )
     for number, decision in enumerate(plan.decisions[: MOST_PER_HOUR + 100]):
         plan.view.now = NOW - timedelta(hours=number >= MOST_PER_HOUR)
@@ -238,9 +238,9 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
 @pytest.mark.parametrize(
     ("machine", "verdict"),
     [
-        ({"state": MachineState.GONE, "since": "25s"}, "planned"),
-        ({"state": MachineState.GONE, "since": "15s"}, "TooRecent"),
-        ({"state": MachineState.GONE, "since": "25s", "heartbeat": "55s"}, "KubeletAlive"),
+        ({"state": InstanceState.GONE, "since": "25s"}, "planned"),
+        ({"state": InstanceState.GONE, "since": "15s"}, "TooRecent"),
+        ({"state": InstanceState.GONE, "since": "25s", "heartbeat": "55s"}, "KubeletAlive"),
         ({"since": "19m55s"}, "TooRecent"),
     ],
 )

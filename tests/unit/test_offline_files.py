@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from healer.errors import InputError
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.snapshot import Kind
 from healer.offline import documents, files
 from healer.offline.load import load_saved
@@ -117,8 +117,8 @@ def test_objects_are_read_however_they_are_joined(tmp_path, text):
 def test_describe_instances_is_read_with_or_without_a_query(tmp_path, value, render):
     snapshot = load_saved(save(tmp_path, render(value))).snapshot
     found = snapshot.lookups[instance_id("a")]
-    assert (found.id.scope, found.state, found.clusters) == ("aws/us-east-1", MachineState.RUNNING, ("prod",))
-    assert snapshot.lookups[instance_id("b")].state is MachineState.GONE
+    assert (found.id.scope, found.state, found.clusters) == ("aws/us-east-1", InstanceState.RUNNING, ("prod",))
+    assert snapshot.lookups[instance_id("b")].state is InstanceState.GONE
     assert list(snapshot.views) == ["aws/us-east-1"]
 
 
@@ -126,10 +126,10 @@ def test_az_output_is_read_with_or_without_details(tmp_path):
     member = vm("x", None) | {"id": f"{GROUP}/virtualMachineScaleSets/system/virtualMachines/3"}
     paths = save(tmp_path, [vm("a"), vm("b", "VM deallocated")], [vm("b", None), vm("c", None)], as_yaml([member]))
     assert {each.id.name: (each.state, each.zone) for each in load_saved(paths).snapshot.listing.values()} == {
-        "a": (MachineState.RUNNING, "westeurope-2"),
-        "b": (MachineState.STOPPED, "westeurope-2"),
-        "c": (MachineState.RUNNING, "westeurope-2"),
-        "system_3": (MachineState.RUNNING, "westeurope-2"),
+        "a": (InstanceState.RUNNING, "westeurope-2"),
+        "b": (InstanceState.STOPPED, "westeurope-2"),
+        "c": (InstanceState.RUNNING, "westeurope-2"),
+        "system_3": (InstanceState.RUNNING, "westeurope-2"),
     }
 
 

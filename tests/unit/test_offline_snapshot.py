@@ -9,9 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from healer.errors import InputError
-from healer.model.crds import Offer
+from healer.model.crds import CrdCandidate
 from healer.model.snapshot import Kind
-from healer.model.state import Installation, Standing, State
+from healer.model.state import Installation, InstallSource, State
 from healer.offline.demo import demo_snapshot
 from healer.offline.load import Saved, load_saved
 from healer.offline.snapshot_file import encode_snapshot, save_snapshot
@@ -64,8 +64,8 @@ def test_a_version_1_snapshot_opens_whole():
 )
 def test_credentials_in_a_crd_source_are_left_out(tmp_path, template, kept):
     policy = CurrentPolicy.model_validate({"crds": {"sources": [{"type": "url", "template": template}]}})
-    installation = Installation(standing=Standing.POD, healer_version="1", policy=policy.as_stored())
-    offers = {"crd": Offer(misses=(f"url: cannot fetch {template}",))}
+    installation = Installation(source=InstallSource.POD, healer_version="1", policy=policy.as_stored())
+    offers = {"crd": CrdCandidate(misses=(f"url: cannot fetch {template}",))}
     file = tmp_path / "night.gz"
     save_snapshot(file, replace(DEMO, state=State(installation=installation), offers=offers), policy)
     assert b"hunter2" not in gzip.decompress(file.read_bytes())

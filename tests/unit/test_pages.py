@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from healer.model import names
 from healer.model.findings import Outcome
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.snapshot import Cluster, Kind, Snapshot, Source
 from healer.model.state import Breaker, Pause, State
 from healer.offline.demo import demo_snapshot
@@ -204,7 +204,7 @@ def test_a_fleet_starts_with_its_overview():
 
 
 def test_a_storm_fits_a_screen_with_what_needs_a_person_first():
-    ghost = {"ready": "Unknown", "state": MachineState.GONE}
+    ghost = {"ready": "Unknown", "state": InstanceState.GONE}
     ghosts = [(20, ghost | {"pool": pool, "zone": zone}) for pool in ("spot", "batch") for zone in "abc"]
     storm = snapshot_of(sketches(*ghosts, (1, {"ready": "Unknown", "protected": True}), (30, {})))
     print_report(Screen(drawn := io.StringIO()), build_report(result(storm)), map_cluster(result(storm)))

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from healer.clouds.azure_login import authority_of, token_scope
-from healer.clouds.records import azure_machine, ec2_instance
+from healer.clouds.records import azure_instance, ec2_instance
 from healer.errors import InputError
 from healer.model.durations import exact, format_age, parse_duration
-from healer.model.machines import UNKNOWN_REGION, MachineState, parse_provider_id
+from healer.model.instances import UNKNOWN_REGION, InstanceState, parse_provider_id
 from healer.model.selectors import parse_selector, selects
 from healer.policy_loader import parse_policy
 
@@ -215,11 +215,11 @@ def test_only_terminated_is_gone(state, expected):
 
 def test_a_failed_azure_vm_exists_and_tag_names_ignore_case_but_values_do_not():
     tags = {"Karpenter.Azure.Com_Cluster": "Prod", "karpenter.sh_nodepool": "a"}
-    machine = azure_machine(
+    machine = azure_instance(
         {"id": f"{VMS}/virtualMachines/a", "tags": tags, "properties": {"provisioningState": "Failed"}}
     )
     assert (machine.state, machine.belongs_to("Prod"), machine.belongs_to("prod")) == (
-        MachineState.RUNNING,
+        InstanceState.RUNNING,
         True,
         False,
     )

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from healer.cli.app import app
 from healer.errors import InputError
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.policy_loader import default_policy, load_policy, parse_policy
 from healer.rules import RULES
 from tests.unit.clusters import NOW, second_plan, sketches, snapshot_of, verdicts
@@ -177,7 +177,7 @@ def test_each_example_meets_the_schema_and_survives_show_and_storing(file):
 )
 def test_each_example_does_what_its_name_says(name, hours, expected, monkeypatch):
     monkeypatch.setattr("tests.unit.clusters.NOW", now := NOW + timedelta(hours=hours))
-    ghost, sick = {"ready": "Unknown", "state": MachineState.GONE}, {"ready": "Unknown"}
+    ghost, sick = {"ready": "Unknown", "state": InstanceState.GONE}, {"ready": "Unknown"}
     machines = sketches(
         (1, ghost), (1, sick), (1, sick | {"since": "6m", "protected": True}), (1, {"claim": False}), (30, {})
     )

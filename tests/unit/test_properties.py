@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from healer.model.findings import Action, Outcome
-from healer.model.machines import CloudView, MachineState
+from healer.model.instances import CloudView, InstanceState
 from healer.model.reasons import Reason
 from healer.model.snapshot import Kind
 from healer.rules import RULES
@@ -36,12 +36,12 @@ def mostly(usual, *others):
 PLACE = {"cloud": mostly("aws", "azure"), "pool": mostly("one", "two"), "zone": mostly("a", "b")}
 FAULTS = [
     {"ready": "Unknown"},
-    {"ready": "Unknown", "state": MachineState.GONE},
-    {"ready": "Unknown", "state": MachineState.NOT_FOUND},
+    {"ready": "Unknown", "state": InstanceState.GONE},
+    {"ready": "Unknown", "state": InstanceState.NOT_FOUND},
     {"ready": "False", "heartbeat": "5s", "deleted": "2h"},
     {"ready": "Unknown", "claim": False},
     {"node": False},
-    {"node": False, "state": MachineState.NOT_FOUND},
+    {"node": False, "state": InstanceState.NOT_FOUND},
     {"node": False, "claim": False},
     {"node": False, "launched": False},
     {"node": False, "launched": False, "deleted": "2h"},
@@ -50,7 +50,7 @@ FAULTS = [
     {"used": False, "pods": 0},
 ]
 TWISTS = [
-    *({"state": state} for state in MachineState),
+    *({"state": state} for state in InstanceState),
     *({"ignored": kind} for kind in ("node", "claim")),
     {"age": "5m", "since": "1m"},
     {"heartbeat": "30s"},
@@ -97,8 +97,10 @@ def policies(draw):
 
 
 def sketch_behind(decision, machines):
-    host = decision.finding.host
-    return next(each for each in machines if (each.id.key if each.id else f"claim/claim-uid-{each.number}") == host.key)
+    machine = decision.finding.machine
+    return next(
+        each for each in machines if (each.id.key if each.id else f"claim/claim-uid-{each.number}") == machine.key
+    )
 
 
 def is_alive(sketch):
@@ -106,14 +108,14 @@ def is_alive(sketch):
 
 
 def actions_of(plan):
-    return {(each.finding.host.key, step.action, step.target) for each in plan.planned for step in each.steps}
+    return {(each.finding.machine.key, step.action, step.target) for each in plan.planned for step in each.steps}
 
 
 @given(clusters(), policies())
 def test_no_plan_breaks_a_safety_rule(machines, policy):
     live_nodes = [each for each in machines if each.cloud == "aws" and is_alive(each) and not each.labels]
     is_trustworthy = live_nodes and all(
-        each.state not in (MachineState.NOT_FOUND, MachineState.UNKNOWN) for each in live_nodes
+        each.state not in (InstanceState.NOT_FOUND, InstanceState.UNKNOWN) for each in live_nodes
     )
     for decision in second_plan(snapshot_of(machines), policy).planned:
         sketch, actions = sketch_behind(decision, machines), {step.action for step in decision.steps}
@@ -125,11 +127,13 @@ def test_no_plan_breaks_a_safety_rule(machines, policy):
         if not sketch.launched:
             assert actions == ({Action.REMOVE_CLAIM_FINALIZER} if sketch.deleted else {Action.DELETE_CLAIM})
         elif actions & FORCING:
-            not_found_counts = sketch.age != "5m" and (sketch.cloud == "azure" or is_trustworthy)
-            assert sketch.state is MachineState.GONE or (sketch.state is MachineState.NOT_FOUND and not_found_counts)
+            has_registered = sketch.node or (sketch.claim and sketch.karpenter)
+            is_old = sketch.age != "5m"
+            not_found_counts = (is_old or has_registered) if sketch.cloud == "azure" else is_old and is_trustworthy
+            assert sketch.state is InstanceState.GONE or (sketch.state is InstanceState.NOT_FOUND and not_found_counts)
             assert not is_alive(sketch) and decision.steps[0].action is Action.CONFIRM_GONE
         else:
-            assert sketch.karpenter and sketch.state in (MachineState.RUNNING, MachineState.STOPPED)
+            assert sketch.karpenter and sketch.state in (InstanceState.RUNNING, InstanceState.STOPPED)
             assert settings.ignore_pod_protection or not (has_node and sketch.protected and sketch.pods)
         if Action.TERMINATE in actions:
             assert sketch.cluster == decision_cluster(machines)
@@ -138,7 +142,7 @@ def test_no_plan_breaks_a_safety_rule(machines, policy):
 
 def decision_cluster(machines):
     live = [each for each in machines if is_alive(each) and each.karpenter and not each.labels]
-    (name,) = {each.cluster for each in live if each.state in (MachineState.RUNNING, MachineState.STOPPED)}
+    (name,) = {each.cluster for each in live if each.state in (InstanceState.RUNNING, InstanceState.STOPPED)}
     return name
 
 
@@ -146,12 +150,12 @@ def decision_cluster(machines):
 def test_no_plan_breaks_a_budget(machines, policy):
     planned, limits = second_plan(snapshot_of(machines), policy).planned, policy.limits
     pools = Counter(
-        each.finding.host.pool for each in planned if class_of(each.steps[0].action) is ActionClass.DISRUPTION
+        each.finding.machine.pool for each in planned if class_of(each.steps[0].action) is ActionClass.DISRUPTION
     )
     assert pools.total() <= min(limits.concurrent_disruptions, limits.disruptions_per_hour)
     assert max(pools.values(), default=0) <= limits.concurrent_disruptions_per_pool
     assert len(planned) - pools.total() <= limits.cleanups_per_pass
-    assert len({each.finding.host for each in planned}) == len(planned)
+    assert len({each.finding.machine for each in planned}) == len(planned)
 
 
 def losses_of(snapshot):
@@ -173,7 +177,7 @@ def losses_of(snapshot):
         yield replace(snapshot, views=snapshot.views | {scope: CloudView("down")}, **rest)
     for key, machine in snapshot.lookups.items():
         yield replace(
-            snapshot, lookups=snapshot.lookups | {key: type(machine)(machine.id, MachineState.UNKNOWN, "down")}
+            snapshot, lookups=snapshot.lookups | {key: type(machine)(machine.id, InstanceState.UNKNOWN, "down")}
         )
 
 
@@ -184,7 +188,7 @@ def test_losing_a_source_never_adds_an_action(machines, policy):
     whole = plan_of(snapshot, policy)
     # A place in a budget that one machine no longer takes may go to the next in line.
     allowed = {
-        (each.finding.host.key, step.action, step.target)
+        (each.finding.machine.key, step.action, step.target)
         for each in whole.decisions
         if each.outcome is Outcome.PLANNED or (each.blocker and each.blocker.reason in ONLY_A_LIMIT)
         for step in each.finding.steps

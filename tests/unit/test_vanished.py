@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from healer.model.machines import CloudView, Machine, MachineState
+from healer.model.instances import CloudView, Instance, InstanceState
 from healer.model.objects import VolumeAttachment
 from healer.model.vanished import vanished_nodes
 
@@ -52,24 +52,27 @@ def test_the_attachment_overrules_an_earlier_node_of_that_name():
     assert machines(disk("i-000000ff", node=earlier.name), watched=[earlier]) == [("aws/us-east-1", "i-000000ff")]
 
 
-def outcome(state, policy=None, bearers=()):
+def outcome(state, policy=None, same_name=()):
     snapshot = among_healthy({}, attachments=(disk("i-000000ff"),))
     (node,) = vanished_nodes(snapshot)
-    found = {"pods": snapshot.pods | {"old": ()}, "instances_by_node_name": {} if bearers is None else {"old": bearers}}
-    lookups = snapshot.lookups | {node.machine.key: Machine(node.machine, state, str(state))}
+    found = {
+        "pods": snapshot.pods | {"old": ()},
+        "instances_by_node_name": {} if same_name is None else {"old": same_name},
+    }
+    lookups = snapshot.lookups | {node.machine.key: Instance(node.machine, state, str(state))}
     return verdicts(plan_of(replace(snapshot, vanished_nodes=(node,), lookups=lookups, **found), policy)).get("old")
 
 
 def test_only_a_terminated_instance_whose_name_is_free_is_cleared():
-    assert outcome(MachineState.GONE) == "planned"
-    assert outcome(MachineState.GONE, bearers=("i-000000fe",)) == "NameInUse"
-    assert outcome(MachineState.GONE, bearers=None) == "MachineUnknown"
-    assert {outcome(state) for state in MachineState if state is not MachineState.GONE} == {None}
+    assert outcome(InstanceState.GONE) == "planned"
+    assert outcome(InstanceState.GONE, same_name=("i-000000fe",)) == "NameInUse"
+    assert outcome(InstanceState.GONE, same_name=None) == "MachineUnknown"
+    assert {outcome(state) for state in InstanceState if state is not InstanceState.GONE} == {None}
 
 
 def test_a_policy_that_may_have_exempted_the_node_is_not_overridden():
     def policy(mode):
         return {"rules": {"ghost-node": {"overrides": [{"selector": "team=db", "mode": mode}]}}}
 
-    assert outcome(MachineState.GONE, policy("report")) is None
-    assert outcome(MachineState.GONE, policy("heal")) == "planned"
+    assert outcome(InstanceState.GONE, policy("report")) is None
+    assert outcome(InstanceState.GONE, policy("heal")) == "planned"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from healer.model import names
 from healer.model.findings import Action, Finding, Step
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import VolumeAttachment
 from healer.rules.shared import evidence
 
@@ -14,17 +14,20 @@ CLEARING_A_NODE = (*_FREEING, Action.DELETE_LEFT_ATTACHMENTS, Action.DELETE_NODE
 CLEARING_A_CLAIM = (Action.CONFIRM_GONE, Action.DELETE_DEAD_CLAIM, Action.REMOVE_CLAIM_FINALIZER)
 
 
-def is_left_behind(host: Host) -> bool:
+def is_left_behind(machine: Machine) -> bool:
     """Its Node has gone, and Kubernetes would take a minute over its pods and six more over its volumes."""
-    return bool(host.vanished and not host.nodes and (host.unforced_pods or _attached(host)))
+    return bool(machine.vanished and not machine.nodes and (machine.unforced_pods or _attached(machine)))
 
 
-def _attached(host: Host) -> list[VolumeAttachment]:
-    return [attachment for attachment in host.volumes if not attachment.deleted]
+def _attached(machine: Machine) -> list[VolumeAttachment]:
+    return [attachment for attachment in machine.volumes if not attachment.deleted]
 
 
-def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> Finding:
-    nodes, claims = host.nodes[:1], host.claims if len(host.nodes) < 2 else []  # every Node goes before the claim
+def with_cleanup(finding: Finding, machine: Machine, *, of_its_node: bool = True) -> Finding:
+    nodes, claims = (
+        machine.nodes[:1],
+        machine.claims if len(machine.nodes) < 2 else [],
+    )  # every Node goes before the claim
     removals = [
         *(Step(Action.DELETE_NODE, node.ref) for node in nodes if not node.deleted),
         *(Step(Action.DELETE_DEAD_CLAIM, claim.ref) for claim in claims if not claim.deleted),
@@ -33,15 +36,15 @@ def with_cleanup(finding: Finding, host: Host, *, of_its_node: bool = True) -> F
     ]
     if (
         not removals
-        and all(pod.is_forced for pod in host.pods or ())
-        and not is_left_behind(host)
-        and (blocker := evidence.foreign_finalizers([*nodes, *claims, *host.stuck_pods]))
+        and all(pod.is_forced for pod in machine.pods or ())
+        and not is_left_behind(machine)
+        and (blocker := evidence.foreign_finalizers([*nodes, *claims, *machine.stuck_pods]))
     ):
         return replace(finding, blocker=blocker)
-    steps = [Step(Action.CONFIRM_GONE, host.machine_ref)]
-    if host.node:
-        steps += [Step(action, host.node.ref) for action in _FREEING]
-    elif of_its_node and is_left_behind(host):
-        freeing = {Action.FORCE_DELETE_PODS: host.unforced_pods, Action.DELETE_LEFT_ATTACHMENTS: _attached(host)}
-        steps += [Step(action, host.vanished[0].ref) for action, held in freeing.items() if held]
+    steps = [Step(Action.CONFIRM_GONE, machine.instance_ref)]
+    if machine.node:
+        steps += [Step(action, machine.node.ref) for action in _FREEING]
+    elif of_its_node and is_left_behind(machine):
+        freeing = {Action.FORCE_DELETE_PODS: machine.unforced_pods, Action.DELETE_LEFT_ATTACHMENTS: _attached(machine)}
+        steps += [Step(action, machine.vanished[0].ref) for action, held in freeing.items() if held]
     return replace(finding, steps=(*steps, *removals))

@@ -7,10 +7,10 @@ from healer.model.view import ClusterView
 
 
 def no_source(view: ClusterView, name: str) -> Blocker | None:
-    offer = view.snapshot.offers.get(name)
-    if offer and offer.manifest:
+    candidate = view.snapshot.offers.get(name)
+    if candidate and candidate.manifest:
         return None
-    tried = "; ".join(offer.misses) if offer and offer.misses else "none was tried"
+    tried = "; ".join(candidate.misses) if candidate and candidate.misses else "none was tried"
     return Blocker(Reason.NO_CRD_SOURCE, f"No source has a usable copy ({tried})", supply(view, name))
 
 

@@ -3,17 +3,21 @@
 from collections.abc import Iterable
 
 from healer.model import names
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.objects import Node, Object
 from healer.model.reasons import Blocker, Reason
 from healer.model.text import join_names, pluralize, shorten
 from healer.model.view import ClusterView
 
 
-def holdings(host: Host) -> str:
-    if host.pods is None:
+def holdings(machine: Machine) -> str:
+    if machine.pods is None:
         return "its pods are not known"
-    held = [pluralize(len(items), noun) for items, noun in ((host.workloads, "pod"), (host.volumes, "volume")) if items]
+    held = [
+        pluralize(len(items), noun)
+        for items, noun in ((machine.workloads, "pod"), (machine.volumes, "volume"))
+        if items
+    ]
     return f"it holds {' and '.join(held)}" if held else "it holds no workload"
 
 
@@ -31,11 +35,11 @@ def condition(view: ClusterView, item: Object, kind: str) -> str:
     return f"The {item.ref.kind} has been {shorten(str(found))} for {view.ago(found.since or item.created)}"
 
 
-def deletions(view: ClusterView, host: Host) -> list[str]:
+def deletions(view: ClusterView, machine: Machine) -> list[str]:
     return [
         f"{item.ref} has been deleting for {view.ago(item.deleted)}"
         + (f", held by {', '.join(item.finalizers)}" if item.finalizers else "")
-        for item in host.objects
+        for item in machine.objects
         if item.deleted
     ]
 

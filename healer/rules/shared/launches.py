@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from healer.model.durations import HOUR
-from healer.model.hosts import JOINING_TAKES_UP_TO, Host
+from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import NodePool, Taint
 from healer.model.providers import cloud_of_class
 from healer.model.state import FailedJoin
@@ -36,18 +36,22 @@ class Failure:
         return error_codes.code_in(self.reason, self.message, cloud)
 
 
-def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Host]:
+def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Machine]:
     """An older one shows that Karpenter is not replacing claims at all, which is no loop."""
-    for host in view.managed:
-        claim = host.claim
-        if claim and claim.provider_id and not host.nodes and not claim.is_true("Registered"):
-            yield from [host] if longer_than <= view.now - claim.created < _STILL_GOING_WITHIN else []
+    for machine in view.managed:
+        claim = machine.claim
+        if claim and claim.provider_id and not machine.nodes and not claim.is_true("Registered"):
+            yield from [machine] if longer_than <= view.now - claim.created < _STILL_GOING_WITHIN else []
 
 
-def slow_to_join(view: ClusterView) -> list[Host]:
+def slow_to_join(view: ClusterView) -> list[Machine]:
     """One of each pool for which healer has no verdict yet. Karpenter ends it after 15 minutes."""
     known = {join.pool for join in view.state.failed_joins if join.fault and view.now - join.at < HOUR / 2}
-    return list({host.pool: host for host in _unjoined(view, _BOOT_LOG_TELLS_AFTER) if host.pool not in known}.values())
+    return list(
+        {
+            machine.pool: machine for machine in _unjoined(view, _BOOT_LOG_TELLS_AFTER) if machine.pool not in known
+        }.values()
+    )
 
 
 def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
@@ -56,9 +60,9 @@ def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
     known = {
         join.claim: join for join in view.state.failed_joins if view.now - join.at < HOUR and join.claim not in joined
     }
-    for host in _unjoined(view, _BOOT_LOG_TELLS_AFTER):
-        claim, before = host.claims[0], known.get(host.claims[0].name)
-        fault = view.snapshot.join_faults.get(host.key) or (before.fault if before else None)
+    for machine in _unjoined(view, _BOOT_LOG_TELLS_AFTER):
+        claim, before = machine.claims[0], known.get(machine.claims[0].name)
+        fault = view.snapshot.join_faults.get(machine.key) or (before.fault if before else None)
         if claim.pool and (fault or view.now - claim.created >= _SLOW_TO_JOIN):
             at = min(view.now, claim.created + _SLOW_TO_JOIN)
             known[claim.name] = FailedJoin(pool=claim.pool, claim=claim.name, at=at, fault=fault)
@@ -81,11 +85,11 @@ def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
                     claim.name, launched.since or claim.created, launched.reason, launched.message, is_retried=True
                 ),
             )
-    for machine in view.snapshot.listing.values():
-        why, is_ours = machine.state_reason, view.cluster_name in (None, *machine.clusters)
+    for instance in view.snapshot.listing.values():
+        why, is_ours = instance.state_reason, view.cluster_name in (None, *instance.clusters)
         # EC2 gets the claim's tag only once the node has registered.
-        if why and is_ours and machine.is_ending_or_ended and not machine.claim and not _ORDINARY_ENDS.match(why):
-            yield machine.pool, Failure(machine.id.name, machine.launched or view.now, DIED, f"StateReason {why}")
+        if why and is_ours and instance.is_ending_or_ended and not instance.claim and not _ORDINARY_ENDS.match(why):
+            yield instance.pool, Failure(instance.id.name, instance.launched or view.now, DIED, f"StateReason {why}")
     booting = {claim.name for claim in view.snapshot.claims if view.now - claim.created < JOINING_TAKES_UP_TO}
     for join in failed_joins(view):
         if join.fault or join.claim not in booting:  # metal and Windows take that long
@@ -125,7 +129,7 @@ def launch_loops(view: ClusterView) -> dict[str, list[Failure]]:
 
 
 def _has_registered_one(view: ClusterView, pool: str, since: datetime) -> bool:
-    claims = (claim for host in view.by_pool.get(pool, ()) for claim in host.claims)
+    claims = (claim for machine in view.by_pool.get(pool, ()) for claim in machine.claims)
     return any(claim.created >= since and claim.is_true("Registered") for claim in claims)
 
 
@@ -137,7 +141,7 @@ def _fails_to_register(view: ClusterView, pool: NodePool, failures: list[Failure
     since = healthy.since or pool.created
     if view.now - since < HOUR and not _has_registered_one(view, pool.name, since):
         return True
-    claims = (claim for host in view.by_pool.get(pool.name, ()) for claim in host.claims)
+    claims = (claim for machine in view.by_pool.get(pool.name, ()) for claim in machine.claims)
     waits = [claim.created for claim in claims if not claim.is_true("Registered")]
     waits += [pod.since for pod in view.waiting_for(pool)] if waits else []
     is_failing = bool(failures) and not _has_registered_one(view, pool.name, failures[-1].at)
@@ -173,8 +177,10 @@ def _has_a_stuck_claim(view: ClusterView, pool: NodePool, failures: list[Failure
 def undeclared_taints(view: ClusterView, pool: NodePool) -> list[Taint]:
     """On its nodes that have never run a pod."""
     declared = {taint.key for taint in (*pool.taints, *pool.startup_taints)}
-    unused = [host for host in view.by_pool.get(pool.name, ()) if host.claim and not host.claim.last_pod_event]
-    taints = {taint.key: taint for host in unused for node in host.nodes for taint in node.taints}
+    unused = [
+        machine for machine in view.by_pool.get(pool.name, ()) if machine.claim and not machine.claim.last_pod_event
+    ]
+    taints = {taint.key: taint for machine in unused for node in machine.nodes for taint in node.taints}
     return [
         taint
         for key, taint in sorted(taints.items())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from healer.model.findings import Finding
-from healer.model.hosts import HEARTBEAT_LASTS, Host
+from healer.model.machines import HEARTBEAT_LASTS, Machine
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 
@@ -19,10 +19,10 @@ _LESSONS = {
     "OOMKilling": "It ran out of memory. Set memory limits on its pods, or reserve more memory for the kubelet.",
     **dict.fromkeys(("FreeDiskSpaceFailed", "ImageGCFailed"), f"Its disk is full. {DISK_IS_FULL}"),
 }
-_TRAITS: dict[str, Callable[[Host], str | None]] = {
-    "image": lambda host: host.claim.image if host.claim else None,
-    "instance type": lambda host: host.size,
-    "zone": lambda host: host.zone,
+_TRAITS: dict[str, Callable[[Machine], str | None]] = {
+    "image": lambda machine: machine.claim.image if machine.claim else None,
+    "instance type": lambda machine: machine.size,
+    "zone": lambda machine: machine.zone,
 }
 
 
@@ -46,7 +46,7 @@ def with_nearby(finding: Finding, view: ClusterView) -> Finding:
 
 
 def _last_warnings(finding: Finding, view: ClusterView) -> Iterator[Clue]:
-    node = finding.host.node if finding.host and finding.host.exists else None
+    node = finding.machine.node if finding.machine and finding.machine.exists else None
     events = view.all_events_about("Node", node.name) if node else ()
     own = [
         each
@@ -63,12 +63,12 @@ def _last_warnings(finding: Finding, view: ClusterView) -> Iterator[Clue]:
 def _what_sets_them_apart(finding: Finding, view: ClusterView) -> Iterator[Clue]:
     """Only what no working machine of the pool has, where several failed or a launch keeps failing."""
     is_a_loop = finding.cause == "NeverJoins"
-    pool = finding.object.name if is_a_loop else finding.host.pool if finding.host and finding.fault else None
+    pool = finding.object.name if is_a_loop else finding.machine.pool if finding.machine and finding.fault else None
     failing, working = view.failing_and_working(pool) if pool else ([], [])
-    if not working or len(failing) < (1 if is_a_loop else 2) or not (is_a_loop or finding.host in failing):
+    if not working or len(failing) < (1 if is_a_loop else 2) or not (is_a_loop or finding.machine in failing):
         return
     for trait, read in _TRAITS.items():
-        theirs, others = {read(host) for host in failing}, {read(host) for host in working}
+        theirs, others = {read(machine) for machine in failing}, {read(machine) for machine in working}
         if (
             len(theirs) == 1
             and all(theirs | others)

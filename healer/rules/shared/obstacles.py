@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.rules.shared.cause import Cause
@@ -16,10 +16,10 @@ FIXES = {
 }
 
 
-def pod_obstacles(view: ClusterView, host: Host) -> Iterator[Cause]:
-    if blocker := do_not_disrupt([*host.workloads], view):
+def pod_obstacles(view: ClusterView, machine: Machine) -> Iterator[Cause]:
+    if blocker := do_not_disrupt([*machine.workloads], view):
         yield _obstacle("DoNotDisrupt", blocker.message)
-    covering = {pod.full_name: budgets_over(pod, view) for pod in host.workloads if not pod.deleted}
+    covering = {pod.full_name: budgets_over(pod, view) for pod in machine.workloads if not pod.deleted}
     for pod, budgets in covering.items():
         if len(budgets) > 1:
             both = join_names(f"{each.namespace}/{each.name}" for each in budgets)

@@ -20,7 +20,7 @@ def no_types_events(view: ClusterView, pool: NodePool) -> list[Event]:
         event
         for event in view.snapshot.events
         if event.reason == NO_TYPES_EVENT and (event.about.kind, event.about.name) == ("NodePool", pool.name)
-        if not any(claim.created > event.last for host in members for claim in host.claims)
+        if not any(claim.created > event.last for machine in members for claim in machine.claims)
     ]
     return events if any(view.now - event.last < _REPEATS_WITHIN for event in events) else []
 

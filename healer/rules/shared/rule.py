@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from healer.model.findings import Action, Finding
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.permissions import Permission
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -21,7 +21,7 @@ class Rule(RuleDefaults):
     needs: tuple[Kind, ...] = ()  # it does not run unless these were read whole
     actions: tuple[Action, ...] = ()  # it may propose no others
     # Healthy-looking machines whose pods and volumes it must see. Those of troubled ones are always read.
-    suspects: Callable[[ClusterView, RulePolicy], Iterable[Host]] = lambda view, rule: ()
+    suspects: Callable[[ClusterView, RulePolicy], Iterable[Machine]] = lambda view, rule: ()
     has_subjects: Callable[[ClusterView], bool] = lambda view: True  # else a report must not say that it checked
     is_urgent: bool = False  # the loop starts a pass early for it
 

@@ -58,5 +58,5 @@ def _is_of_a_lost_node(view: ClusterView, term: Term) -> bool:
     has_a_node = any(
         node.name in term.values or node.labels.get(term.key) in term.values for node in view.snapshot.nodes
     )
-    may_exist = any(machine.exists for name in term.values for machine in view.machines_named(name))
+    may_exist = any(instance.exists for name in term.values for instance in view.instances_named(name))
     return view.snapshot.has(Kind.NODES) and not has_a_node and not may_exist

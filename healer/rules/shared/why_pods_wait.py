@@ -155,8 +155,8 @@ def _at_limit(pools: list[NodePool], clause: str | None) -> Cause:
 
 def _nominated(view: ClusterView, pod: PendingPod, message: str) -> Cause:
     node = view.nodes.get(message.rpartition("node/")[2])
-    host = view.host_of(node.ref) if node else None
-    is_initialized = host is not None and all(claim.is_true("Initialized") for claim in host.claims)
+    machine = view.machine_of(node.ref) if node else None
+    is_initialized = machine is not None and all(claim.is_true("Initialized") for claim in machine.claims)
     if node and node.is_ready and is_initialized and view.now - node.created > HOUR / 4:
         text = f"Karpenter expects a fit on {node.name}, and the scheduler refuses: {shorten(pod.message, 200)}"
         fix = "Compare that node's taints, zone and number of volumes with what the pod needs."

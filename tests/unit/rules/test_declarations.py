@@ -17,10 +17,12 @@ from tests.unit.clusters import ago, among_healthy, plan_of, verdict
 
 
 def find(view, rule):
-    for host in view.managed:
-        if "retire" in host.labels:
-            steps = (Step(Action.DELETE_CLAIM, host.claim.ref),)
-            yield Finding(object=host.ref, host=host, summary="", evidence=(), since=ago("1h"), advice="", steps=steps)
+    for machine in view.managed:
+        if "retire" in machine.labels:
+            steps = (Step(Action.DELETE_CLAIM, machine.claim.ref),)
+            yield Finding(
+                object=machine.ref, machine=machine, summary="", evidence=(), since=ago("1h"), advice="", steps=steps
+            )
 
 
 NEW = Rule(

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from healer.model import names
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.objects import ClassRef, Condition, Event, NodeOverlay, Ref, Term
 from healer.model.scheduling import PendingPod, Placement
 from healer.model.snapshot import Kind
@@ -103,7 +103,7 @@ def test_the_cause_comes_from_the_code_though_the_newest_events_lack_it(message,
     ("reason", "causes"), [("Client.InternalError", ["DiesAtLaunch"]), ("Server.SpotInstanceTermination", [])]
 )
 def test_instances_that_ec2_ends_at_launch(reason, causes):
-    died = {"state": MachineState.GONE, "cloud_says": {"state_reason": reason}}
+    died = {"state": InstanceState.GONE, "cloud_says": {"state_reason": reason}}
     ended = [Sketch(20 + age, age=f"{age}m", **died).as_machine() for age in (3, 9, 15)]
     snapshot = among_healthy({})
     plan = plan_of(replace(snapshot, listing=snapshot.listing | {each.id.key: each for each in ended}))

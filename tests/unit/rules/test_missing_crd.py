@@ -1,7 +1,7 @@
 import pytest
 
 from healer.model import names
-from healer.model.crds import Offer
+from healer.model.crds import CrdCandidate
 from healer.model.snapshot import Kind
 from tests.unit.clusters import (
     NOW,
@@ -16,7 +16,7 @@ from tests.unit.clusters import (
 )
 
 HEAL = healing("missing-crd", after="0s")
-COPIES = {name: Offer("a file", {"spec": {}}) for name in names.CRD_KINDS}
+COPIES = {name: CrdCandidate("a file", {"spec": {}}) for name in names.CRD_KINDS}
 NO_OVERLAYS = {"controllers": (karpenter(gates="NodeOverlay=true"),), "crds": crds(), "offers": COPIES}
 
 

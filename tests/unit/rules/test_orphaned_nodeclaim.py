@@ -1,10 +1,10 @@
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.repairs import Stage
 from healer.model.snapshot import Kind
 from healer.model.state import State
 from tests.unit.clusters import Sketch, among_healthy, disruption, plan_of, steps_of, verdict
 
-ORPHAN = {"node": False, "state": MachineState.GONE}
+ORPHAN = {"node": False, "state": InstanceState.GONE}
 
 
 def test_it_is_deleted_and_then_loses_its_finalizer():

@@ -1,7 +1,7 @@
 import pytest
 
 from healer.model import names
-from healer.model.crds import Offer
+from healer.model.crds import CrdCandidate
 from tests.unit.clusters import (
     among_healthy,
     crds,
@@ -39,7 +39,7 @@ def test_only_a_crd_that_is_still_healers_is_updated(managers, expected):
             "labels": {"helm.sh/chart": "karpenter-crd-1.13.0"},
         }
     )
-    offers = {names.POOL_CRD: Offer("a file", {"spec": {}}, "new")}
+    offers = {names.POOL_CRD: CrdCandidate("a file", {"spec": {}}, "new")}
     assert verdict({}, HEAL, crds=installed, controllers=(karpenter(),), offers=offers) == expected
 
 

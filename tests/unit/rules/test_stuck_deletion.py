@@ -31,7 +31,7 @@ VOLUME = VolumeAttachment(name="va", uid="va", created=NOW, node="node-0", volum
 )
 def test_it_names_what_holds_the_claim_and_never_acts(machine, fields, cause):
     plan = plan_of(among_healthy(DELETING | machine, **fields), healing("stuck-deletion"))
-    (decision,) = [each for each in plan.decisions if each.finding.host]
+    (decision,) = [each for each in plan.decisions if each.finding.machine]
     assert (decision.outcome, cause in decision.finding.summary) == ("reported", True)
 
 

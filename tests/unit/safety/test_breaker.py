@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.state import Breaker, State
 from tests.unit.clusters import (
     GHOST,
@@ -43,7 +43,7 @@ def test_new_nodes_have_not_recovered_and_booting_ones_have_not_failed():
 
 @pytest.mark.parametrize(
     "others",
-    [SICK | {"pods": 0}, SICK | {"state": MachineState.STOPPED}, {"node": False}, {"node": False, "claim": False}],
+    [SICK | {"pods": 0}, SICK | {"state": InstanceState.STOPPED}, {"node": False}, {"node": False, "claim": False}],
 )
 def test_machines_that_failed_together_count_whatever_is_left_of_them(others):
     assert verdicts(second_plan(snapshot_of(sketches((1, SICK), (5, others), (6, {})))))["node-0"] == "BreakerOpen"

@@ -6,12 +6,12 @@ import pytest
 
 from healer.model.crds import CRD
 from healer.model.findings import Action, Finding, Step
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.objects import (
     Ref,
 )
 from healer.model.state import Breaker, State
-from healer.plan.planner import terms_of
+from healer.plan.planner import context_of
 from healer.rules import RULES
 from healer.safety.check import check
 from tests.unit.clusters import (
@@ -43,8 +43,8 @@ def proposing(monkeypatch):
 
     def verdict_on(machine, *steps, actions=(*Action, "reboot"), **fields):
         def find(view, rule):
-            host = view.by_key[INSTANCE.uid]
-            yield Finding(object=NODE, host=host, summary="", evidence=(), since=ago("9h"), advice="", steps=steps)
+            found = view.by_key[INSTANCE.uid]
+            yield Finding(object=NODE, machine=found, summary="", evidence=(), since=ago("9h"), advice="", steps=steps)
 
         monkeypatch.setitem(RULES, "ghost-node", amend(RULES["ghost-node"], find=find, actions=actions))
         return verdicts(plan_of(among_healthy(machine, **fields)))["node-0"]
@@ -72,9 +72,9 @@ def test_terminating_meets_the_guards_of_a_disruption_whichever_rule_proposes_it
     [
         ({}, "MachineExists"),
         (SICK, "MachineExists"),
-        (SICK | {"state": MachineState.STOPPED}, "MachineExists"),
+        (SICK | {"state": InstanceState.STOPPED}, "MachineExists"),
         (SICK | {"ending": True}, "MachineExists"),
-        (SICK | {"state": MachineState.UNKNOWN}, "MachineUnknown"),
+        (SICK | {"state": InstanceState.UNKNOWN}, "MachineUnknown"),
         (GHOST | {"heartbeat": "30s"}, "KubeletAlive"),
         (GHOST | {"labels": {"node-role.kubernetes.io/control-plane": ""}}, "NotOurs"),
     ],
@@ -120,6 +120,6 @@ def test_a_rule_may_take_only_the_actions_that_it_declares(proposing):
 
 def test_check_alone_refuses_a_disruption_with_no_machine():
     plan = plan_of(among_healthy(SICK))
-    terms = terms_of(plan.matches[0], plan.state, NOW, plan.policy, plan.request)
+    terms = context_of(plan.matches[0], plan.state, NOW, plan.policy, plan.request)
     assert check(Step(Action.DELETE_CLAIM, CLAIM), plan.view, plan.state, terms) is None
     assert check(Step(Action.DELETE_CLAIM, Ref("NodeClaim", "x")), plan.view, plan.state, terms).reason == "UnsafeStep"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.state import State
 from tests.unit.clusters import SICK, disruption, plan_of, sketches, snapshot_of, tally
 
@@ -67,5 +67,5 @@ def test_an_open_breaker_half_opens_once_replacements_in_the_same_place_have_bee
 
 @pytest.mark.parametrize(("mark", "expected"), [("node", "planned"), (None, "BreakerOpen")])
 def test_machines_that_are_stopped_and_marked_are_no_outage(mark, expected):
-    weekend = SICK | OLD | {"since": "16h", "state": MachineState.STOPPED, "ignored": mark, "pool": "gpu"}
+    weekend = SICK | OLD | {"since": "16h", "state": InstanceState.STOPPED, "ignored": mark, "pool": "gpu"}
     assert tally((1, SICK), (4, weekend), (5, OLD))[expected] == 1

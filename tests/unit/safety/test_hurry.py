@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from healer.model import names
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.objects import Pod
-from healer.model.state import Installation, Standing, State
+from healer.model.state import Installation, InstallSource, State
 from tests.unit.clusters import (
     NOW,
     SICK,
@@ -90,7 +90,7 @@ def test_the_guards_that_wait_are_hurried_too(machine, fields):
     [("Server.ScheduledStop: retired", "planned"), ("Client.UserInitiatedShutdown", "TooRecent")],
 )
 def test_a_machine_that_ec2_itself_stopped_is_not_ready_like_any_other(reason, expected):
-    stopped = {"state": MachineState.STOPPED, "cloud_says": {"state_reason": reason, "stopped": ago("7m")}}
+    stopped = {"state": InstanceState.STOPPED, "cloud_says": {"state_reason": reason, "stopped": ago("7m")}}
     assert verdicts(plan_of(among_healthy(HELD | stopped))) == {"node-0": expected}
 
 
@@ -98,6 +98,6 @@ def test_a_machine_that_ec2_itself_stopped_is_not_ready_like_any_other(reason, e
     ("machine", "dry_run", "is_promised"), [({}, False, True), ({}, True, False), ({"ignored": "node"}, False, False)]
 )
 def test_healer_promises_only_what_will_happen(machine, dry_run, is_promised):
-    installed = Installation(standing=Standing.POD, healer_version="1", policy=None, dry_run=dry_run)
+    installed = Installation(source=InstallSource.POD, healer_version="1", policy=None, dry_run=dry_run)
     snapshot = among_healthy(SICK | {"since": "2m"} | machine, state=State(installation=installed))
     assert ("healer will repair it" in plan_of(snapshot).decisions[0].message) == is_promised

@@ -3,7 +3,7 @@
 import pytest
 
 from healer.model import names
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.objects import Condition, PersistentVolume, PoolBudget, Ref, Taint, Term
 from healer.model.snapshot import Kind
 from healer.model.state import Boot, State
@@ -24,7 +24,7 @@ from tests.unit.clusters import (
 )
 
 BY_HAND = Request(name="claim-0")
-STOPPED = SICK | {"state": MachineState.STOPPED, "age": "9d", "since": "3d"}
+STOPPED = SICK | {"state": InstanceState.STOPPED, "age": "9d", "since": "3d"}
 LOCAL = PersistentVolume("pv-1", "db/data-0", ((Term(names.HOSTNAME_LABEL, "In", ("node-0",)),),))
 
 
@@ -144,7 +144,7 @@ def test_a_zonal_shift_is_remembered_after_its_event_has_gone_until_it_ends():
 
 def test_the_taint_of_eks_marks_a_shifted_zone_and_not_found_proves_nothing_there():
     shifted = {"taints": (Taint(names.SHIFT_TAINT, "NoSchedule"),)}
-    lost = SICK | {"state": MachineState.NOT_FOUND}
+    lost = SICK | {"state": InstanceState.NOT_FOUND}
     assert (verdict(SICK | shifted), verdict(SICK)) == ("ZonalShift", "planned")
     assert (verdict(lost | shifted), verdict(lost), verdict(GHOST | shifted)) == (
         "MachineUnknown",

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from healer.model.machines import CloudView
+from healer.model.instances import CloudView
 from healer.model.objects import Condition
 from healer.model.snapshot import Cluster
 from healer.model.state import State

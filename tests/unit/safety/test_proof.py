@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from healer.model import names
-from healer.model.machines import CloudView, Machine, MachineState
+from healer.model.instances import CloudView, Instance, InstanceState
 from healer.model.objects import Taint
 from healer.model.providers import provider_of
 from healer.model.state import State
 from tests.unit.clusters import GHOST, SICK, Sketch, ago, among_healthy, plan_of, sketches, snapshot_of, verdict
 
-LOST = SICK | {"state": MachineState.NOT_FOUND, "age": "9d"}
+LOST = SICK | {"state": InstanceState.NOT_FOUND, "age": "9d"}
 KEY = Sketch(0).id.key
 
 
@@ -53,7 +53,7 @@ def test_a_zone_with_no_live_node_in_sight_must_all_have_been_silent_for_a_day(s
         ([], True, True),
         ([(1, {"labels": {"node-role.kubernetes.io/control-plane": ""}})], False, False),
         ([(1, {"taints": (Taint(names.AKS_HOSTED, "NoSchedule"),)})], False, False),
-        ([(1, {}), (1, {"state": MachineState.NOT_FOUND})], True, False),
+        ([(1, {}), (1, {"state": InstanceState.NOT_FOUND})], True, False),
         ([(3, {"heartbeat": "2d"})], True, False),
     ],
 )
@@ -62,14 +62,14 @@ def test_something_must_vouch_for_the_credentials_and_the_clock(others, confirme
     assert is_gone((1, LOST | {"since": "2d"}), *others, views=views) == expected
 
 
-@pytest.mark.parametrize(("answer", "expected"), [(MachineState.GONE, True), (MachineState.NOT_FOUND, False)])
+@pytest.mark.parametrize(("answer", "expected"), [(InstanceState.GONE, True), (InstanceState.NOT_FOUND, False)])
 def test_without_a_listing_only_terminated_is_proof(answer, expected):
     assert is_gone((1, LOST | {"state": answer}), (2, {}), views={Sketch(0).id.scope: CloudView("down")}) == expected
 
 
 def test_a_machine_is_remembered_as_invisible_until_the_cloud_shows_it():
     state, remembered = State(), []
-    for machine in ({"state": MachineState.NOT_FOUND}, LOST, LOST | {"state": MachineState.UNKNOWN}, SICK):
+    for machine in ({"state": InstanceState.NOT_FOUND}, LOST, LOST | {"state": InstanceState.UNKNOWN}, SICK):
         state = plan_of(among_healthy(machine, state=state)).state
         remembered.append(state.invisible == (KEY,))
     assert remembered == [True, True, True, False]
@@ -90,7 +90,7 @@ def test_a_machine_that_was_seen_ending_is_remembered_while_its_node_lasts():
     ],
 )
 def test_a_running_machine_that_could_have_been_the_kubelets_vetoes_gone(other, expected):
-    machine = Machine(Sketch(99).id, MachineState.RUNNING, "running", **{"hostname": "node-0.ec2.internal"} | other)
+    machine = Instance(Sketch(99).id, InstanceState.RUNNING, "running", **{"hostname": "node-0.ec2.internal"} | other)
     assert verdict(GHOST, found_by_name={machine.id.key: machine}) == expected
 
 
@@ -100,7 +100,7 @@ def test_a_cloud_without_a_record_is_distrusted():
 
 @pytest.mark.parametrize(("heartbeat", "is_remembered"), [("5s", True), ("10m", True), ("2h", False)])
 def test_a_ready_node_whose_lease_is_hours_old_was_not_seen_alive(heartbeat, is_remembered):
-    unseen = {"state": MachineState.NOT_FOUND, "heartbeat": heartbeat}
+    unseen = {"state": InstanceState.NOT_FOUND, "heartbeat": heartbeat}
     assert bool(plan_of(among_healthy(unseen)).state.invisible) == is_remembered
 
 

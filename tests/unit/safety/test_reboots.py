@@ -3,7 +3,7 @@
 import pytest
 
 from healer.model import names
-from healer.model.machines import MachineState
+from healer.model.instances import InstanceState
 from healer.model.objects import Condition, PoolBudget
 from healer.plan.request import Request
 from tests.unit.clusters import (
@@ -37,7 +37,7 @@ ALIVE = {"ready": "False", "heartbeat": "5s"}
         ({"deleted": "1h"}, None, "LocalVolume"),
         ({"cloud": "azure"}, None, "LocalVolume"),
         (
-            {"state": MachineState.STOPPED, "cloud_says": {"stopped": ago("2d")}, "age": "9d", "since": "2d"},
+            {"state": InstanceState.STOPPED, "cloud_says": {"stopped": ago("2d")}, "age": "9d", "since": "2d"},
             None,
             "LocalVolume",
         ),

@@ -123,7 +123,7 @@ STALLED = {
 
 def node_verdict(policy=None, request=None, **fields):
     plan = plan_of(seen_before(among_healthy(SICK, **fields), policy), policy, request)
-    (decision,) = [each for each in plan.decisions if each.finding.host]
+    (decision,) = [each for each in plan.decisions if each.finding.machine]
     return verdict_of(decision)
 
 

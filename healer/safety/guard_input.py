@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from healer.model.findings import Step
-from healer.model.hosts import Host
+from healer.model.machines import Machine
 from healer.model.reasons import Blocker
 from healer.model.state import State
 from healer.model.view import ClusterView
@@ -14,7 +14,7 @@ from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
 
 
-class Despite(StrEnum):
+class Override(StrEnum):
     """All that a person may set aside, and only for one machine."""
 
     PAUSE = "pause"
@@ -23,7 +23,7 @@ class Despite(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class StepContext:
     """On what terms a step is proposed."""
 
     policy: Policy
@@ -32,24 +32,24 @@ class Terms:
     fault: str | None = None
     is_hurried: bool = False
     by_hand: bool = False  # a person asks in this pass
-    attended: bool = False  # or asked in an earlier one, about this same fault
-    despite: frozenset[Despite] = frozenset()
+    requested_by_user: bool = False  # or asked in an earlier one, about this same fault
+    despite: frozenset[Override] = frozenset()
     earlier: tuple[Step, ...] = ()  # for the planner: the steps that will have been taken by then
 
 
 @dataclass(frozen=True)
-class Case:
+class GuardInput:
     step: Step
     view: ClusterView
     state: State
-    terms: Terms
+    context: StepContext
 
     @property
-    def host(self) -> Host:
+    def machine(self) -> Machine:
         """Found from the step's own target. `check` has refused a step whose target is no machine's."""
-        host = self.view.host_of(self.step.target)
-        assert host is not None
-        return host
+        machine = self.view.machine_of(self.step.target)
+        assert machine is not None
+        return machine
 
 
-Guard = Callable[[Case], Blocker | None]
+Guard = Callable[[GuardInput], Blocker | None]

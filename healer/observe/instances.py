@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from healer.clouds.base import Clouds
 from healer.errors import ServiceError
 from healer.model import names
-from healer.model.hosts import Host
-from healer.model.machines import (
+from healer.model.instances import (
     UNKNOWN_REGION,
     CloudView,
-    Machine,
-    MachineId,
-    MachineState,
+    Instance,
+    InstanceId,
+    InstanceState,
     aws_scope,
     azure_scope,
     short_name,
 )
+from healer.model.machines import Machine
 from healer.model.objects import Node, NodeClaim
 from healer.model.providers import AWS, provider_of
 from healer.model.snapshot import Snapshot
@@ -57,7 +57,7 @@ class KeptListings:
     """The loop lists each cloud every few minutes, and keeps that up with what it looks up in between."""
 
     lasts: float = 0
-    by_scope: dict[str, tuple[float, dict[str, Machine]]] = field(default_factory=dict)
+    by_scope: dict[str, tuple[float, dict[str, Instance]]] = field(default_factory=dict)
 
 
 class CloudReads:
@@ -68,7 +68,7 @@ class CloudReads:
     async def listings(self, scopes: Iterable[str], *, only_the_account: bool = False) -> None:
         await all_of(self._listing(scope, only_the_account) for scope in sorted(scopes))
 
-    async def _machines(self, scope: str) -> list[Machine]:
+    async def _machines(self, scope: str) -> list[Instance]:
         until, kept = self._kept.by_scope.pop(scope, (0, {}))
         # One is asked about, so that a cloud which has stopped answering does not pass for a quiet one.
         witness = next((each for each in kept.values() if each.exists), None)
@@ -86,7 +86,7 @@ class CloudReads:
         for scope in sorted(self._reused):
             kept, snapshot = self._kept.by_scope[scope][1], self._builder.snapshot
             answers = {key: each for key, each in snapshot.lookups.items() if each.id.scope == scope}
-            missing = {key for key, each in answers.items() if each.state is MachineState.NOT_FOUND and key in kept}
+            missing = {key for key, each in answers.items() if each.state is InstanceState.NOT_FOUND and key in kept}
             if any(key in awaiting_proof and kept[key].exists for key in missing):
                 del self._kept.by_scope[scope]
                 await self.listings([scope])
@@ -100,70 +100,71 @@ class CloudReads:
 
     async def _listing(self, scope: str, only_the_account: bool) -> None:
         confirmed = await self._builder.attempt(scope, self._clouds[scope].confirm_account(scope))
-        machines = (
+        instances = (
             [] if confirmed is None or only_the_account else await self._builder.attempt(scope, self._machines(scope))
         )
         error = self._builder.errors[scope]
         can_prove = bool(error) and confirmed is not None and provider_of(scope).shows_terminated
         snapshot = self._builder.snapshot
-        elsewhere = {key: machine for key, machine in snapshot.listing.items() if machine.id.scope != scope}
+        elsewhere = {key: instance for key, instance in snapshot.listing.items() if instance.id.scope != scope}
         self._builder.set(
             views={**snapshot.views, scope: CloudView(error, bool(confirmed), can_prove)},
-            listing=elsewhere | {machine.id.key: machine for machine in machines or ()},
+            listing=elsewhere | {instance.id.key: instance for instance in instances or ()},
         )
 
-    async def look_up(self, hosts: Iterable[Host]) -> None:
+    async def look_up(self, machines: Iterable[Machine]) -> None:
         """Zone by zone: while one is cut off, a call that names any of its instances fails."""
-        batches: dict[tuple[str, str | None], list[MachineId]] = {}
-        for host in hosts:
-            cloud = self._builder.snapshot.views.get(host.id.scope) if host.id else None
-            if host.id and cloud and (not cloud.error or cloud.answers_count):
-                batches.setdefault((host.id.scope, host.zone), []).append(host.id)
+        batches: dict[tuple[str, str | None], list[InstanceId]] = {}
+        for machine in machines:
+            cloud = self._builder.snapshot.views.get(machine.id.scope) if machine.id else None
+            if machine.id and cloud and (not cloud.error or cloud.answers_count):
+                batches.setdefault((machine.id.scope, machine.zone), []).append(machine.id)
         await all_of(self._look_up(scope, batch) for (scope, _), batch in batches.items())
 
-    async def others_named_like(self, hosts: Iterable[Host]) -> None:
+    async def others_named_like(self, machines: Iterable[Machine]) -> None:
         """For Nodes whose machines seem gone. The listing may hold only the machines that Karpenter launched."""
         snapshot, wanted = self._builder.snapshot, dict[str, list[str]]()
-        for host in hosts:
-            answer = snapshot.lookups.get(host.key)
-            is_gone = answer is not None and answer.state in (MachineState.GONE, MachineState.NOT_FOUND)
-            if host.id and host.nodes and is_gone and not snapshot.views[host.id.scope].error:
-                wanted.setdefault(host.id.scope, []).extend(node.name for node in host.nodes)
+        for machine in machines:
+            answer = snapshot.lookups.get(machine.key)
+            is_gone = answer is not None and answer.state in (InstanceState.GONE, InstanceState.NOT_FOUND)
+            if machine.id and machine.nodes and is_gone and not snapshot.views[machine.id.scope].error:
+                wanted.setdefault(machine.id.scope, []).extend(node.name for node in machine.nodes)
         for scope, node_names in wanted.items():
             found = await self._builder.attempt(scope, self._clouds[scope].named(scope, node_names, listed=True)) or ()
             short_names = set(map(short_name, node_names))
             named = {each.id.key: each for each in found if each.exists and each.names & short_names}
             self._builder.set(found_by_name=self._builder.snapshot.found_by_name | named)
 
-    async def why_not_joined(self, hosts: Iterable[Host], view: ClusterView) -> None:
+    async def why_not_joined(self, machines: Iterable[Machine], view: ClusterView) -> None:
         """Every right that this needs is optional, so a refusal only warns. A ghost does not wait for it."""
         builder = self._builder
         has_ghost = any(not each.exists for each in builder.snapshot.lookups.values())
         deadline = clock() + (_ASKED_BESIDE_A_GHOST if has_ghost else _ASKED_FOR)
 
-        async def ask_about(machine: Machine) -> None:
+        async def ask_about(instance: Instance) -> None:
             # A role whose other nodes are Ready may join, whatever its access entry looks like.
             works = any(
-                each.kubelet_alive and each.machine and each.machine.profile == machine.profile for each in view.hosts
+                each.kubelet_alive and each.instance and each.instance.profile == instance.profile
+                for each in view.machines
             )
-            cluster = None if works and machine.profile else view.cluster_name
-            for what, ask in self._clouds[machine.id.scope].join_checks(machine, cluster).items():
+            cluster = None if works and instance.profile else view.cluster_name
+            for what, ask in self._clouds[instance.id.scope].join_checks(instance, cluster).items():
                 try:
                     async with asyncio.timeout_at(deadline):
                         if fault := await ask():
-                            return builder.set(join_faults=builder.snapshot.join_faults | {machine.id.key: fault})
+                            return builder.set(join_faults=builder.snapshot.join_faults | {instance.id.key: fault})
                 except (ServiceError, TimeoutError) as error:
                     cause = str(error) or "no answer in time"
-                    builder.warn(f"{machine.id.name} has not joined, and healer could not read {what}: {cause}")
+                    builder.warn(f"{instance.id.name} has not joined, and healer could not read {what}: {cause}")
             return None
 
-        found = (builder.snapshot.lookups.get(host.key) for host in hosts)
-        await all_of(ask_about(machine) for machine in found if machine and machine.exists)
+        found = (builder.snapshot.lookups.get(machine.key) for machine in machines)
+        await all_of(ask_about(instance) for instance in found if instance and instance.exists)
 
-    async def _look_up(self, scope: str, ids: Sequence[MachineId]) -> None:
+    async def _look_up(self, scope: str, ids: Sequence[InstanceId]) -> None:
         answers = await self._builder.attempt(scope, self._clouds[scope].look_up(ids))
-        answers = answers or [Machine(machine, MachineState.UNKNOWN, "the look-up did not end") for machine in ids]
-        if unknown := [answer for answer in answers if answer.state is MachineState.UNKNOWN]:
+        answers = answers or [Instance(instance, InstanceState.UNKNOWN, "the look-up did not end") for instance in ids]
+        if unknown := [answer for answer in answers if answer.state is InstanceState.UNKNOWN]:
             self._builder.fail(scope, f"{pluralize(len(unknown), 'look-up')} failed. {unknown[0].describe()}")
         self._builder.set(lookups={**self._builder.snapshot.lookups, **{answer.id.key: answer for answer in answers}})
 
@@ -179,11 +180,11 @@ class CloudReads:
         )
         if None in found:
             return
-        machines = [*snapshot.listing.values(), *(machine for each in found for machine in each or ())]
-        existing = [machine for machine in machines if machine.state is not MachineState.GONE]
-        bearers = {name: {machine.id.name for machine in existing if machine.bears(name)} for name in node_names}
+        instances = [*snapshot.listing.values(), *(instance for each in found for instance in each or ())]
+        existing = [instance for instance in instances if instance.state is not InstanceState.GONE]
+        same_name = {name: {instance.id.name for instance in existing if instance.bears(name)} for name in node_names}
         named = {each.id.key: each for each in existing if any(map(each.bears, node_names))}
         self._builder.set(
-            instances_by_node_name=known | {name: tuple(sorted(bearing)) for name, bearing in bearers.items()},
+            instances_by_node_name=known | {name: tuple(sorted(bearing)) for name, bearing in same_name.items()},
             found_by_name=self._builder.snapshot.found_by_name | named,
         )
