@@ -200,7 +200,7 @@ def among_healthy(machine, **fields):
 def verdict(machine, policy=None, request=None, **fields):
     """On that one machine, in a pass that has seen it before. None where no rule finds fault."""
     plan = plan_of(seen_before(among_healthy(machine, **fields), policy), policy, request)
-    return next((verdict_of(each) for each in plan.decisions if each.finding.machine), None)
+    return next((verdict_of(each) for each in plan.decisions if each.finding.rule != "controller-down"), None)
 
 
 def steps_of(plan):
