@@ -1,8 +1,9 @@
 """Running coroutines side by side, and stopping them."""
 
 import asyncio
+import contextlib
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from healer.errors import HealerError
@@ -54,6 +55,26 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
+
+
+class Priority:
+    """While urgent work has it, for a second at most, work that can wait does."""
+
+    def __init__(self) -> None:
+        self._holders: set[asyncio.Future[None]] = set()
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[None]:
+        self._holders.add(holder := asyncio.ensure_future(asyncio.sleep(1)))
+        holder.add_done_callback(self._holders.remove)
+        try:
+            yield
+        finally:
+            holder.cancel()
+
+    async def give_way(self) -> None:
+        if self._holders:
+            await asyncio.wait(self._holders)
 
 
 class SharedRead(Generic[T]):

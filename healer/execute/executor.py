@@ -23,7 +23,7 @@ from healer.execute.state_writer import StateWriter
 from healer.execute.writer import Writer
 from healer.kube.sources import ATTACHMENTS
 from healer.kube.writing import WritingApi
-from healer.model.findings import Decision, Outcome
+from healer.model.findings import Action, Decision, Outcome
 from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Ending
@@ -36,10 +36,11 @@ from healer.plan.planner import Plan
 from healer.plan.result import PassResult
 from healer.policy.schema import Limits, Policy
 from healer.repair.ladder import STAGE_OF
-from healer.tasks import SharedRead, StoppedError, all_of, unless_stopped
+from healer.tasks import SharedRead, StoppedError, all_of, clock, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
 _REPAIRS_AT_ONCE = 100  # with more, each write would queue for seconds behind the others' reads
+_A_FEW = 20  # more clean-ups than this give way to a look at a new ghost
 _LARGEST_STORED_POLICY = 50_000
 
 
@@ -160,6 +161,8 @@ class PlanExecutor:
         self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
     ) -> list[Decision]:
         reader, objects = self.observer.reader.live(), {decision.finding.object.name for decision in planned}
+        is_a_mass = sum(each.steps[0].action is Action.CONFIRM_GONE for each in planned) > _A_FEW
+        reader = replace(reader, api=replace(reader.api, can_wait=is_a_mass))
         api, finished, room = WritingApi(reader.api, self.lease.check), 0, asyncio.Semaphore(_REPAIRS_AT_ONCE)
 
         async def attachments() -> list[VolumeAttachment]:
@@ -175,6 +178,8 @@ class PlanExecutor:
             async with room:
                 runner = Runner(replace(decision, asked_by=plan.request.asker), plan, gate, audit_log)
                 result = await runner.run()
+                if is_a_mass:  # so that many records end, and the next begin, in one write of the state
+                    await asyncio.sleep(-clock() % 2)
             is_ours = not _is_a_repair(result) or await recorder.note_attempt(runner.attempt, result) or result.done
             finished += 1
             self.observer.progress(f"Healing: {finished} of {len(planned)}")

@@ -1,7 +1,8 @@
 """Reading from the API server, with retries and paging. An Api has no way to write."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
@@ -77,6 +78,14 @@ class Api:
     connection: Connection
     home: Home = Home()
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
+    can_wait: bool = False  # for whatever has the connection's priority
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self.slots:
+            if self.can_wait:
+                await self.connection.priority.give_way()
+            yield
 
     def with_own_queue(self) -> "Api":
         """For calls that must not wait behind a mass clean-up's."""
@@ -101,7 +110,7 @@ class Api:
         self, method: str, path: str, params: Mapping[str, str], data: bytes | None, headers: Mapping[str, str]
     ) -> bytes:
         async def attempt() -> bytes:
-            async with self.slots:
+            async with self.turn():
                 return await self.connection.send(method, path, params, data, headers)
 
         return await retrying(attempt)

@@ -17,7 +17,7 @@ from healer.kube.credentials import Credentials, Route, Tls
 from healer.kube.kubeconfig import Login
 from healer.model.text import shorten
 from healer.retries import retry_after_seconds
-from healer.tasks import clock
+from healer.tasks import Priority, clock
 
 _RELOAD_EVERY = 60.0
 _LARGEST_OBJECT = 2**21  # a watch sends each on one line
@@ -37,6 +37,7 @@ class Connection:
         self._route: Route | None = None
         self._loaded_at = 0.0
         self._loading = asyncio.Lock()
+        self.priority = Priority()
         self._sessions: dict[Tls, aiohttp.ClientSession] = {}
 
     @property

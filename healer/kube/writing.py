@@ -34,7 +34,7 @@ class WritingApi:
         data, headers = msgspec.json.encode(body), {"Content-Type": content_type}
 
         async def attempt() -> bytes:
-            async with self.reads.slots:
+            async with self.reads.turn():
                 self.before_write()
                 return await self.reads.connection.send(method, path, params or {}, data, headers)
 

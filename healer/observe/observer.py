@@ -125,7 +125,7 @@ class Observer:
         kept = await read_the_past(builder, self.reader, name, is_present=False)
         return builder.finish(), kept.watched
 
-    async def observe_instances(
+    async def observe_machines(
         self, node_names: Sequence[str], claim_names: Sequence[str], removed: Sequence[Node]
     ) -> Snapshot:
         """Those alone, read live. No list of Nodes or claims is whole, so nothing can be called absent."""

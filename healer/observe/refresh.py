@@ -40,8 +40,9 @@ class Refresher:
     def __init__(self, observer: Observer, view: ClusterView, policy: Policy) -> None:
         self._observer, self._view, self._snapshot, self._policy = observer, view, view.snapshot, policy
         self._lists = SharedRead(self._read_lists, _LISTS_LAST)
-        # Only repairs that ask while one of these is being read share it.
-        self._state, self._pools = SharedRead(observer.store.load, 0), SharedRead(self._read_pools, 0)
+        # Only repairs that ask while one of these is being read share it. In a mass clean-up, also a moment later.
+        lasts = 1.0 if observer.reader.api.can_wait else 0
+        self._state, self._pools = SharedRead(observer.store.load, lasts), SharedRead(self._read_pools, lasts)
         self._turn = asyncio.Lock()
         self._proving = asyncio.Semaphore(_PROOFS_AT_ONCE)
 
@@ -89,10 +90,10 @@ class Refresher:
                 vanished = [node for node in (*machine.nodes, *machine.vanished) if node.uid not in present]
                 builder.set(vanished_nodes=tuple(vanished))
                 if vanished and by_name:
-                    await self._read_bearers(builder, machine, [node.name for node in vanished])
+                    await self._read_same_name(builder, machine, [node.name for node in vanished])
         yield builder.snapshot
 
-    async def _read_bearers(self, builder: SnapshotBuilder, machine: Machine, node_names: list[str]) -> None:
+    async def _read_same_name(self, builder: SnapshotBuilder, machine: Machine, node_names: list[str]) -> None:
         """And after the cloud the Node once more, which must be the last thing read."""
         await CloudReads(builder, self._observer.clouds).instances_by_node_name(node_names)
         await self._read_own(builder, machine)

@@ -153,7 +153,7 @@ class Loop:
 
     async def _work(self, tasks: asyncio.TaskGroup) -> None:
         async def look(names: list[str]) -> None:
-            with self._stoppable("look") as stop:
+            with self._stoppable("look") as stop, self._worker.cache.api.connection.priority.taken():
                 if result := await self._worker.look(names, self._policy.policy, stop):
                     self._follow_up(result)
                     for decision in (each for each in result.decisions if each.done):

@@ -61,7 +61,7 @@ class Worker:
             each.name for each in self.cache.last_seen(sources.CLAIMS) if each.machine and each.machine.key in keys
         ]
         removed = [self.removed[name] for name in names if name in self.removed]
-        snapshot = await unless_stopped(self.observer.observe_instances(node_names, claim_names, removed), stop)
+        snapshot = await unless_stopped(self.observer.observe_machines(node_names, claim_names, removed), stop)
         plan = make_plan(view_of(snapshot, policy), policy, self.request)
         is_whole = self.repair is not None and all(source.ok for source in snapshot.sources)
         ghosts = tuple(each for each in plan.decisions if is_whole and _can_go_alone(each))

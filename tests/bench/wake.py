@@ -79,7 +79,10 @@ def _typical_reaction(fleet: Fleet, program, repeats: int, others: int = 0) -> f
                 reactions.append(_reaction(fleet, loop, victim, haunt))
                 left = fleet.names("Node") & {each.name for each in crowd[:others]}
                 expect(left or not others, "the other ghosts had all gone already")
-                wait_until(lambda left=left: left.isdisjoint(fleet.names("Node")), 300, "the other ghosts to go")
+                # Seldom, since listing them keeps etcd busy.
+                wait_until(
+                    lambda left=left: time.sleep(3) or left.isdisjoint(fleet.names("Node")), 300, "the others to go"
+                )
         loop.stop()
     return statistics.median(reactions)
 
