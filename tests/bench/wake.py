@@ -64,27 +64,26 @@ def _woken_loop(fleet: Fleet, program) -> AbstractContextManager[Loop]:
     return running_loop(fleet, "--policy", str(policy), program=program, HEALER_INTERVAL="1h")
 
 
-def _typical_reaction(fleet: Fleet, program, repeats: int, others: int = 0) -> float:
-    """The other ghosts are found a moment before, so that their clean-up is in full swing."""
-    victims, reactions = fleet.members[:-1:2][:repeats], []
+def _typical_reaction(fleet: Fleet, program, repeats: int) -> float:
+    victims = fleet.members[:-1:2][:repeats]
     with fleet.lent(victims), _woken_loop(fleet, program) as loop:
-        for victim in victims:
-            with ExitStack() as storm_:
-                crowd = fleet.members[2 * repeats : -1 : 2] + fleet.members[-3::-2][: len(fleet.members) // 8]
-
-                def haunt(crowd=crowd, storm_=storm_) -> None:
-                    if others:
-                        storm_.enter_context(fleet.ghosts(others, half_forgotten=False, among=crowd))
-
-                reactions.append(_reaction(fleet, loop, victim, haunt))
-                left = fleet.names("Node") & {each.name for each in crowd[:others]}
-                expect(left or not others, "the other ghosts had all gone already")
-                # Seldom, since listing them keeps etcd busy.
-                wait_until(
-                    lambda left=left: time.sleep(3) or left.isdisjoint(fleet.names("Node")), 300, "the others to go"
-                )
+        reactions = [_reaction(fleet, loop, victim, lambda: None) for victim in victims]
         loop.stop()
     return statistics.median(reactions)
+
+
+def _reaction_in_a_crowd(fleet: Fleet, others: int) -> float:
+    """The other ghosts are found a moment before, so that their clean-up is in full swing."""
+    victim, crowd = fleet.members[0], (fleet.members[2:-1:2] + fleet.members[-3::-2])[:others]
+    with fleet.lent([victim]), ExitStack() as haunted, _woken_loop(fleet, HEALER) as loop:
+        fleet.lab.clear_audit()
+        ghosts = fleet.ghosts(others, half_forgotten=False, among=crowd)
+        seconds = _reaction(fleet, loop, victim, lambda: haunted.enter_context(ghosts))
+        written = [each.name for each in fleet.lab.audit_writes() if each.resource == "nodes"]
+        expect(written.index(victim.name) > 0, "the other ghosts' clean-up had not begun")
+        expect(fleet.names("Node") & {each.name for each in crowd}, "the other ghosts had all gone already")
+        loop.stop()
+    return seconds
 
 
 def wake(bench: Bench) -> Iterator[Figure]:
@@ -96,7 +95,9 @@ def wake(bench: Bench) -> Iterator[Figure]:
         with fleet.pending(_PENDING, distinct=True):
             found[f"behind {_PENDING:,} Pending pods"] = _typical_reaction(fleet, HEALER, repeats)
         others = min(_OTHER_GHOSTS, len(fleet.members) // 2)
-        found[f"behind {others} ghosts"] = _typical_reaction(fleet, HEALER, repeats, others)
+        found[f"behind {others} ghosts"] = statistics.median(
+            _reaction_in_a_crowd(fleet, others) for _ in range(repeats)
+        )
     for name, seconds in found.items():
         yield Figure(name, f"{seconds:.2f} s")
         if earlier:

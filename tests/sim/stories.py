@@ -182,7 +182,7 @@ class Day:
         how = random.choice(("omitting", "failing")) if self.world.provider.name == "aws" else "failing"
         also = [f"{how} {place}"] if place in ZONES and random.random() < 0.5 else []
         also += ["asleep"] if random.random() < 0.5 else []
-        new_ones_work = place in POOLS and random.random() < 0.5
+        new_ones_work = place in (*POOLS, GROUP_ZONE) and random.random() < 0.5
         await self._shared(lambda box: place in (box.pool, box.zone, None), "Unknown", also, new_ones_work)
 
     async def rollout(self) -> None:
