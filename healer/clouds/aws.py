@@ -129,7 +129,7 @@ class Aws:
                 scope, "describe_instances", **query, **({"NextToken": token} if token else {})
             )
             found = _page_of(answer, scope)
-            instances.extend(found.machines)
+            instances.extend(found.instances)
             return found.token
 
         await read_pages(page)

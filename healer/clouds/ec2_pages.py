@@ -1,5 +1,6 @@
 """A listing's XML, read for the few fields that healer needs. botocore would build every one of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -13,38 +14,51 @@ _PLAIN = {name: name[0].lower() + name[1:] for name in _FIELDS} | {"StateTransit
 
 @dataclass(frozen=True)
 class Page:
-    machines: list[Instance]
+    instances: list[Instance]
     token: str | None
 
 
 def parse_page(body: bytes, scope: str) -> Page:
-    try:
-        root = ElementTree.fromstring(_without(body, b"networkInterfaceSet"))
-    except ElementTree.ParseError as error:
-        raise ServiceError(f"EC2's answer is not XML ({error})", transient=True) from None
+    """One reservation at a time, since the tree of a whole page takes ten megabytes."""
+    instances = list[Instance]()
+
+    def take(instances_set: bytes) -> None:
+        # The network interfaces are most of it.
+        instances.extend(_instance(item, scope) for item in _parse(_without(instances_set, b"networkInterfaceSet")))
+
+    root = _parse(_without(body, b"instancesSet", take))
     ns = root.tag[: root.tag.find("}") + 1]
-    reservations = root.find(f"{ns}reservationSet")
     # Anything else must not pass for "no such instance".
-    if root.tag != f"{ns}DescribeInstancesResponse" or reservations is None:
+    is_a_list = root.tag == f"{ns}DescribeInstancesResponse" and root.find(f"{ns}reservationSet") is not None
+    if not is_a_list or root.find(f".//{ns}instanceId") is not None:
         raise ServiceError("EC2's answer is not a list of instances", transient=True)
-    instances = [_machine(item, ns, scope) for each in reservations for item in each.iterfind(f"{ns}instancesSet/*")]
     return Page(instances, root.findtext(f"{ns}nextToken"))
 
 
-def _without(body: bytes, element: bytes) -> bytes:
-    """The network interfaces are most of a page. Text cannot imitate their tags, because XML escapes `<`."""
-    first, *rest = body.split(b"<%s>" % element)
-    return b"".join([first, *(part.split(b"</%s>" % element, 1)[-1] for part in rest)])
+def _parse(text: bytes) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise ServiceError(f"EC2's answer is not XML ({error})", transient=True) from None
 
 
-def _machine(item: ElementTree.Element, ns: str, scope: str) -> Instance:
+def _without(body: bytes, element: bytes, take: Callable[[bytes], None] = lambda cut: None) -> bytes:
+    """Text cannot imitate the element's tags, because XML escapes `<`."""
+    opening, closing, kept, at = b"<%s>" % element, b"</%s>" % element, [], 0
+    while 0 <= (start := body.find(opening, at)) < (end := body.find(closing, start)):
+        kept.append(body[at:start])
+        take(body[start : (at := end + len(closing))])
+    return b"".join([*kept, body[at:]])
+
+
+def _instance(item: ElementTree.Element, scope: str) -> Instance:
     def text(parent: str, child: str) -> str:
-        return "" if (element := item.find(ns + parent)) is None else element.findtext(ns + child, "")
+        return "" if (element := item.find(parent)) is None else element.findtext(child, "")
 
-    tags = (tag for tags in item.findall(f"{ns}tagSet") for tag in tags)
-    described = {name: item.findtext(ns + tag) for name, tag in _PLAIN.items()} | {
+    tags = (tag for tags in item.findall("tagSet") for tag in tags)
+    described = {name: item.findtext(tag) for name, tag in _PLAIN.items()} | {
         "State": {"Name": text("instanceState", "name")},
-        "Tags": [{"Key": tag.findtext(f"{ns}key", ""), "Value": tag.findtext(f"{ns}value", "")} for tag in tags],
+        "Tags": [{"Key": tag.findtext("key", ""), "Value": tag.findtext("value", "")} for tag in tags],
         "Placement": {"AvailabilityZone": text("placement", "availabilityZone") or None},
         "Operator": {"Managed": text("operator", "managed") == "true"},
         "IamInstanceProfile": {"Arn": text("iamInstanceProfile", "arn")},

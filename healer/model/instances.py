@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -51,6 +52,7 @@ def cloud_of(scope: str) -> str:
     return scope.split("/", 1)[0]
 
 
+@lru_cache(256)
 def aws_scope(*places: str | None) -> str:
     """From the first zone or region that is one. Local and Wavelength zones add more than a letter."""
     for place in places:

@@ -110,7 +110,8 @@ class Machine:
 
     @property
     def deleted(self) -> datetime | None:
-        return min((item.deleted for item in self.objects if item.deleted), default=None)
+        times = [item.deleted for item in self.objects if item.deleted]
+        return min(times) if times else None
 
     @property
     def born(self) -> datetime | None:
@@ -247,7 +248,10 @@ class Machine:
         return self.unknown_reason or (self.instance.describe() if self.instance else "No machine is known")
 
     def _label(self, key: str) -> str | None:
-        return next((item.labels[key] for item in (*self.objects, *self.vanished) if key in item.labels), None)
+        for item in (*self.nodes, *self.claims, *self.vanished):
+            if key in item.labels:
+                return item.labels[key]
+        return None
 
 
 def live_nodes(machines: Iterable[Machine]) -> list[Machine]:

@@ -1,5 +1,7 @@
 """The labels, annotations, taints and CRDs that healer reads or writes."""
 
+from functools import lru_cache
+
 FINALIZER = "karpenter.sh/termination"
 POOL_LABEL = "karpenter.sh/nodepool"
 KARPENTER_LABELS = (
@@ -82,6 +84,7 @@ _KEPT_ANNOTATIONS = frozenset(
 )
 
 
+@lru_cache(256)
 def is_kept(annotation: str) -> bool:
     """Other annotations are dropped on reading: they are large, and can hold a pod's environment."""
     return annotation in _KEPT_ANNOTATIONS or annotation.startswith("healer/")

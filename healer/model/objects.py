@@ -127,17 +127,17 @@ class Node(Object, frozen=True, kw_only=True):
 
     @property
     def is_karpenters(self) -> bool:
-        return any(label in self.labels for label in names.KARPENTER_LABELS)
+        return not self.labels.keys().isdisjoint(names.KARPENTER_LABELS)
 
     @property
     def is_foreign(self) -> bool:
         return (
-            any(label in self.labels for label in _CONTROL_PLANE_LABELS)
+            not self.labels.keys().isdisjoint(_CONTROL_PLANE_LABELS)
             or self.labels.get("eks.amazonaws.com/compute-type") in ("fargate", "hybrid", "auto")
             or self.labels.get("type") == "virtual-kubelet"
             or self.name.startswith("aks-hostedpool-")
             or any(taint.key == names.AKS_HOSTED for taint in self.taints)
-            or is_foreign_provider_id(self.provider_id)
+            or (self.machine is None and is_foreign_provider_id(self.provider_id))
         )
 
 

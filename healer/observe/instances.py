@@ -76,6 +76,7 @@ class CloudReads:
             self._reused.add(scope)
         else:
             self._reused.discard(scope)
+            kept.clear()  # first, so that there are never two in memory
             until = clock() + self._kept.lasts
             kept = {each.id.key: each for each in await self._clouds[scope].machines(scope)}
         self._kept.by_scope[scope] = until, kept
