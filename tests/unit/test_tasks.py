@@ -1,3 +1,4 @@
+import asyncio
 import signal
 
 import pytest
@@ -6,6 +7,8 @@ from healer.cli import reporting
 from healer.cli.options import Format
 from healer.cli.printing import Printer
 from healer.plan.result import PassResult
+from healer.tasks import Priority, clock
+from tests.sim.clock import simulate
 
 
 @pytest.fixture
@@ -22,3 +25,24 @@ def test_a_command_never_spells_out_its_whole_pass(interruptible, monkeypatch, c
     reporting.demo({}, Printer(Format.JSON))
     assert "ghost-node" in capfd.readouterr().out
     assert spelt == []
+
+
+@pytest.mark.parametrize(("held_for", "waited"), [(0.25, 0.25), (60, 1)])
+def test_work_gives_way_until_the_urgent_work_is_done_or_for_a_second(held_for, waited):
+    async def waits():
+        priority = Priority()
+
+        async def urgent():
+            with priority.taken():
+                await asyncio.sleep(held_for)
+
+        task = asyncio.create_task(urgent())
+        await asyncio.sleep(0)
+        began = clock()
+        await priority.give_way()
+        await priority.give_way()
+        seconds = clock() - began
+        await task
+        return seconds
+
+    assert simulate(waits()) == pytest.approx(waited, abs=0.01)
