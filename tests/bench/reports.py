@@ -2,6 +2,7 @@
 
 import json
 import math
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -108,7 +109,9 @@ def report(bench: Bench) -> Iterator[Figure]:
     if earliers:
         earlier = median(earliers)
         yield Figure("the earlier release", earlier)
-        yield at_most("time against the earlier", healer.cost.wall / earlier.wall, _NOISE)
+        # Turn by turn, since the machine's speed drifts by more than the two differ.
+        ratios = [run.cost.wall / other.wall for run, other in zip(runs, earliers, strict=True)]
+        yield at_most("time against the earlier", statistics.median(ratios), _NOISE)
         yield at_most("memory against the earlier", healer.cost.peak / earlier.peak, _NOISE)
 
 
