@@ -86,11 +86,13 @@ class Explanation(Part, frozen=True, kw_only=True):
 def unknown_name(view: ClusterView, name: str) -> InputError:
     known = [item.name for machine in view.by_key.values() for item in machine.objects]
     known += [machine.id.name for machine in view.by_key.values() if machine.id] + [*names.CRD_KINDS, *view.pools]
-    begun = sorted(each for each in known if name.lower() in each.lower() or name[:-1] == each)[:3]
+    # Machines' names differ by a digit or two, so the nearest one is just another machine. A NodeClaim's suffix has a
+    # fixed length, though: a shorter one was cut.
+    whole = [claim.name for claim in view.snapshot.claims] if name[-1:].isdigit() else known
+    begun = sorted({each for each in whole if name.lower() in each.lower() or name[:-1] == each})[:3]
+    others = (each for each in known if not view.machine_named(each))
+    hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, others, 3)
     since = view.snapshot.departures_since or view.now - HOUR
-    # Machines' names differ by a digit or two, so the nearest one is just another machine.
-    hint = suggest(name, (each for each in known if not view.machine_named(each)), 3)
-    hint = f" Did you mean {' or '.join(begun)}?" if begun and not name[-1:].isdigit() else hint
     return InputError(
         f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}, "
         f"and healer knows of none that left since {format_time(since)}.{hint}"
