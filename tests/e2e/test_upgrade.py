@@ -42,6 +42,17 @@ def store_as_the_last_release_did(lab, node):
         lab.put(objects.resource("v1", "ConfigMap", meta, data={f"{name}.json": json.dumps(content)}))
 
 
+def await_the_new_admission_policy(lab):
+    """The API server takes up to a second to swap it, which is less than a real pod takes to start."""
+    path, token = f"/api/v1/namespaces/{NAMESPACE}/configmaps?dryRun=All", lab.kube.token("healer", NAMESPACE)
+
+    def admits(name):
+        return lab.kube.send("POST", path, {"metadata": {"name": name}}, token=token).status == 201
+
+    lab.wait_until(lambda: not admits("another") and admits("healer-departures"))
+    lab.clear_audit()
+
+
 def test_the_pod_rolls_and_the_pause_the_history_and_the_repair_all_go_on(lab):
     lab.karpenter()
     lab.healthy(3)
@@ -50,6 +61,7 @@ def test_the_pod_rolls_and_the_pause_the_history_and_the_repair_all_go_on(lab):
     store_as_the_last_release_did(lab, node)
 
     pod = Pod(lab, HEALING)
+    await_the_new_admission_policy(lab)
     assert pod.container["image"] == old.container["image"].replace("0.1.0", __version__) != old.container["image"]
     assert (reasons(pod.start().wait()), changes(lab)) == ({node.name: "Paused"}, [])
     status = pod.exec("status", "-o", "json").json
