@@ -186,8 +186,8 @@ def _is_pinned(volume: PersistentVolume, machine: Machine, view: ClusterView) ->
             return False
         return volume.is_local or not (is_met(term) and _every_neighbour_has(term.key, machine, view))
 
-    choices = [list(filter(pins, context)) for context in volume.affinity]
-    return all(choices) and any(all(map(is_met, context)) for context in choices)
+    choices = [list(filter(pins, terms)) for terms in volume.affinity]
+    return all(choices) and any(all(map(is_met, terms)) for terms in choices)
 
 
 def _every_neighbour_has(key: str, machine: Machine, view: ClusterView) -> bool:
