@@ -8,11 +8,12 @@ DEV := .venv-dev/bin
 demo: .venv/installed
 	@$(RUN)/healer demo
 
+# Four workers even on two cores, since each spends a third of its time waiting for servers.
 test: .venv-dev/installed
-	$(DEV)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(DEV)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-unit: .venv-dev/installed
-	$(DEV)/pytest -n auto --maxprocesses 4 --dist worksteal tests/unit $(ARGS)
+	$(DEV)/pytest -n auto --maxprocesses 4 --dist worksteal --hypothesis-profile quick tests/unit $(ARGS)
 
 test-browser: .venv-dev/installed
 	$(DEV)/pytest -m browser
@@ -31,7 +32,7 @@ lint: .venv-dev/installed
 	$(DEV)/lint-imports
 
 soak: .venv-dev/installed
-	HEALER_SOAK=1 $(DEV)/pytest -n auto --maxprocesses 4 -m 'soak or property'
+	$(DEV)/pytest -n auto --maxprocesses 4 --hypothesis-profile soak -m 'soak or property'
 
 bench: .venv-dev/installed
 	$(DEV)/python -m tests.bench $(ARGS)

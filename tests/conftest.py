@@ -1,15 +1,8 @@
 import gc
-import os
 
 from hypothesis import HealthCheck, settings
 
-settings.register_profile(
-    "healer",
-    max_examples=5000 if os.environ.get("HEALER_SOAK") else 300,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("healer")
+REPEATABLE = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+for name, examples in {"quick": 30, "default": 300, "soak": 5000}.items():
+    settings.register_profile(name, REPEATABLE, max_examples=examples)
 gc.set_threshold(100_000, 10, 10)  # as healer's own `main` does

@@ -6,7 +6,7 @@ from tests.lab.world import Lab
 
 @pytest.fixture(scope="session")
 def services():
-    with Services() as running:
+    with Services(saves_cpu=True) as running:
         yield running
 
 

@@ -61,8 +61,10 @@ def kubeconfig(server: str, ca: Path, token: str, name: str = "lab") -> dict:
 
 
 class ControlPlane:
-    def __init__(self, directory: Path, certs: Certs):
+    def __init__(self, directory: Path, certs: Certs, *, saves_cpu: bool = False):
+        """Benchmarks want the servers as they run in a cluster. Tests trade memory for less collecting of garbage."""
         self.directory, self.certs = directory, certs
+        self._env = {"GOGC": "300"} if saves_cpu else {}
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody")}
         self.audit_log = directory / "audit.log"
         self.admin_kubeconfig = directory / "admin.kubeconfig"
@@ -195,8 +197,8 @@ class ControlPlane:
     def _launch(self, name: str, flags: dict, ready: Callable[[], bool]) -> None:
         command = [binary(name), *(f"--{flag}={value}" for flag, value in flags.items())]
         with (self.directory / f"{name}.log").open("w") as log:
-            # An empty environment keeps proxies and ETCD_* settings of the host away.
-            child = Child(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={})
+            # An environment of its own keeps proxies and ETCD_* settings of the host away.
+            child = Child(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env)
         self._children[name] = child
 
         def started() -> bool:

@@ -1,5 +1,6 @@
 """Starts healer by forking a process that has imported it, which saves a second of imports on each start."""
 
+import gc
 import json
 import os
 import select
@@ -10,6 +11,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +23,7 @@ PRELOADED = (
     *(f"kubernetes_asyncio.{name}" for name in ("client", "config")),
     "opentelemetry.sdk.metrics",
 )
+_NO_LOGIN = {"aws_access_key_id": "test", "aws_secret_access_key": "test", "endpoint_url": "http://127.0.0.1:9"}
 
 
 class Forker:
@@ -100,9 +103,21 @@ def _run(request: dict, streams: list[int]) -> int:
     return 0
 
 
-def _serve(requests: socket.socket) -> None:
+def _warm_up() -> None:
+    """Does once what every start would do alike: the imports, the table of commands, and reading the SDK's models."""
     for name in PRELOADED:
         import_module(name)
+    typer, loaders = import_module("typer.main"), import_module("botocore.loaders")
+    typer.get_command = cache(typer.get_command)
+    typer.get_command(import_module("healer.cli.app").app)
+    loader = loaders.create_loader()
+    import_module("botocore.session").create_loader = lambda search_path: loader
+    import_module("botocore.session").get_session().create_client("ec2", "us-east-1", **_NO_LOGIN).close()
+    gc.freeze()
+
+
+def _serve(requests: socket.socket) -> None:
+    _warm_up()
     pipes = {}
     while True:
         if select.select([requests], [], [], 0.01 if pipes else None)[0]:

@@ -18,7 +18,7 @@ from .proxy import Proxy
 
 
 class Services:
-    def __init__(self):
+    def __init__(self, *, saves_cpu: bool = False):
         with ExitStack() as stack:
 
             def started(service):
@@ -28,7 +28,7 @@ class Services:
             self.certs = Certs(self.directory)
             tls, trust = self.certs.server_context(), self.certs.client_context()
             self.forker = started(Forker({"SSL_CERT_FILE": str(self.certs.ca), "LANG": "C.UTF-8"}))
-            self.plane = started(ControlPlane(self.directory, self.certs))
+            self.plane = started(ControlPlane(self.directory, self.certs, saves_cpu=saves_cpu))
             self.ec2 = started(Ec2())
             self.arm = started(Arm(tls))
             self.kube_proxy = started(Proxy(self.plane.url, KubeDialect(), tls, trust))

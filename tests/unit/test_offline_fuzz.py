@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from healer.errors import InputError
@@ -25,8 +25,6 @@ from tests.fixtures.dumps.samples import (
     vm,
 )
 from tests.lab import crds, karpenter, objects
-
-quick = settings(max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 
 STATE = objects.resource("v1", "ConfigMap", objects.metadata("healer-state"), data={"state.json": '{"version": 1}'})
 DUMP = [
@@ -73,13 +71,11 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
-@quick
 @given(st.binary() | st.text("{}[]\"':-,\n !&*?#akind0"))
 def test_any_bytes(folder, content):
     check(folder, content)
 
 
-@quick
 @given(st.sampled_from([as_json(DUMP), as_yaml(DUMP)]), st.floats(0, 1), st.integers(0, 40), st.sampled_from(SPLINTERS))
 def test_a_dump_with_some_bytes_replaced(folder, text, where, length, splinter):
     data = text.encode()
@@ -87,13 +83,11 @@ def test_a_dump_with_some_bytes_replaced(folder, text, where, length, splinter):
     check(folder, data[:start] + splinter + data[start + length :])
 
 
-@quick
 @given(st.sampled_from(list(places(DUMP))[1:]), st.sampled_from(ODD))
 def test_a_dump_with_any_value_replaced(folder, path, value):
     check(folder, with_value(DUMP, path, value))
 
 
-@quick
 @given(st.sampled_from(list(places(SNAPSHOT))[1:]), st.sampled_from(ODD))
 def test_a_snapshot_with_any_value_replaced(folder, path, value):
     check(folder, json.dumps(with_value(SNAPSHOT, path, value)))

@@ -1,6 +1,7 @@
 """What holds for every cluster, policy and failure. The oracles read the sketches, not healer's own judgement."""
 
 from collections import Counter
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -29,11 +30,15 @@ ONLY_A_LIMIT = {
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 
+@cache  # building a strategy takes longer than drawing from it
 def mostly(usual, *others):
     return st.sampled_from([usual] * (2 * len(others) + 1) + list(others))
 
 
-PLACE = {"cloud": mostly("aws", "azure"), "pool": mostly("one", "two"), "zone": mostly("a", "b")}
+PLACES = st.fixed_dictionaries(
+    {"cloud": mostly("aws", "azure"), "pool": mostly("one", "two"), "zone": mostly("a", "b")}
+)
+SETTINGS = st.fixed_dictionaries({"mode": mostly("heal", "report", "disabled"), "after": mostly("0s", "30m")})
 FAULTS = [
     {"ready": "Unknown"},
     {"ready": "Unknown", "state": InstanceState.GONE},
@@ -68,9 +73,9 @@ TWISTS = [
 
 @st.composite
 def clusters(draw):
-    machines = [Sketch(number, **draw(st.fixed_dictionaries(PLACE))) for number in range(draw(st.integers(0, 8)))]
+    machines = [Sketch(number, **draw(PLACES)) for number in range(draw(st.integers(0, 8)))]
     for number in range(100, 100 + draw(st.integers(1, 6))):
-        options = draw(st.fixed_dictionaries(PLACE)) | draw(st.sampled_from(FAULTS))
+        options = draw(PLACES) | draw(st.sampled_from(FAULTS))
         for twist in draw(st.lists(st.sampled_from(TWISTS), max_size=2)):
             options |= twist
         machines.append(Sketch(number, **options))
@@ -79,9 +84,8 @@ def clusters(draw):
 
 @st.composite
 def policies(draw):
-    settings = st.fixed_dictionaries({"mode": mostly("heal", "report", "disabled"), "after": mostly("0s", "30m")})
-    shared, odd_one = draw(settings), draw(st.sampled_from(list(RULES)))
-    rules = {rule: {"mode": "heal", "after": shared["after"]} for rule in RULES} | {odd_one: draw(settings)}
+    shared, odd_one = draw(SETTINGS), draw(st.sampled_from(list(RULES)))
+    rules = {rule: {"mode": "heal", "after": shared["after"]} for rule in RULES} | {odd_one: draw(SETTINGS)}
     rules["not-ready-node"] |= {
         "escalateAfter": draw(mostly("10m", "0s")),
         "ignorePodProtection": draw(mostly(False, True)),
