@@ -52,22 +52,21 @@ class Fork:
     """The part of Popen that the lab uses. The pipe brings the process's id, and then its exit code."""
 
     def __init__(self, args: list[str], pipe: int):
-        self.args, self._pipe, self.returncode = args, pipe, None
-        self._lock = threading.Lock()
+        self.args, self.returncode, self._ended = args, None, threading.Event()
         self.pid = int(os.read(pipe, 10))
+        # One thread owns the pipe: a second that waited on it would wait for ever once the first had closed it.
+        threading.Thread(target=self._await_end, args=(pipe,), daemon=True).start()
 
-    def poll(self, timeout: float | None = 0) -> int | None:
-        with suppress(OSError):  # another thread has just read it
-            if self.returncode is None:
-                select.select([self._pipe], [], [], timeout)
-        with self._lock:
-            if self.returncode is None and select.select([self._pipe], [], [], 0)[0]:
-                self.returncode = int(os.read(self._pipe, 10))
-                os.close(self._pipe)
+    def _await_end(self, pipe: int) -> None:
+        self.returncode = int(os.read(pipe, 10) or -signal.SIGKILL)
+        os.close(pipe)
+        self._ended.set()
+
+    def poll(self) -> int | None:
         return self.returncode
 
     def wait(self, timeout: float | None = None) -> int:
-        if self.poll(timeout) is None:
+        if not self._ended.wait(timeout):
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
 
