@@ -34,7 +34,8 @@ def test_nothing_is_disrupted_during_a_bad_rollout_though_kubernetes_has_emptied
     for node in nodes:
         node.add_pod(grace=0, tolerations=[not_ready | {"tolerationSeconds": 1}])
     nodes[0].add_pod("db-0", tolerations=[not_ready])
-    lab.controllers("taint-eviction")
+    # Eviction finds a node's pods by an index that another controller builds. Without it, it misses some at start.
+    lab.controllers("taint-eviction", "daemonset")
     lab.wait_until(lambda: [pod["metadata"]["name"] for node in nodes for pod in node.pods()] == ["db-0"], 60)
 
     assert tally(lab.run()) == {"BreakerOpen": 12}
