@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from healer.errors import InputError
+from healer.files import read_at_most
 from healer.model.text import decode
 from healer.policy.located import Document, Place
 from healer.policy.schema import Policy, policy_with
@@ -32,13 +33,9 @@ def default_policy() -> Policy:
 
 def read_policy_file(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST_POLICY + 1)
+        return read_at_most(path, LARGEST_POLICY)
     except OSError as error:
         raise InputError(f"{path}: cannot read the policy: {error.strerror}") from None
-    if len(data) > LARGEST_POLICY:
-        raise InputError(f"{path}:1: the policy is larger than 1 MB")
-    return data
 
 
 def load_policy(path: Path) -> Policy:

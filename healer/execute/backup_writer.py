@@ -4,12 +4,13 @@ import contextlib
 
 from healer.diagnosis.skew import skew_of
 from healer.errors import ConflictError, ServiceError
+from healer.execute.config_maps import within_its_bound
 from healer.kube import paths
 from healer.kube.manifests import portable
 from healer.kube.reader import Reader
 from healer.kube.wire import Json, as_json
 from healer.kube.writing import WritingApi
-from healer.model import names
+from healer.model import names, stores
 from healer.model.crds import Crd, fingerprint
 from healer.model.providers import CRD_KINDS
 from healer.model.view import ClusterView
@@ -40,7 +41,8 @@ async def save_claims(api: WritingApi, repair: str, claims: list[Json]) -> str:
         number += 1
     unsaved = [claim for claim in claims if claim["metadata"]["uid"] not in saved]
     for start in range(0, len(unsaved), _CLAIMS_PER_MAP):
-        await api.create(path, saved_claims(f"{prefix}-{number}", unsaved[start : start + _CLAIMS_PER_MAP]))
+        body = saved_claims(f"{prefix}-{number}", unsaved[start : start + _CLAIMS_PER_MAP])
+        await api.create(path, within_its_bound(stores.COPIES, body))
         number += 1
     return f"{namespace}/{prefix}-*"
 
@@ -65,7 +67,7 @@ async def _back_up(reader: Reader, view: ClusterView, crd: Crd) -> None:
         return
     api = WritingApi(reader.api)
     path = paths.core(reader.api.home.namespace, "configmaps")
-    body = crd_backup(crd.name, portable(manifest), *facts)
+    body = within_its_bound(stores.COPIES, crd_backup(crd.name, portable(manifest), *facts))
     with contextlib.suppress(ConflictError):  # another healer has just saved it
         if kept:
             await api.put(f"{path}/{backup_name(crd.name)}", body)

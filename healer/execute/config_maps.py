@@ -7,19 +7,30 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from healer.errors import ConflictError, HealerError, ServiceError
+from healer.errors import ConflictError, HealerError, ServiceError, StateError
 from healer.kube import paths
 from healer.kube.api import Api
 from healer.kube.wire import Json
 from healer.kube.writing import WritingApi
-from healer.model import names
+from healer.model import names, stores
 from healer.model.history import History
+from healer.model.stores import Store
 from healer.store.history import HISTORY_KEY, HISTORY_NAME, encode_history, load_history
 
 _ATTEMPTS = 10
 
 
-async def swap(api: Api, name: str, edit: Callable[[], Awaitable[Json | None]]) -> None:
+def within_its_bound(store: Store, body: Json) -> Json:
+    """Return the ConfigMap, or refuse one whose own rule has not made it fit."""
+    values = [*(body.get("data") or {}).values(), *(body.get("binaryData") or {}).values()]
+    if sum(len(value.encode()) for value in values) > store.most_bytes:
+        raise StateError(
+            f"The ConfigMap {body['metadata']['name']} would pass its limit of {store.most_bytes // 1000} kB"
+        )
+    return body
+
+
+async def swap(api: Api, store: Store, name: str, edit: Callable[[], Awaitable[Json | None]]) -> None:
     """`edit` reads the ConfigMap and gives it back changed, or None. It runs again if someone else wrote first."""
     writing = WritingApi(api)
     path = paths.core(api.home.namespace, "configmaps")
@@ -28,6 +39,7 @@ async def swap(api: Api, name: str, edit: Callable[[], Awaitable[Json | None]]) 
             return
         metadata = body.setdefault("metadata", {})
         metadata |= {"name": name, "labels": metadata.get("labels", {}) | {names.MANAGED_BY: "healer"}}
+        within_its_bound(store, body)
         with contextlib.suppress(ConflictError):
             if "resourceVersion" in metadata:
                 await writing.put(f"{path}/{name}", body)
@@ -47,7 +59,7 @@ async def update_history(api: Api, change: Callable[[History], History]) -> bool
         return None if after == before else (manifest or {}) | {"data": {HISTORY_KEY: encode_history(after)}}
 
     try:
-        await swap(api, HISTORY_NAME, edit)
+        await swap(api, stores.HISTORY, HISTORY_NAME, edit)
     except HealerError as error:
         structlog.get_logger().warning("could not record the history", cause=str(error))
         return not (isinstance(error, ServiceError) and error.transient)

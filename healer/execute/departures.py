@@ -11,6 +11,7 @@ from healer.errors import HealerError
 from healer.execute.config_maps import swap
 from healer.kube.api import Api
 from healer.kube.wire import Json
+from healer.model import stores
 from healer.model.departures import Departure, Span
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
@@ -97,7 +98,7 @@ class DepartureLog:
             index = replace(index, full_at=self._full_at or index.full_at)
             return latest.encoded(b"".join(lines), index)
 
-        await swap(api, LATEST, edit)
+        await swap(api, stores.DEPARTURES, LATEST, edit)
         self._index = index
 
 
@@ -108,7 +109,7 @@ async def _move(api: Api, lines: bytes, moved: int) -> None:
         page = await load_page(api, name)
         return page.encoded(b"".join(page.lines.splitlines(keepends=True)[: moved % PER_PAGE]) + lines)
 
-    await swap(api, name, edit)
+    await swap(api, stores.DEPARTURES, name, edit)
 
 
 def _short(departure_id: str) -> str:

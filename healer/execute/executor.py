@@ -207,7 +207,7 @@ class PlanExecutor:
                 runner = Runner(replace(decision, asked_by=plan.request.asker), plan, gate, audit_log)
                 result = await runner.run()
                 if is_a_mass:  # so that many records end, and the next begin, in one write of the state
-                    await asyncio.sleep(-clock() % 2)
+                    await asyncio.sleep(-clock() % 1)
             result = await _settled(result, runner.attempt, recorder)
             finished += 1
             self.observer.progress(f"Healing: {finished} of {len(planned)}")

@@ -5,11 +5,12 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from healer.errors import StateError
+from healer.model import stores
 from healer.model.state import State
 from healer.state.notices import is_routine
 from healer.store.state import encode_state
 
-MOST_BYTES = 900_000  # of a ConfigMap's 1 MiB. The rest leaves room for a pause
+MOST_BYTES = stores.STATE.most_bytes * 9 // 10  # the rest leaves room for a pause
 
 
 def fitted(state: State, now: datetime) -> tuple[State, str]:

@@ -10,6 +10,7 @@ from healer.execute.config_maps import swap
 from healer.execute.fitting import fitted
 from healer.kube.api import Api
 from healer.kube.wire import Json
+from healer.model import stores
 from healer.model.state import State
 from healer.store.state import (
     DAMAGED_KEY,
@@ -68,7 +69,7 @@ class StateWriter:
             return None if stored.manifest is None and state == State() else _manifest(stored, text)
 
         try:
-            await swap(self._api, STATE_NAME, edit)
+            await swap(self._api, stores.STATE, STATE_NAME, edit)
         except Exception as error:
             errors = dict.fromkeys(batch, error)
         for written in batch:
@@ -98,7 +99,9 @@ def _manifest(stored: Stored, text: str) -> Json | None:
     if text == data.get(STATE_KEY):
         return None
     if stored.damage:
-        data[DAMAGED_KEY] = data.get(STATE_KEY, "")
+        # A pause must still fit beside a damaged text that filled the ConfigMap.
+        room = max(0, stores.STATE.most_bytes - len(text.encode()))
+        data[DAMAGED_KEY] = data.get(STATE_KEY, "").encode()[:room].decode(errors="ignore")
         structlog.get_logger().warning(f"the state was damaged. Its text is kept beside it, under {DAMAGED_KEY}")
     labels = metadata.get("labels", {}) | {STATE_LABEL: "true"}
     return {"metadata": metadata | {"labels": labels}, "data": data | {STATE_KEY: text}}

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from healer.errors import InputError, ServiceError
+from healer.files import read_at_most
 from healer.kube.api import Api
 from healer.kube.helm import Release, deployed_releases
 from healer.kube.manifests import LARGEST_CRD_FILE, find_crd, portable
@@ -33,15 +34,10 @@ def _candidate(source: str, manifest: Json, *, names_version: bool = False) -> C
     return CrdCandidate(source, manifest, digest_of(manifest["spec"]), names_version)
 
 
-def _read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(LARGEST_CRD_FILE + 1)
-
-
 def candidate_from_file(path: Path, name: str) -> CrdCandidate:
     """A person vouches for its version."""
     try:
-        manifest = find_crd(_read(path), name)
+        manifest = find_crd(read_at_most(path, LARGEST_CRD_FILE), name)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     except ValueError as error:
@@ -56,7 +52,7 @@ def _from_directory(folder: Path, name: str) -> CrdCandidate:
     broken = []
     for file in sorted(files, key=lambda file: (file.name != names.crd_file(name), file.name)):
         try:
-            if manifest := find_crd(_read(file), name):
+            if manifest := find_crd(read_at_most(file, LARGEST_CRD_FILE), name):
                 return _candidate(f"the file {file}", manifest)
         except ValueError as error:
             broken.append(f"{file.name}: {error}")

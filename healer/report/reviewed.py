@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from healer.errors import InputError
+from healer.files import read_at_most
 from healer.model.objects import Ref
 from healer.model.snapshot import Cluster
 from healer.model.text import decode
@@ -33,11 +34,7 @@ class _Report(msgspec.Struct):
 
 def load_review(path: Path) -> Review:
     try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST + 1)
-        if len(data) > _LARGEST:
-            raise InputError(f"{path}: the plan is larger than {_LARGEST // 1_000_000} MB")
-        text = decode(data)
+        text = decode(read_at_most(path, _LARGEST))
         head = msgspec.json.decode(text, type=_Version)
         if head.schema_version != SCHEMA_VERSION:
             raise InputError(

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from healer.actions.declaration import ActionClass, takes
+from healer.model import stores
 from healer.model.findings import Decision, Finding, Outcome
 from healer.model.history import Day, Episode, History
 from healer.model.instances import InstanceState
@@ -17,9 +18,9 @@ from healer.model.view import ClusterView
 from healer.repair.progress import has_recovered
 
 KEPT_FOR = timedelta(days=90)
-# Each kind has its own room, so that a storm of ghosts never pushes out a disruption. A ConfigMap holds 1 MiB.
+# Each kind has its own room, so that a storm of ghosts never pushes out a disruption.
 MOST_EPISODES = 300
-_MOST_BYTES = 400_000
+_MOST_BYTES = stores.HISTORY.most_bytes * 2 // 5
 _MOST_PODS = 250
 _MOST_FILED = 2000
 

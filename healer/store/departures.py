@@ -10,6 +10,7 @@ from healer.errors import StateError
 from healer.kube import paths
 from healer.kube.api import Api
 from healer.kube.wire import Json, as_json
+from healer.model import stores
 from healer.model.departures import DEPARTURES_VERSION, Departure, Span, bare_name
 from healer.model.durations import Time
 from healer.model.record import Record
@@ -19,7 +20,7 @@ from healer.tasks import all_of
 LATEST = "healer-departures"
 PAGES = [f"{LATEST}-{number}" for number in range(22)]  # 21 are full at any time, which makes 10,500
 PER_PAGE = 500
-_MOST_PACKED_BYTES = 900_000  # in base64, which leaves room for the index
+_MOST_PACKED_BYTES = stores.DEPARTURES.most_bytes * 7 // 10  # the rest leaves room for the index
 _INDEX_KEY = "index.json"
 _LINES_KEY = "departures.jsonl.gz"
 _decode = msgspec.json.Decoder(Departure).decode_lines

@@ -14,7 +14,7 @@ from tests.lab.long_names import longest
 from . import manifests
 from .bench import Bench
 from .figures import Figure, at_most, expect, note
-from .fleet import Fleet
+from .fleet import PODS_PER_GHOST, Fleet
 from .kubelets import post_heartbeat, post_ready
 from .loop import Loop
 from .member import POOLS, Member
@@ -27,9 +27,10 @@ _NAMESPACES = ("default", longest("batch", 63))
 
 
 def _pod(number: int) -> dict:
-    """Each has the longest name, and requests of its own."""
+    """Each has the longest name, and requests of its own. Every tenth has a volume claim, so it is never left out."""
     requests = {"cpu": f"{100 + number}m"}
-    pod = objects.pending_pod(longest(number), namespace=_NAMESPACES[number % 2], requests=requests)
+    claims = [] if number % 10 else [longest(("data", number))]
+    pod = objects.pending_pod(longest(number), namespace=_NAMESPACES[number % 2], requests=requests, claims=claims)
     pod["spec"]["containers"][0]["args"] = [longest(number, 11_000)]
     return pod
 
@@ -78,7 +79,9 @@ def flood(bench: Bench) -> Iterator[Figure]:
         victims = iter(fleet.members)
 
         def typical_reaction(loop: Loop) -> float:
-            return statistics.median(reaction(fleet, loop, next(victims)) for _ in range(repeats))
+            timed = [next(victims) for _ in range(repeats)]
+            fleet.put([manifests.pod(victim, number) for victim in timed for number in range(PODS_PER_GHOST)])
+            return statistics.median(reaction(fleet, loop, victim) for victim in timed)
 
         with _loop(fleet) as loop:
             quiet = typical_reaction(loop)
@@ -105,13 +108,17 @@ def flood(bench: Bench) -> Iterator[Figure]:
         post_heartbeat(fleet, sick, 1850), post_ready(fleet, sick, "Unknown", 1800)
         with _loop(fleet) as loop:
             cleared, other = _first_outcomes(loop, ghost, sick)
-            flooded = typical_reaction(loop)
+            while_listing = typical_reaction(loop)
+            was_listing = not any(each["complete"] for each in loop.entries if each["event"] == "pass ended")
             _until_all_is_read(loop, count)
+            flooded = typical_reaction(loop)
             cost = loop.stop()
     yield Figure(f"{count:,} pods and {10 * count:,} Events", cost)
     yield at_most("memory", cost.peak, 300, " MiB")
     yield at_most(f"memory against a tenth's {tenth:.0f} MiB", cost.peak / tenth, 1.3)
     yield at_most(f"to the taint, against a quiet fleet's {quiet:.2f} s", flooded / quiet, 2)
+    when = "while its lists were under way" if was_listing else "just after its first pass"
+    yield at_most(f"  the same {when}", while_listing / quiet, 2)
     yield Figure("a ghost, in the first pass", cleared.get("outcome"), "healed", cleared.get("outcome") == "healed")
     is_handled = other.get("outcome") == "started" or (other.get("outcome") == "blocked" and bool(other["message"]))
     yield Figure("a NotReady node, in that pass", f"{other.get('outcome')}: {other.get('message')}", "", is_handled)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from healer.actions.declaration import ACTIONS, ActionClass
+from healer.model import stores
 from healer.model.snapshot import Kind
 from healer.rules import RULES
 
@@ -27,7 +28,8 @@ CLASSES = {
 
 
 def generate() -> Iterator[tuple[Path, str]]:
-    for page, rows in (("rules.md", _rules()), ("reference.md", _actions()), ("security.md", _permissions())):
+    tables = {"rules.md": _rules(), "reference.md": _actions(), "security.md": _permissions(), "limits.md": _stores()}
+    for page, rows in tables.items():
         heading, *rest = (f"| {' | '.join(row)} |\n" for row in rows)
         table = "".join([heading, "|---" * (heading.count("|") - 1) + "|\n", *rest])
         before, _, after = re.split(
@@ -69,3 +71,9 @@ def _permissions():
         alike.setdefault((*how, _code(rules)), []).append(resource)
     for row, resources in alike.items():
         yield ", ".join(resources), *row
+
+
+def _stores():
+    yield "ConfigMap", "Limit", "Past it"
+    for store in stores.ALL:
+        yield store.title, f"{store.most_bytes // 1000:,} kB", store.gives_way

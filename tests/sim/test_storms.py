@@ -263,3 +263,18 @@ async def test_a_webhook_is_left_alone_for_as_long_as_it_asks(webhook_that):
         await asyncio.sleep(MINUTE)
     await asyncio.sleep(2 * MINUTE)
     assert (await webhook.send(), len(webhook.posts)) == ((), 2)
+
+
+@pytest.mark.parametrize("seconds", [DAY, 15])
+@simulated
+async def test_a_machine_is_replaced_only_once_the_pending_pods_were_read(scene, seconds):
+    async def obstacle(path, params):
+        if params.get("fieldSelector") == "status.phase=Pending":
+            await asyncio.sleep(seconds)
+
+    ghost, sick = scene.fail("ghost"), await scene.broken("sick", pool="other")
+    scene.server.obstacle = obstacle
+    decision = (await scene.run())[sick.name]
+    assert ghost.node is None
+    assert ("Pending pods could not be read" in (decision.message or "")) == (seconds == DAY)
+    assert (sick.claim.deleted is None) == (seconds == DAY)

@@ -4,7 +4,10 @@ import asyncio
 import gzip
 import io
 import json
+import resource
+import subprocess
 import tarfile
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,12 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from healer.errors import InputError
-from healer.kube import sources
+from healer.errors import InputError, StateError
+from healer.execute.config_maps import within_its_bound
+from healer.kube import records, sources
 from healer.kube.kubeconfig import find_login
 from healer.kube.pages import pages_in
 from healer.kube.shelf import Shelf, TooLargeError
-from healer.model import names
+from healer.model import names, stores
 from healer.model.instances import InstanceState
 from healer.model.objects import Event, Ref, Term
 from healer.model.scheduling import PendingPod, Placement, count_of
@@ -25,6 +29,8 @@ from healer.offline.files import read_files
 from healer.policy import windows
 from healer.policy.schema import Window
 from healer.policy.values import DAYS
+from tests.lab import objects
+from tests.lab.command import HEALER
 from tests.lab.long_names import longest, longest_pod
 from tests.unit.clusters import NOW, SICK, among_healthy, plan_of
 
@@ -164,3 +170,48 @@ def test_a_lease_from_a_fast_clock_keeps_a_ghost_only_while_its_kubelet_could_be
     snapshot = replace(snapshot, heartbeats=snapshot.heartbeats | {ghost.name: NOW + timedelta(seconds=ahead)})
     (decision,) = plan_of(snapshot).decisions
     assert str(decision.reason or decision.outcome) == ("KubeletAlive" if is_blocked else "planned")
+
+
+@pytest.mark.parametrize("store", stores.ALL)
+def test_no_config_map_is_written_past_its_stores_bound(store):
+    def body(size):
+        return {"metadata": {"name": "x"}, "data": {"a": "é" * (size // 4)}, "binaryData": {"b": "A" * (size // 2)}}
+
+    assert within_its_bound(store, body(store.most_bytes))
+    with pytest.raises(StateError, match="would pass its limit"):
+        within_its_bound(store, body(store.most_bytes + 4))
+
+
+def test_the_texts_of_dropped_events_are_freed():
+    def read(numbers):
+        for number in numbers:
+            about = {"kind": "Pod", "name": longest(number), "namespace": "default"}
+            event = objects.event(longest(number, 128), about, longest(number, 1000), source=longest(number))
+            records.event(json.dumps(event).encode())
+
+    read(range(3000))
+    tracemalloc.start()
+    try:
+        read(range(3000, 6000))
+        full = tracemalloc.get_traced_memory()[0]
+        read(range(6000, 12_000))
+        assert tracemalloc.get_traced_memory()[0] < full * 1.2
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("what", ["archive", "kubeconfig", "policy"])
+def test_a_file_past_its_limit_is_refused_by_a_process_with_little_memory_and_time(tmp_path, what):
+    path = tmp_path / what
+    with path.open("wb") as file:
+        file.truncate(3_000_000_000)
+    if what == "archive":
+        path.write_bytes(gzip.compress(bytes(10_000_000)) * 300)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    flag = "--from" if what == "archive" else f"--{what}"
+    done = subprocess.run([HEALER, "report", flag, path], capture_output=True, text=True, env={}, preexec_fn=cap)
+    assert (done.returncode, " MB" in done.stderr) == (2, True), done.stderr

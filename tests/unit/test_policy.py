@@ -131,7 +131,7 @@ def test_a_bad_policy_is_refused_with_file_line_and_cause(text, error):
 def test_policy_check_exits_2_on_a_file_over_a_megabyte(tmp_path):
     (file := tmp_path / "big.yaml").write_text("#" * 1_000_001)
     result = CliRunner().invoke(app, ["policy", "check", str(POLICIES / "stateful.yaml"), str(file)])
-    assert (result.exit_code, "big.yaml:1: the policy is larger than 1 MB" in result.stderr) == (2, True)
+    assert (result.exit_code, "big.yaml: cannot read the policy: it is larger than 1 MB" in result.stderr) == (2, True)
     assert "stateful.yaml is valid" in result.stdout
 
 
