@@ -12,7 +12,7 @@ from healer.cli.printing import Printer, person_agrees, progress
 from healer.cli.running import stop_on_signal
 from healer.cli.session import open_session, person_at
 from healer.errors import DeclinedError, InputError
-from healer.model.findings import Action, Outcome
+from healer.model.findings import Action, Decision, Outcome
 from healer.model.providers import CRD_KINDS
 from healer.model.reasons import Reason
 from healer.model.subjects import the_subject
@@ -98,8 +98,12 @@ def heal(
         result = run_to_end(act(plan))
     else:
         result = replace(result, dry_run=not confirmed)
-    is_held_back = any(decision.outcome in (Outcome.BLOCKED, Outcome.WAITING) for decision in result.decisions)
-    return printer.show([result]) or (3 if is_held_back else 0)
+    return printer.show([result]) or (3 if any(map(_is_held_back, result.decisions)) else 0)
+
+
+def _is_held_back(decision: Decision) -> bool:
+    is_left_down = decision.outcome is Outcome.REPORTED and bool(decision.down)
+    return is_left_down or decision.outcome in (Outcome.BLOCKED, Outcome.WAITING)
 
 
 def _check_name(plan: Plan, name: str) -> None:
@@ -118,7 +122,7 @@ def _why_nothing_was_done(plan: Plan, name: str) -> str:
 
 
 def _ask(plan: Plan) -> None:
-    print_finding(screen := Screen(sys.stderr), finding_report(plan.decisions[0]), verbose=True)
+    print_finding(screen := Screen(sys.stderr), finding_report(plan.decisions[0], plan.view), verbose=True)
     screen.blank()
     what = "Take these steps" if plan.planned else "Follow it, and clean up once its machine is gone,"
     if not person_agrees(f"{what} in {build_report(PassResult.of_dry_run(plan)).title_in_fleet}?"):

@@ -76,11 +76,12 @@ def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], 
     from healer.report.explanation_table import print_explanation
 
     invocation = Invocation.of(flags)
+    request = Request(shows_all=True)
     with progress() as show:
         result = (
-            _replay(invocation, paths, Request())
+            _replay(invocation, paths, request)
             if paths
-            else run_to_end(_observe(invocation, context, Request(), show, asked_about=name))
+            else run_to_end(_observe(invocation, context, request, show, asked_about=name))
         )
     explanation = build_explanation(result.plan, name)
     print_as(explanation, print_explanation, output)
@@ -131,7 +132,10 @@ async def _observe(
     try:
         async with open_session(invocation, context, in_fleet=in_fleet) as session:
             return await session.reconciler(
-                show, ExtraReads(asked_about, any_policy, cluster_only, with_the_past=bool(asked_about))
+                show,
+                ExtraReads(
+                    asked_about, any_policy, cluster_only, with_the_log=not any_policy, with_the_past=bool(asked_about)
+                ),
             ).run_pass(session.policy, request)
     except UnreachableError as error:
         return await pass_of_failure(invocation, error.context, error)

@@ -22,10 +22,19 @@ def restart(view: ClusterView) -> str:
     )
 
 
+# A report that does quote the log puts another sentence in its place.
+SEE_THE_LOG = "The end of Karpenter's log has no error about it."
+
+
 def search_log(view: ClusterView, word: str) -> str:
     controller = view.karpenter.controller
+    if view.snapshot.log is not None:
+        return SEE_THE_LOG
     if view.karpenter.managed:
-        return "Look for failed operations in the Activity Log of the node resource group, or open a support request."
+        return (
+            "Look for failed operations in the Activity Log of the node resource group. With the diagnostic setting "
+            "node-auto-provisioning on, Karpenter's log is in the table AKSControlPlane."
+        )
     if controller is None:
         return f"Search Karpenter's log for {word}."
     logs = f"{kubectl_in(controller)} logs -l {quote(controller.selector)} --tail=-1"

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from healer.diagnosis import neighbours
+from healer.model import faults
 from healer.model.causes import CauseCode
+from healer.model.events import HARMLESS_WARNINGS
 from healer.model.findings import Finding
 from healer.model.machines import HEARTBEAT_LASTS, Machine
-from healer.model.text import join_names, shorten
+from healer.model.objects import Event
+from healer.model.quotes import excerpt
+from healer.model.text import join_names
 from healer.model.view import ClusterView
 
 DISK_IS_FULL = "Give the node class a larger disk, or find the pod whose logs or files fill it."
 _TELLS_WITHIN = timedelta(minutes=30)  # before the fault
 _MOST_WARNINGS = 2
+_OF_A_NODES_HEALTH = (CauseCode.NODE_CONDITION, CauseCode.POD_SANDBOX, CauseCode.NO_POD_ADDRESSES, CauseCode.FLAPPING)
+_FAULTS_OF_HEALTH = (faults.NOT_READY, faults.CONDITION, faults.UNINITIALIZED)
 # By the reason of a node's Warning Event.
 _LESSONS = {
     "SystemOOM": "It ran out of memory, and its replacement will die the same way. "
@@ -34,31 +41,52 @@ class Clue:
 
 
 def with_clues(finding: Finding, view: ClusterView) -> Finding:
-    clues = [
-        clue for gather in (_last_warnings, _what_sets_them_apart, _stale_leader) for clue in gather(finding, view)
-    ]
+    clues: list[Clue] = []
+    for gather in (_against_its_neighbours, _last_warnings, _what_sets_them_apart, _stale_leader):
+        clues += gather(finding, view)
     if not clues:
         return finding
-    lessons = [clue.lesson for clue in clues if clue.lesson and not (finding.advice and finding.advice in clue.lesson)]
+    lessons = [clue.lesson for clue in clues if clue.lesson and not _is_said(clue.lesson, finding.advice)]
     evidence = (*finding.evidence[:1], *(clue.fact for clue in clues), *finding.evidence[1:])
     return replace(
         finding, evidence=tuple(dict.fromkeys(evidence)), hints=tuple(dict.fromkeys([*finding.hints, *lessons]))
     )
 
 
+def _is_said(lesson: str, advice: str) -> bool:
+    return bool(advice) and (advice in lesson or lesson in advice)
+
+
+def _against_its_neighbours(finding: Finding, view: ClusterView) -> Iterator[Clue]:
+    machine = finding.machine
+    is_about_its_health = finding.cause in _OF_A_NODES_HEALTH or (finding.fault or "").startswith(_FAULTS_OF_HEALTH)
+    if machine and is_about_its_health and not machine.deleted:
+        for difference in neighbours.differences(machine, view):
+            yield Clue(difference.fact, difference.advice)
+
+
 def _last_warnings(finding: Finding, view: ClusterView) -> Iterator[Clue]:
-    node = finding.machine.node if finding.machine and finding.machine.exists else None
-    events = view.all_events_about("Node", node.name) if node else ()
-    own = [
-        event
-        for event in events
-        if event.warning and event.source not in ("healer", "karpenter") and event.last > finding.since - _TELLS_WITHIN
-        # Every kubelet says this once as it starts.
-        if event.reason != "InvalidDiskCapacity" and node and event.last >= node.created
-    ]
+    machine = finding.machine
+    if machine is None or machine.node is None or not machine.exists:
+        return
+    events = [each for each in view.all_events_about("Node", machine.node.name) if each.warning]
+    own = [event for event in events if _bears_on_the_fault(event, machine, finding.since, view)]
     for each in sorted(own, key=lambda each: each.reason not in _LESSONS)[:_MOST_WARNINGS]:
-        fact = f"{view.ago(each.last)} ago its Node had the Event {each.reason}: {shorten(each.message, 200)}"
+        fact = f"{view.ago(each.last)} ago its Node had the Event {each.reason}: {excerpt(each.message, 200)}"
         yield Clue(fact, _LESSONS.get(each.reason))
+
+
+def _bears_on_the_fault(event: Event, machine: Machine, since: datetime, view: ClusterView) -> bool:
+    """A warning that it had long before, or that healthy nodes have too, does not."""
+    if event.source in ("healer", "karpenter") or event.reason in HARMLESS_WARNINGS:
+        return False
+    if event.last <= since - _TELLS_WITHIN or event.last < machine.nodes[0].created:
+        return False
+    if event.reason in _LESSONS:
+        return True
+    others = neighbours.healthy_neighbours(machine, view)
+    is_usual = any(view.events_about("Node", other.name, event.reason) for other in others)
+    return event.first > since - _TELLS_WITHIN and not is_usual
 
 
 def _what_sets_them_apart(finding: Finding, view: ClusterView) -> Iterator[Clue]:

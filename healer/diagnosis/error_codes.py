@@ -6,10 +6,12 @@ from functools import cache
 from healer.model.causes import Cause, CauseCode
 from healer.model.provider import ErrorCode, Provider
 from healer.model.providers import PROVIDERS
+from healer.model.quotes import unwrapped
 
 _KARPENTERS_PHRASES = {r"resolving node ?class": "NodeClassReadinessUnknown"}
 # Where a message carries the code. Karpenter's own `aws-error-code=` says UnfulfillableCapacity whatever happened.
 _CODE = re.compile(r'(?:with fleet error\(s\), |ERROR CODE: |api error |Code=")([A-Z][\w.]*\w)')
+_LASTING = (CauseCode.PERMISSION, CauseCode.NODE_CLASS, CauseCode.DIES_AT_LAUNCH)
 _EXIT_STATUS = re.compile(r"exit status[=: ]+(\d+)")
 _SUBNET = re.compile(r"(?<=subnet ')[\w-]+|(?<=/subnets/)[\w.-]+|(?<=Subnet )[\w.-]+(?= with address)")
 
@@ -36,6 +38,13 @@ def is_known(code: str | None, cloud: str | None) -> bool:
     return _declared(code, cloud) is not None
 
 
+def will_not_mend(code: str | None, cloud: str | None) -> bool:
+    """Whether the next launch is sure to be refused as this one was, until a person acts."""
+    declared = _declared(code, cloud)
+    may_pass = code in _KARPENTERS_PHRASES.values() or any(code in each.passing_codes for each in _providers(cloud))
+    return declared is not None and declared[1] in _LASTING and not may_pass
+
+
 def cause_of(code: str, message: str, cloud: str | None) -> Cause | None:
     declared = _declared(code, cloud)
     if declared is None:
@@ -48,12 +57,11 @@ def cause_of(code: str, message: str, cloud: str | None) -> Cause | None:
 
 
 def telling_part(code: str | None, message: str) -> str:
-    """Return the message from the code on, without the URL, the rows of dashes and the request's ID around it."""
-    text = re.sub(r"-{10,}|^NodeClaim \S+ event: ", " ", message.partition("(aws-error-code=")[0])
-    start = 0
-    if code:
-        start = text.rfind(f"{code}:") if f"{code}:" in text else max(0, text.find(code))
-    return " ".join(text[start:].split())
+    """Return the message from the code on, without what Karpenter and the SDK put around it."""
+    text = unwrapped(message)
+    if not code:
+        return text
+    return text[text.rfind(f"{code}:") if f"{code}:" in text else max(0, text.find(code)) :]
 
 
 def _providers(cloud: str | None) -> list[Provider]:

@@ -6,7 +6,7 @@ from healer.model import names
 from healer.model.machines import Machine
 from healer.model.objects import Node, Object
 from healer.model.reasons import Blocker, Reason
-from healer.model.text import join_names, pluralize, shorten
+from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 
 
@@ -32,7 +32,7 @@ def condition(view: ClusterView, item: Object, kind: str) -> str:
     found = item.condition(kind)
     if found is None:
         return f"The {item.ref.kind} has no {kind} condition"
-    return f"The {item.ref.kind} has been {shorten(str(found))} for {view.ago(found.since or item.created)}"
+    return f"The {item.ref.kind} has been {found.quoted()} for {view.ago(found.since or item.created)}"
 
 
 def deletions(view: ClusterView, machine: Machine) -> list[str]:

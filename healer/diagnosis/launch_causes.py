@@ -6,7 +6,8 @@ from datetime import datetime
 from shlex import quote
 
 from healer.diagnosis import advice, error_codes
-from healer.diagnosis.launches import NEVER_JOINED, NEVER_USED, Failure, failures_by_pool, undeclared_taints
+from healer.diagnosis.launches import DIED, NEVER_JOINED, NEVER_USED, Failure, failures_by_pool, undeclared_taints
+from healer.diagnosis.pod_against_nodes import newest_nodes, why_not_on
 from healer.model.causes import Cause, CauseCode
 from healer.model.durations import HOUR
 from healer.model.findings import BRIEFLY
@@ -31,12 +32,6 @@ _NO_CAPACITY = Cause(
     "the cloud has no capacity for what it asks",
     "Let the pool use more instance types, zones or capacity types.",
     CauseCode.NO_CAPACITY,
-)
-_NEVER_JOINS = Cause(
-    "its machines launch but never join the cluster",
-    "Read a machine's boot log, and check its role, its network path to the API server and its user data. "
-    "Deleting NodeClaims would only speed up the loop.",
-    code=CauseCode.NEVER_JOINS,
 )
 
 
@@ -77,9 +72,7 @@ def _fault_of(view: ClusterView, node_class: NodeClass, pool: NodePool) -> tuple
     first = min(parts, key=lambda each: (each.status != "False", each.reason == "DependenciesNotReady"), default=ready)
     fix = _CLASS_FIXES.get(first.type) if first.status == "False" else None
     edit = f"`kubectl edit {node_class.kind.lower()} {quote(node_class.name)}`"
-    return f"is not ready: {shorten(str(first))}", f"{fix} Use {edit}." if fix else advice.search_log(
-        view, node_class.name
-    )
+    return f"is not ready: {first.quoted()}", f"{fix} Use {edit}." if fix else advice.search_log(view, node_class.name)
 
 
 def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]) -> Cause:
@@ -89,7 +82,7 @@ def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]
     if coded:
         codes = [code for code, _ in coded]
         code, failure = max(reversed(coded), key=lambda pair: codes.count(pair[0]))
-        unknown = Cause(f"launches fail with {code}", advice.search_log(view, code), code=CauseCode.UNKNOWN)
+        unknown = _unknown(view, failure, code)
         cause = error_codes.cause_of(code, failure.message, cloud) or unknown
     else:
         reasons = [each.reason for each in failures]
@@ -99,7 +92,16 @@ def failure_cause(view: ClusterView, pool: NodePool, failures: Sequence[Failure]
     if cause.code == CauseCode.NO_CAPACITY:
         cause = _overlay_cause(view, pool, failure.message) or cause
     said = error_codes.telling_part(code, failure.message)
-    return replace(cause, quote=f"{failure.claim}, {view.ago(failure.at)} ago: {shorten(said, 1000)}" if said else None)
+    if not said or failure.reason == "RegistrationFailed":  # whose message only repeats it
+        return cause
+    facts = (*cause.facts, f"That was {view.ago(failure.at)} ago ({failure.claim})")
+    speaker = provider_of(cloud).cloud_title if failure.reason == DIED else "Karpenter"
+    return replace(cause, quote=said, speaker=speaker, facts=facts)
+
+
+def _unknown(view: ClusterView, failure: Failure, code: str) -> Cause:
+    fix = f"Correct what that message names. {advice.search_log(view, failure.claim)}"
+    return Cause(f"launches fail with {code}", fix, CauseCode.UNKNOWN)
 
 
 def failed_launches(view: ClusterView) -> dict[str | None, FailedLaunch]:
@@ -130,15 +132,13 @@ def remembered_refusal(view: ClusterView, pool: NodePool, since: datetime) -> Ca
 
 def _uncoded(view: ClusterView, pool: NodePool, failure: Failure, cloud: str | None) -> Cause:
     if failure.reason in (NEVER_JOINED, "RegistrationFailed"):
-        return _NEVER_JOINS
+        fix = f"{provider_of(cloud).how_to_check_joining} Then check the node class's user data and image."
+        return Cause("its machines launch but never join the cluster", fix, CauseCode.NEVER_JOINS)
     if failure.reason == NEVER_USED:
         return _never_used(view, pool)
     if failure.reason == "InsufficientCapacityError":
         return provider_of(cloud).refusal_without_a_code or _NO_CAPACITY
-    unknown = Cause(
-        f"launches fail with {failure.reason}", advice.search_log(view, failure.claim), code=CauseCode.UNKNOWN
-    )
-    return missing_crd_cause(view) or unknown
+    return missing_crd_cause(view) or _unknown(view, failure, failure.reason)
 
 
 def _never_used(view: ClusterView, pool: NodePool) -> Cause:
@@ -151,13 +151,15 @@ def _never_used(view: ClusterView, pool: NodePool) -> Cause:
             code=CauseCode.NEVER_USED,
             spares_replacements=True,
         )
-    return Cause(
-        "its nodes are launched for pods that never land on them",
-        "Compare a new node's taints, labels and allocatable resources with the pod's. "
-        "A taint that an agent removes belongs in the pool's startupTaints.",
-        code=CauseCode.NEVER_USED,
-        spares_replacements=True,
-    )
+    opening = "its nodes are launched for pods that never land on them"
+    promised = [pod for pod, _, _ in view.nominations.get(pool.name, ())] or view.waiting_for(pool)
+    for pod in promised[:1]:
+        for node in newest_nodes(view, pool):
+            if cause := why_not_on(view, pod, node, opening, CauseCode.NEVER_USED):
+                return cause
+    said = promised[0].message if promised else None
+    fix = "Correct what the scheduler names. A taint that an agent removes belongs in the pool's startupTaints."
+    return Cause(opening, fix, CauseCode.NEVER_USED, quote=said, speaker="The scheduler", spares_replacements=True)
 
 
 def _overlay_cause(view: ClusterView, pool: NodePool, message: str) -> Cause | None:

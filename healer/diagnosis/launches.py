@@ -9,7 +9,7 @@ from healer.diagnosis import error_codes
 from healer.model.durations import HOUR
 from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import NodePool, Taint
-from healer.model.providers import cloud_of_class
+from healer.model.providers import PROVIDERS, cloud_of_class
 from healer.model.state import FailedJoin
 from healer.model.view import ClusterView
 
@@ -52,12 +52,17 @@ def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Machine]:
 
 def slow_to_join(view: ClusterView) -> list[Machine]:
     """One of each pool for which healer has no verdict yet. Karpenter ends it after 15 minutes."""
-    known = {join.pool for join in view.state.failed_joins if join.fault and view.now - join.at < HOUR / 2}
+    recent = (join for join in view.state.failed_joins if view.now - join.at < HOUR / 2)
+    known = {join.pool for join in recent if _is_a_verdict(join.fault)}
     return list(
         {
             machine.pool: machine for machine in _unjoined(view, _BOOT_LOG_TELLS_AFTER) if machine.pool not in known
         }.values()
     )
+
+
+def _is_a_verdict(fault: str | None) -> bool:
+    return bool(fault) and not any(fault in provider.weak_join_faults for provider in PROVIDERS.values())
 
 
 def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
@@ -66,11 +71,12 @@ def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
     known = {
         join.claim: join for join in view.state.failed_joins if view.now - join.at < HOUR and join.claim not in joined
     }
-    for machine in _unjoined(view, _BOOT_LOG_TELLS_AFTER):
+    for machine in _unjoined(view, timedelta(0)):
         claim = machine.claims[0]
-        before = known.get(machine.claims[0].name)
-        fault = view.snapshot.join_faults.get(machine.key) or (before.fault if before else None)
-        if claim.pool and (fault or view.now - claim.created >= _SLOW_TO_JOIN):
+        before = known.get(claim.name)
+        in_its_record = machine.instance.join_fault if machine.instance else None
+        fault = view.snapshot.join_faults.get(machine.key) or in_its_record or (before.fault if before else None)
+        if claim.pool and (_is_a_verdict(fault) or view.now - claim.created >= _SLOW_TO_JOIN):
             at = min(view.now, claim.created + _SLOW_TO_JOIN)
             known[claim.name] = FailedJoin(pool=claim.pool, claim=claim.name, at=at, fault=fault)
     return tuple(sorted(known.values(), key=lambda join: (join.at, join.claim))[-100:])
@@ -103,10 +109,10 @@ def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
             )
     booting = {claim.name for claim in view.snapshot.claims if view.now - claim.created < JOINING_TAKES_UP_TO}
     for join in failed_joins(view):
-        if join.fault:
+        if _is_a_verdict(join.fault):
             yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, "", own_code=join.fault, is_certain=True)
         elif join.claim not in booting:  # metal and Windows take that long
-            yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, "It launched, and no Node joined in time")
+            yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, "", own_code=join.fault)
 
 
 def failures_by_pool(view: ClusterView) -> dict[str | None, list[Failure]]:
@@ -156,7 +162,8 @@ def _fails_to_register(view: ClusterView, pool: NodePool, failures: list[Failure
 
 
 def _keeps_failing(view: ClusterView, pool: str, failures: list[Failure]) -> bool:
-    is_certain = any(failure.is_certain for failure in failures)
+    cloud = cloud_of_class(view.pools[pool].node_class.kind)
+    is_certain = any(each.is_certain or error_codes.will_not_mend(each.code(cloud), cloud) for each in failures)
     if (len(failures) < _FAILURES_IN_A_LOOP and not is_certain) or view.now - failures[-1].at > _STILL_GOING_WITHIN:
         return False
     # Falling back to another instance type after a few refusals is Karpenter working as it should.

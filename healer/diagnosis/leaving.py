@@ -12,7 +12,7 @@ from healer.model.events import OF_A_LIFE
 from healer.model.instances import Instance
 from healer.model.machines import Machine
 from healer.model.objects import Event, Node, NodeClaim
-from healer.model.providers import PROVIDERS
+from healer.model.providers import PROVIDERS, provider_of
 from healer.model.repairs import Stage
 from healer.model.snapshot import Kind
 from healer.model.text import shorten
@@ -98,7 +98,7 @@ def _by_healer(traces: Traces, view: ClusterView) -> Verdict | None:
 
 def _by_disruption(traces: Traces, view: ClusterView) -> Verdict | None:
     said = traces.event("DisruptionTerminating")
-    cause = _BY_DISRUPTION.get(said.message.rpartition(": ")[2]) if said else None
+    cause = _disruption(said.message.rpartition(": ")[2]) if said else None
     drift = traces.claim.condition("Drifted") if traces.claim and cause is Why.DRIFTED else None
     return (cause, drift.reason if drift else None) if cause else None
 
@@ -121,6 +121,12 @@ def _as_unhealthy(traces: Traces, view: ClusterView) -> Verdict | None:
         return None
     if view.karpenter.version and view.karpenter.version < (1, 12, 0):
         return Why.MAINTENANCE, None
+    claim = traces.claim
+    first = provider_of(view.karpenter.provider).releases.stamps_status_checks
+    if claim and first and view.karpenter.version and view.karpenter.version >= first:
+        deadline = parse_time(claim.annotations.get(names.TERMINATION_DEADLINE))
+        is_stamped = deadline is not None and deadline <= (claim.deleted or said.last) + timedelta(seconds=5)
+        return (Why.STATUS_CHECK if is_stamped else Why.MAINTENANCE), None
     if traces.node and _failed_before(traces.node, said.first):
         return Why.STATUS_CHECK, "its Node had stopped answering by then"
     return (
@@ -139,7 +145,23 @@ def _by_its_claim(traces: Traces, view: ClusterView) -> Verdict | None:
     if deadline and deadline <= claim.deleted and claim.grace_seconds != 0:  # its repair sets this before it deletes
         return Why.REPAIR, None
     chosen = claim.condition("DisruptionReason") if claim.is_true("DisruptionReason") else None
-    return (_BY_DISRUPTION[chosen.reason], None) if chosen and chosen.reason in _BY_DISRUPTION else None
+    cause = _disruption(chosen.reason) if chosen else None
+    return (cause, None) if cause else None
+
+
+def _disruption(reason: str) -> Why | None:
+    """Up to 1.5, Karpenter adds what it did, as in Underutilized/Delete."""
+    return _BY_DISRUPTION.get(reason.partition("/")[0].title())
+
+
+def _by_a_spot_notice(traces: Traces, view: ClusterView) -> Verdict | None:
+    """Azure's provider hands such a node to node repair, which would otherwise get the blame."""
+    node = traces.node
+    kind = provider_of(node.machine.scope).spot_notice_condition if node and node.machine else None
+    notice = node.condition(kind) if node and kind and node.is_true(kind) else None
+    if notice is None or _was_deleted_before(traces, notice.since):
+        return None
+    return Why.SPOT_INTERRUPTION, notice.message or notice.type
 
 
 def _never_joined(traces: Traces, view: ClusterView) -> Verdict | None:
@@ -169,7 +191,16 @@ def _vanished(traces: Traces, view: ClusterView) -> Verdict | None:
     return (Why.UNKNOWN, "it was stopped, so Karpenter removed it") if traces.event("InstanceStopping") else None
 
 
-_JUDGES = (_by_healer, _by_disruption, _by_the_cloud, _as_unhealthy, _by_its_claim, _never_joined, _vanished)
+_JUDGES = (
+    _by_healer,
+    _by_a_spot_notice,
+    _by_disruption,
+    _by_the_cloud,
+    _as_unhealthy,
+    _by_its_claim,
+    _never_joined,
+    _vanished,
+)
 
 
 def _is_a_clean_up(event: Event) -> bool:

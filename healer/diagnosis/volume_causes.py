@@ -1,60 +1,39 @@
-"""A Pending pod whose own volume keeps it from every node that could be launched."""
-
-import re
-from shlex import quote
+"""A Pending pod whose volume lies where no new node can be: in no zone, or on a machine that has left."""
 
 from healer.model import names
 from healer.model.causes import Cause, CauseCode
-from healer.model.objects import NodePool, PersistentVolume, Term
-from healer.model.scheduling import PendingPod, can_meet, is_zonal
+from healer.model.objects import PersistentVolume, Term
+from healer.model.scheduling import PendingPod, is_zonal
 from healer.model.snapshot import Kind
 from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.safety.stakes import how_to_start_afresh
 
-_UNBOUND = re.compile(r"unbound immediate PersistentVolumeClaims|persistentvolumeclaim \S+ (not found|is being del)")
 
-
-def volume_cause(view: ClusterView, pod: PendingPod, pools: list[NodePool]) -> Cause | None:
-    if _UNBOUND.search(pod.message):
-        fix = f"Look at `kubectl -n {quote(pod.namespace)} describe pvc {' '.join(map(quote, pod.volume_claims))}`."
-        return Cause(
-            "a PersistentVolumeClaim has no volume",
-            fix,
-            code=CauseCode.VOLUME,
-            quote=pod.message,
-            speaker="The scheduler",
-        )
+def volume_cause(view: ClusterView, pod: PendingPod) -> Cause | None:
     volumes = filter(None, (view.volumes_by_claim.get(f"{pod.namespace}/{claim}") for claim in pod.volume_claims))
     for volume in volumes:
-        faults = [_fault(view, volume, terms, pools) for terms in volume.affinity]
-        if faults and all(faults) and (fault := faults[0]):
-            return Cause(f"the volume {volume} {fault[0]}", fault[1], code=CauseCode.VOLUME)
+        faults = [_fault(view, volume, terms) for terms in volume.affinity]
+        if faults and all(faults):
+            return faults[0]
     return None
 
 
-def _fault(
-    view: ClusterView, volume: PersistentVolume, terms: tuple[Term, ...], pools: list[NodePool]
-) -> tuple[str, str] | None:
+def _fault(view: ClusterView, volume: PersistentVolume, terms: tuple[Term, ...]) -> Cause | None:
     for term in (each for each in terms if each.operator == "In"):
-        if term.key.endswith("zone"):
-            if not any(term.values) and not any(node.labels.get(term.key) == "" for node in view.snapshot.nodes):
-                fix = "Restore it from a snapshot as a disk in a zone, or give the pod a node that is in none."
-                return f"has an empty zone ({term.key}), and the pool's machines are each in one", fix
-            if all(term.values) and not any(
-                can_meet(pool, Term(names.ZONE_LABEL, "In", term.values)) for pool in pools
-            ):
-                fix = "Add that zone to the pool's requirements, and a subnet there to its node class."
-                return f"is in {join_names(term.values)}, which the pool does not use", fix
-        elif (
-            not is_zonal(term)
-            and (volume.is_local or term.key == names.HOSTNAME_LABEL)
-            and _is_of_a_lost_node(view, term)
-        ):
-            lost = "If that machine is gone for good, so is the data"
-            return (
-                f"is on the disk of {join_names(term.values)}, which has left",
-                f"{lost}. {how_to_start_afresh(volume)}.",
+        has_no_zone = term.key.endswith("zone") and not any(term.values)
+        if has_no_zone and not any(node.labels.get(term.key) == "" for node in view.snapshot.nodes):
+            return Cause(
+                f"the volume {volume} has an empty zone ({term.key}), and the pool's machines are each in one",
+                "Restore it from a snapshot as a disk in a zone, or give the pod a node that is in none.",
+                CauseCode.VOLUME,
+            )
+        is_of_one_machine = not is_zonal(term) and (volume.is_local or term.key == names.HOSTNAME_LABEL)
+        if is_of_one_machine and _is_of_a_lost_node(view, term):
+            return Cause(
+                f"the volume {volume} is on the disk of {join_names(term.values)}, which has left",
+                f"If that machine is gone for good, so is the data. {how_to_start_afresh(volume)}.",
+                CauseCode.VOLUME,
             )
     return None
 

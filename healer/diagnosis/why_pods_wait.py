@@ -9,20 +9,23 @@ from functools import lru_cache
 from shlex import quote
 
 from healer.diagnosis import advice
+from healer.diagnosis.fit import as_cause, unmet_terms
+from healer.diagnosis.pod_against_nodes import nominated_node, why_not_on, why_not_on_its_only_node
 from healer.diagnosis.skew import skew_of
 from healer.diagnosis.volume_causes import volume_cause
 from healer.model import names
 from healer.model.causes import Cause, CauseCode
-from healer.model.durations import HOUR
+from healer.model.findings import BRIEFLY
 from healer.model.objects import NodePool
 from healer.model.pool_choice import PoolChoice
 from healer.model.scheduling import PendingPod, limits_reached
 from healer.model.snapshot import Kind
-from healer.model.text import join_names, shorten
+from healer.model.text import join_names
 from healer.model.view import ClusterView
 
 # No cause of the pod's own, so any trouble of its pool or of Karpenter explains it.
-UNEXPLAINED = (CauseCode.UNKNOWN, CauseCode.CONTROLLER_STUCK)
+UNEXPLAINED = (CauseCode.UNKNOWN, CauseCode.CONTROLLER_STUCK, CauseCode.REFUSED)
+_MOST_POOLS = 5  # with more, a pod is compared with none of them
 _NAMED_POOL = re.compile(r'NodePool=([\w.-]+)|nodepool:? "([\w.-]+)"|karpenter\.sh/nodepool In \[([\w.-]+)\]')
 _OF_ANOTHER_POOL = ("did not tolerate", "not in karpenter.sh/nodepool", "does not have known values")
 _KARPENTER = ("karpenter", "karpenter-events", "")
@@ -30,7 +33,9 @@ _QUOTED = re.compile(r'(?<=[\["])[\w.-]+(?=[\]"])')
 _EXCEEDS_LIMITS = re.compile("exceed limits|limits have been exhausted")
 _SAID = (
     (
-        r"no instance type (has|had) enough resources,|had the required resources|satisfied resources",
+        # Older releases open with "satisfied resources" whatever failed, and give the reason last, in brackets.
+        r"no instance type (has|had) enough resources,|had the required resources"
+        r"|satisfied resources(?!.*\(no instance type (met|has the required offering))",
         CauseCode.TOO_LARGE,
         "no instance type of the pool is large enough",
         "Lower the pod's requests, or let the pool use larger instance types.",
@@ -73,7 +78,9 @@ def telling_clause(message: str, pools: Collection[str]) -> str | None:
     return next((clause for name, clause in clauses.items() if name in pools), clauses.get(""))
 
 
-def why_daemon_waits(pod: PendingPod) -> Cause:
+def why_daemon_waits(view: ClusterView, pod: PendingPod) -> Cause:
+    node = nominated_node(view, pod)
+    facts = tuple(f"For one, {each.text}" for each in unmet_terms(pod, node, view)[:1]) if node else ()
     text = (
         f"the DaemonSet {pod.namespace}/{pod.daemon_set} does not fit on its node, "
         "and Karpenter launches nothing for it"
@@ -82,7 +89,15 @@ def why_daemon_waits(pod: PendingPod) -> Cause:
         "Give the DaemonSet a higher priorityClassName, so that it preempts, or replace that node: "
         "new ones leave it room."
     )
-    return Cause(text, fix, code=CauseCode.DAEMON_SET, quote=pod.message, speaker="The scheduler")
+    return Cause(
+        text,
+        fix,
+        code=CauseCode.DAEMON_SET,
+        quote=pod.message,
+        speaker="The scheduler",
+        facts=facts,
+        is_worked_out=True,
+    )
 
 
 def why_no_pool(view: ClusterView, pod: PendingPod, choice: PoolChoice) -> tuple[NodePool | None, Cause]:
@@ -98,20 +113,20 @@ def why_no_pool(view: ClusterView, pod: PendingPod, choice: PoolChoice) -> tuple
     if len(selected) > 1:
         return None, _no_taint_is_tolerated(choice)
     if selected:
-        taints = pod.placement.untolerated(selected[0].taints)
-        entry = f"`tolerations: [{{key: {taints[0].key}, operator: Exists, effect: {taints[0].effect}}}]`"
-        text = f"no toleration covers the pool's taint {join_names(map(str, taints))}"
-        return selected[0], Cause(text, f"Add to the pod: {entry}.", code=CauseCode.TAINT)
+        return selected[0], as_cause(unmet_terms(pod, selected[0], view))
     if not view.pools:
         return None, Cause(
             "there is no NodePool", "Create a NodePool and its node class.", code=CauseCode.NO_MATCHING_POOL
         )
-    terms = pod.placement.choices[0]
+    terms = min(pod.placement.choices, key=lambda own: sum(not view.pool_chooser.meeting(term) for term in own))
     unmet = [term for term in terms if not view.pool_chooser.meeting(term)] or list(terms)
+    few = list(view.pools.values()) if len(view.pools) <= _MOST_POOLS else []
+    facts = (each.text for pool in few for each in unmet_terms(pod, pool, view)[:2])
     return None, Cause(
         f"no NodePool offers {join_names(map(str, unmet)) or 'new nodes'}",
         f"Correct the pod's nodeSelector or affinity, or add a pool for it. The pools are {join_names(view.pools, 8)}.",
         code=CauseCode.NO_MATCHING_POOL,
+        facts=tuple(text[0].upper() + text[1:] for text in facts),
     )
 
 
@@ -128,7 +143,7 @@ def _only(pools: list[NodePool]) -> NodePool | None:
 
 def why_pod_waits(view: ClusterView, pod: PendingPod, choice: PoolChoice) -> tuple[NodePool | None, Cause]:
     pools = choice.usable
-    if cause := volume_cause(view, pod, pools):
+    if cause := volume_cause(view, pod) or why_not_on_its_only_node(view, pod) or _fits_no_pool(view, pod, pools):
         return _only(pools), cause
     events = view.events_about("Pod", pod.full_name, "FailedScheduling", "Nominated")
     said = next((event for event in events if event.source in _KARPENTER and not event.message.startswith("0/")), None)
@@ -146,9 +161,25 @@ def why_pod_waits(view: ClusterView, pod: PendingPod, choice: PoolChoice) -> tup
     for sign, code, text, fix in _SAID:
         if clause and re.search(sign, clause):
             if code is CauseCode.NO_INSTANCE_TYPE and any(pod.placement.choices):
-                return pool, Cause(text, f"{fix} Or loosen the pod's nodeSelector or affinity.", code, quote=clause)
+                fix += " Or loosen the pod's nodeSelector or affinity."
             return pool, Cause(text, fix, code, quote=clause)
-    return pool, _unknown(view, pod, clause or said.message)
+    return pool, Cause("", "Correct what Karpenter names.", CauseCode.REFUSED, quote=clause or said.message)
+
+
+def _fits_no_pool(view: ClusterView, pod: PendingPod, pools: list[NodePool]) -> Cause | None:
+    """Compare the pod with each pool that it selects. Limits come and go, so Karpenter's word counts for those."""
+    placement = pod.placement
+    if not (pod.volume_claims or placement.pod_terms or placement.spread_keys or any(placement.choices)):
+        return None
+    found = []
+    for pool in pools:
+        unmet = [each for each in unmet_terms(pod, pool, view) if each.code is not CauseCode.POOL_AT_LIMIT]
+        if not unmet:
+            return None
+        found.append(unmet)
+        if len(pools) > _MOST_POOLS and unmet[0].code is not CauseCode.VOLUME:
+            return None
+    return as_cause(min(found, key=len))
 
 
 @lru_cache(maxsize=64)
@@ -182,14 +213,26 @@ def _at_limit(pools: list[NodePool], clause: str | None) -> Cause:
 
 
 def _nominated(view: ClusterView, pod: PendingPod, message: str) -> Cause:
-    node = view.nodes.get(message.rpartition("node/")[2])
+    node = nominated_node(view, pod)
     machine = view.machine_of(node.ref) if node else None
     is_initialized = machine is not None and all(claim.is_true("Initialized") for claim in machine.claims)
-    if node and node.is_ready and is_initialized and view.now - node.created > HOUR / 4:
-        text = f"Karpenter expects a fit on {node.name}, and the scheduler refuses: {shorten(pod.message, 200)}"
-        fix = "Compare that node's taints, zone and number of volumes with what the pod needs."
-        return Cause(text, fix, code=CauseCode.SCHEDULER_DISAGREES, quote=message)
-    return _unknown(view, pod, message)
+    if not (node and node.is_ready and is_initialized and view.now - node.created > BRIEFLY):
+        return _unlaunched(view, message) or _unknown(view, pod, message)
+    opening = f"Karpenter expects a fit on {node.name}, and the scheduler refuses"
+    code = CauseCode.SCHEDULER_DISAGREES
+    fix = "Correct what the scheduler names: Karpenter does not check it."
+    in_its_words = Cause(opening, fix, code, quote=pod.message, speaker="The scheduler")
+    return why_not_on(view, pod, node, opening, code) or in_its_words
+
+
+def _unlaunched(view: ClusterView, nomination: str) -> Cause | None:
+    named = re.search(r"nodeclaim/([\w.-]+)", nomination)
+    claim = next((claim for claim in view.snapshot.claims if named and claim.name == named[1]), None)
+    launched = claim.condition("Launched") if claim else None
+    if claim is None or launched is None or launched.status == "True" or launched.reason == "AwaitingReconciliation":
+        return None
+    text = f"the NodeClaim {claim.name} does not launch"
+    return Cause(text, "Correct what Karpenter names.", CauseCode.REFUSED, quote=launched.message or launched.reason)
 
 
 def _silence(view: ClusterView, pod: PendingPod) -> Cause:
@@ -198,6 +241,7 @@ def _silence(view: ClusterView, pod: PendingPod) -> Cause:
     is_heard = any(event.about.kind == "Pod" and event.source.startswith("karpenter") for event in snapshot.events)
     if (
         is_heard
+        or view.now - pod.since < BRIEFLY
         or Kind.POD_EVENTS in snapshot.thinned
         or not snapshot.has(Kind.POD_EVENTS, Kind.CLAIMS)
         or any(not claim.provider_id for claim in snapshot.claims)  # which stops every pool
@@ -211,6 +255,4 @@ def _silence(view: ClusterView, pod: PendingPod) -> Cause:
 
 
 def _unknown(view: ClusterView, pod: PendingPod, said: str | None) -> Cause:
-    return Cause(
-        "of a cause that healer does not know", advice.search_log(view, pod.name), code=CauseCode.UNKNOWN, quote=said
-    )
+    return Cause("", advice.search_log(view, pod.name), CauseCode.UNKNOWN, quote=said)

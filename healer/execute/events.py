@@ -68,7 +68,7 @@ async def warn_owners(api: WritingApi, decision: Decision, now: datetime) -> boo
     try:
         await all_of(
             [
-                warn(decision.finding.object),
+                *([] if decision.finding.object.kind == "Pod" else [warn(decision.finding.object)]),
                 *(warn(Ref("Pod", name, uid), namespace=place) for (place, name), uid in pods),
             ]
         )

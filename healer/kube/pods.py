@@ -2,103 +2,20 @@
 
 import posixpath
 from datetime import datetime, timedelta
-from functools import lru_cache
 
-from msgspec import field
 from msgspec.json import decode
 
-from healer.kube import wire
-from healer.kube.records import Data, common, shared_message, term_of
+from healer.kube import pod_wire, wire
+from healer.kube.placements import needs_of, placement_of
+from healer.kube.records import Data, common, shared_message
 from healer.model import names
-from healer.model.durations import Time, bounded
-from healer.model.objects import Pod, Term
-from healer.model.scheduling import PendingPod, Placement, Toleration
-
-
-class _ClaimSource(wire.Wire, frozen=True):
-    claim_name: str = ""
-
-
-class _EmptyDir(wire.Wire, frozen=True):
-    medium: str = ""
-
-
-class _Volume(wire.Wire, frozen=True):
-    name: str = ""
-    persistent_volume_claim: _ClaimSource | None = None
-    host_path: wire.HostPath | None = None
-    empty_dir: _EmptyDir | None = None
-    ephemeral: wire.Wire | None = None
-
-
-class _Mount(wire.Wire, frozen=True):
-    name: str = ""
-    sub_path: str = ""
-    read_only: bool = False
-
-
-class _Toleration(wire.Wire, frozen=True):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
-
-
-class _NodeAffinity(wire.Wire, frozen=True):
-    required: wire.NodeTerms = field(default=wire.NodeTerms(), name="requiredDuringSchedulingIgnoredDuringExecution")
-
-
-class _Affinity(wire.Wire, frozen=True):
-    node_affinity: _NodeAffinity = _NodeAffinity()
-
-
-class _Container(wire.Wire, frozen=True):
-    resources: wire.Resources = wire.Resources()
-    volume_mounts: tuple[_Mount, ...] | None = None
-
-
-class _Spec(wire.Wire, frozen=True):
-    node_name: str = ""
-    volumes: tuple[_Volume, ...] | None = None
-    node_selector: dict[str, str] | None = None
-    affinity: _Affinity | None = None
-    tolerations: tuple[_Toleration, ...] | None = None
-    containers: tuple[_Container, ...] | None = None
-    init_containers: tuple[_Container, ...] | None = None
-
-
-class _Why(wire.Wire, frozen=True):
-    reason: str = ""
-    exit_code: int | None = None
-
-
-class _State(wire.Wire, frozen=True):
-    waiting: _Why | None = None
-    terminated: _Why | None = None
-
-
-class _ContainerStatus(wire.Wire, frozen=True):
-    restart_count: int = 0
-    state: _State = _State()
-    last_state: _State = _State()
-
-
-class _Status(wire.Status, frozen=True):
-    phase: str = ""
-    reason: str = ""
-    start_time: Time | None = None
-    nominated_node_name: str = ""
-    container_statuses: tuple[_ContainerStatus, ...] | None = None
-
-
-class _Pod(wire.Wire, frozen=True):
-    metadata: wire.Metadata
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+from healer.model.durations import bounded
+from healer.model.objects import Pod
+from healer.model.scheduling import PendingPod, Placement
 
 
 def pod(data: Data) -> Pod:
-    raw = decode(data, type=_Pod)
+    raw = decode(data, type=pod_wire.Pod)
     return Pod(
         **common(raw.metadata),
         namespace=raw.metadata.namespace,
@@ -121,12 +38,14 @@ def pod(data: Data) -> Pod:
         # A pod whose own containers failed has no reason.
         was_evicted=raw.status.phase == "Failed" and raw.status.reason not in ("", "DeadlineExceeded"),
         has_empty_dir=any(each.empty_dir and not each.empty_dir.medium for each in raw.spec.volumes or ()),
+        needs=dict(needs_of(raw.spec)),
+        is_pending=raw.status.phase == "Pending",
     )
 
 
 def pending_pod(data: Data) -> PendingPod | None:
     """Return None for a pod that is not Pending, or that has no node and has not been refused one."""
-    raw = decode(data, type=_Pod)
+    raw = decode(data, type=pod_wire.Pod)
     scheduled = _scheduled(raw)
     node = raw.spec.node_name
     if raw.status.phase != "Pending" or raw.metadata.deletion_timestamp:
@@ -144,10 +63,21 @@ def pending_pod(data: Data) -> PendingPod | None:
         daemon_set=next(
             (owner.name or "?" for owner in raw.metadata.owner_references or () if owner.kind == "DaemonSet"), ""
         ),
-        placement=Placement() if node else _placement(raw.spec),
+        placement=Placement() if node else placement_of(raw),
         requests=shared_message(", ".join(f"{name}={amount}" for each in amounts for name, amount in sorted(each))),
         volume_claims=_volume_claims(raw),
+        needs=needs_of(raw.spec),
+        owner=shared_message(_owner(raw.metadata)),
+        has_started=any(map(_has_started, _container_statuses(raw))),
     )
+
+
+def _container_statuses(raw: pod_wire.Pod) -> tuple[pod_wire.ContainerStatus, ...]:
+    return (*(raw.status.init_container_statuses or ()), *(raw.status.container_statuses or ()))
+
+
+def _has_started(status: pod_wire.ContainerStatus) -> bool:
+    return status.state.waiting is None or status.state.waiting.reason not in names.NOT_CREATED
 
 
 def _marked(metadata: wire.Metadata) -> datetime | None:
@@ -165,16 +95,16 @@ def _owner(metadata: wire.Metadata) -> str:
     return f"{owners[0].kind}/{owners[0].name.removesuffix(f'-{template}')}"
 
 
-def _belongs_to_node(raw: _Pod) -> bool:
+def _belongs_to_node(raw: pod_wire.Pod) -> bool:
     owners = {owner.kind for owner in raw.metadata.owner_references or ()}
     return bool(owners & {"DaemonSet", "Node"}) or names.MIRROR_POD in (raw.metadata.annotations or {})
 
 
-def _volume_claims(raw: _Pod) -> tuple[str, ...]:
+def _volume_claims(raw: pod_wire.Pod) -> tuple[str, ...]:
     return tuple(claim.claim_name for each in raw.spec.volumes or () if (claim := each.persistent_volume_claim))
 
 
-def _host_paths(spec: _Spec) -> tuple[str, ...]:
+def _host_paths(spec: pod_wire.Spec) -> tuple[str, ...]:
     paths = {
         each.name: each.host_path.path
         for each in spec.volumes or ()
@@ -190,43 +120,22 @@ def _host_paths(spec: _Spec) -> tuple[str, ...]:
     return tuple(sorted(set(map(posixpath.normpath, written))))
 
 
-def _scheduled(raw: _Pod) -> wire.Condition | None:
+def _scheduled(raw: pod_wire.Pod) -> wire.Condition | None:
     return next((condition for condition in raw.status.conditions or () if condition.type == "PodScheduled"), None)
 
 
-def _is_unschedulable(raw: _Pod) -> bool:
+def _is_unschedulable(raw: pod_wire.Pod) -> bool:
     scheduled = _scheduled(raw)
     return scheduled is not None and (scheduled.status, scheduled.reason) == ("False", "Unschedulable")
 
 
-def _problem(raw: _Pod) -> str:
+def _problem(raw: pod_wire.Pod) -> str:
     """Reasons and counts alone: a container's own last words may hold anything."""
-    for status in raw.status.container_statuses or ():
+    # While an init container fails, the others only say that they wait.
+    for status in sorted(_container_statuses(raw), key=lambda each: not _has_started(each)):
         if status.state.waiting or status.restart_count:
             last = status.last_state.terminated
             parts = [status.state.waiting.reason if status.state.waiting else "", f"{status.restart_count} restarts"]
             return ", ".join(filter(None, [*parts, f"last exit {last.exit_code} ({last.reason})" if last else ""]))
     scheduled = _scheduled(raw)
     return f"{scheduled.reason}: {scheduled.message}" if scheduled and scheduled.status == "False" else ""
-
-
-def _placement(spec: _Spec) -> Placement:
-    selector = tuple(sorted((spec.node_selector or {}).items()))
-    return _placement_of(selector, (spec.affinity or _Affinity()).node_affinity.required, spec.tolerations or ())
-
-
-@lru_cache(maxsize=200)
-def _placement_of(
-    selector: tuple[tuple[str, str], ...], required: wire.NodeTerms, tolerations: tuple[_Toleration, ...]
-) -> Placement:
-    always = tuple(Term(key, "In", (value,)) for key, value in selector)
-    terms = required.node_selector_terms or (wire.NodeTerm(),)
-    return Placement(
-        tuple(
-            (*always, *map(term_of, (*(term.match_expressions or ()), *(term.match_fields or ())))) for term in terms
-        ),
-        tuple(
-            Toleration(toleration.key, None if toleration.operator == "Exists" else toleration.value, toleration.effect)
-            for toleration in tolerations
-        ),
-    )

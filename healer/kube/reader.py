@@ -10,6 +10,7 @@ from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, pods, records, sources, webhooks
 from healer.kube.api import Api, Listing
 from healer.kube.cache import Cache
+from healer.kube.shelf import MIB, Bound
 from healer.kube.sources import Resource
 from healer.kube.wire import Json, as_json
 from healer.model import names
@@ -32,6 +33,7 @@ T = TypeVar("T")
 _PREFERRED_VERSIONS = ("v1", "v1beta1", "v1alpha2", "v1alpha1")
 # etcd counts all that follow for each page, and a list must end within five minutes. Events are small.
 _PAGES_OF_EVENTS = {"limit": "1000"}
+_OF_ONE_WORKLOAD: Bound[Pod] = Bound(16 * MIB, is_streamed=True)
 
 
 def list_failure(error: ServiceError) -> ListFailure | None:
@@ -122,6 +124,13 @@ class Reader:
             return Listing()
         selector = f"metadata.name={name}" + (f",metadata.namespace={namespace}" if namespace else "")
         return await self.api.list(sources.PODS.path, pods.pod, fieldSelector=selector, resourceVersion="0")
+
+    async def pods_selected(
+        self, namespace: str, selector: str, keep: Callable[[Pod], bool] | None = None
+    ) -> list[Pod]:
+        path = paths.core(namespace, "pods")
+        query = {"labelSelector": selector, "resourceVersion": "0"}
+        return (await self.api.list(path, pods.pod, keep, _OF_ONE_WORKLOAD, **query)).whole()
 
     async def webhooks(self) -> list[Webhook]:
         return [

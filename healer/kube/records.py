@@ -22,6 +22,7 @@ _CONTROLLER_SETTINGS = (
     "FEATURE_GATES",
     "LEGACY_NODE_REPAIR",
     "DISABLE_LEADER_ELECTION",
+    "DISABLE_CLUSTER_STATE_OBSERVABILITY",
     "AWS_REGION",
     "AZURE_NODE_RESOURCE_GROUP",
     "AZURE_SUBSCRIPTION_ID",
@@ -85,7 +86,7 @@ def _class_ref(ref: wire.ClassRef) -> objects.ClassRef:
     return objects.ClassRef(ref.name, ref.kind, ref.group or ref.api_version.split("/")[0])
 
 
-def _selector(selector: wire.Selector) -> str:
+def selector_of(selector: wire.Selector) -> str:
     terms = [f"{key}={value}" for key, value in sorted((selector.match_labels or {}).items())]
     terms += [
         _OPERATORS.get(term.operator, "?").format(key=term.key, values=",".join(term.values or ()))
@@ -104,6 +105,12 @@ def _amounts(amounts: dict[str, str | int | float] | None) -> dict[str, str]:
     return {name: str(amount) for name, amount in (amounts or {}).items()}
 
 
+@lru_cache(maxsize=500)
+def _allocatable(amounts: tuple[tuple[str, str | int | float], ...]) -> dict[str, str]:
+    """The machines of one type share one copy."""
+    return _amounts(dict(amounts))
+
+
 @lru_cache(maxsize=100)
 def _seconds(duration: str | None) -> float | None:
     try:
@@ -118,14 +125,17 @@ def term_of(requirement: wire.Requirement) -> objects.Term:
 
 def node(data: Data) -> objects.Node:
     raw = decode(data, type=wire.Node)
+    info = raw.status.node_info
     return objects.Node(
         **common(raw.metadata, raw.status),
         provider_id=raw.spec.provider_id,
         machine=_machine(raw.spec.provider_id, raw.metadata),
         unschedulable=raw.spec.unschedulable,
         taints=_taints(raw.spec.taints),
-        boot_id=raw.status.node_info.boot_id,
+        boot_id=info.boot_id,
         volume_drivers=_volume_drivers(raw.metadata),
+        allocatable=_allocatable(tuple((raw.status.allocatable or {}).items())),
+        software=_share(", ".join(filter(None, [info.os_image, info.kubelet_version]))),
     )
 
 
@@ -149,6 +159,7 @@ def claim(data: Data) -> objects.NodeClaim:
         grace_seconds=_seconds(raw.spec.termination_grace_period),
         expire_seconds=_seconds(raw.spec.expire_after),
         image=_share(raw.status.image_id),
+        allocatable=_allocatable(tuple((raw.status.allocatable or {}).items())),
         last_pod_event=bounded(raw.status.last_pod_event_time),
     )
 
@@ -252,7 +263,7 @@ def _driver(spec: wire.VolumeSpec) -> str:
 
 def budget(data: Data) -> objects.DisruptionBudget:
     raw = decode(data, type=wire.DisruptionBudget)
-    selector = None if raw.spec.selector is None else _selector(raw.spec.selector)
+    selector = None if raw.spec.selector is None else selector_of(raw.spec.selector)
     try:
         if selector:
             parse_selector(selector)
@@ -264,7 +275,17 @@ def budget(data: Data) -> objects.DisruptionBudget:
         selector=selector,
         allowed=raw.status.disruptions_allowed,
         healthy=raw.status.current_healthy,
+        expected=raw.status.expected_pods,
     )
+
+
+def stateful_set(data: Data) -> objects.StatefulSet:
+    raw = decode(data, type=wire.StatefulSet)
+    status = raw.status
+    # A pod that is being deleted may still be Ready, but it counts for neither revision.
+    fewest = min(status.ready_replicas, max(status.current_replicas, status.updated_replicas))
+    selector = selector_of(raw.spec.selector)
+    return objects.StatefulSet(raw.metadata.namespace, raw.metadata.name, selector, fewest < raw.spec.replicas)
 
 
 def event(data: Data) -> objects.Event:
@@ -300,9 +321,10 @@ def controller(data: Data) -> objects.Controller:
         **common(raw.metadata, raw.status),
         namespace=raw.metadata.namespace,
         image=main.image,
+        container=main.name,
         ready=raw.status.ready_replicas if raw.status else None,
         replicas=raw.spec.replicas,
-        selector=_selector(raw.spec.selector),
+        selector=selector_of(raw.spec.selector),
         settings={each.name: each.value for each in main.env or () if each.name in _CONTROLLER_SETTINGS and each.value},
     )
 

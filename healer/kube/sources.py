@@ -50,6 +50,7 @@ class Resource(Generic[T]):
     at_the_gate: bool = False  # the guards need it, so it is read again before a disruption
     # Of a pass's time for reading. Below 1, a slow list fails alone, and blocks only the guards that rest on it.
     share_of_the_time: float = 1
+    is_optional: bool = False  # no guard reads it. Unread, it leaves a rule unchecked, and the pass complete
     is_read_from_etcd: bool = False  # the API server has no cache of it, so the loop lists it as rarely as it can
 
     @property
@@ -92,6 +93,10 @@ def listed_for(needs: Collection[Kind]) -> set[Kind]:
 
 def share_of_the_time(kind: Kind) -> float:
     return min((resource.share_of_the_time for resource in ALL if resource.kind is kind), default=1)
+
+
+def is_optional(kind: Kind) -> bool:
+    return any(resource.is_optional for resource in ALL if resource.kind is kind)
 
 
 SMALL: Bound[Any] = Bound(16 * MIB)
@@ -189,6 +194,18 @@ PDBS = _declare(
     when=When.WITH_SUSPECTS,
     is_watched=True,
     at_the_gate=True,
+)
+STATEFUL_SETS = _declare(
+    Kind.STATEFUL_SETS,
+    "statefulsets.apps",
+    "StatefulSet",
+    records.stateful_set,
+    SMALL,
+    field="stateful_sets",
+    when=When.OWN_STEP,
+    is_watched=True,
+    share_of_the_time=1 / 16,
+    is_optional=True,
 )
 _OF_EVENTS = Bound(
     32 * MIB,

@@ -74,10 +74,13 @@ class NodeSpec(Wire, frozen=True):
 
 class NodeInfo(Wire, frozen=True):
     boot_id: str = field(default="", name="bootID")
+    os_image: str = ""
+    kubelet_version: str = ""
 
 
 class NodeStatus(Status, frozen=True):
     node_info: NodeInfo = NodeInfo()
+    allocatable: dict[str, str | int | float] | None = None
 
 
 class Node(Wire, frozen=True):
@@ -118,6 +121,7 @@ class ClaimStatus(Status, frozen=True):
     node_name: str = ""
     image_id: str = field(default="", name="imageID")
     last_pod_event_time: Time | None = None
+    allocatable: dict[str, str | int | float] | None = None
 
 
 class NodeClaim(Wire, frozen=True):
@@ -291,6 +295,7 @@ class BudgetSpec(Wire, frozen=True):
 class BudgetStatus(Wire, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
+    expected_pods: int = 0
 
 
 class DisruptionBudget(Wire, frozen=True):
@@ -364,6 +369,23 @@ class Deployment(Wire, frozen=True):
     metadata: Metadata
     spec: DeploymentSpec
     status: DeploymentStatus | None = None
+
+
+class StatefulSetSpec(Wire, frozen=True):
+    selector: Selector = Selector()
+    replicas: int = 1
+
+
+class StatefulSetStatus(Wire, frozen=True):
+    ready_replicas: int = 0
+    current_replicas: int = 0
+    updated_replicas: int = 0
+
+
+class StatefulSet(Wire, frozen=True):
+    metadata: Named
+    spec: StatefulSetSpec = StatefulSetSpec()
+    status: StatefulSetStatus = StatefulSetStatus()
 
 
 class CrdVersion(Wire, frozen=True):

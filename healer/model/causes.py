@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from healer.model.quotes import excerpt
+
 
 class CauseCode(StrEnum):
     """A finding's `cause`. The names are stable: scripts depend on them."""
@@ -60,12 +62,16 @@ class CauseCode(StrEnum):
     NO_LEADER = "NoLeader"
     SCALED_TO_ZERO = "ScaledToZero"
     GONE = "Gone"
+    MOUNT_FAILS = "MountFails"
+    TERMINATING = "Terminating"
+    NEVER_READY = "NeverReady"
+    REFUSED = "Refused"
     UNKNOWN = "Unknown"
 
 
 @dataclass(frozen=True)
 class Cause:
-    text: str
+    text: str  # it follows "because", and is empty where the quote is all that is known
     advice: str
     code: CauseCode
     hints: tuple[str, ...] = ()
@@ -74,3 +80,18 @@ class Cause:
     since: datetime | None = None  # where the cause itself shows when it began
     class_fault: str | None = None  # what is wrong with the node class, to follow its name
     spares_replacements: bool = False  # it concerns only some pods, or the end of a machine makes room for the next
+    facts: tuple[str, ...] = ()  # more of what healer compared
+    node: str | None = None  # the only one that the pod can run on, so any fault of that node explains this
+    is_worked_out: bool = False  # by a comparison of healer's own, which says more than the quote
+
+    def after(self, opening: str) -> str:
+        """Return a summary: what happened, why, and the words of whoever refused."""
+        summary = f"{opening}, because {self.text}" if self.text else opening
+        if self.quote and not self.is_worked_out:
+            return f"{summary}. {self.speaker} says: {excerpt(self.quote, 240)}"
+        return summary if self.text else f"{opening}, and nothing that healer has read says why"
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        said = [f"{self.speaker} says: {excerpt(self.quote, 1000)}"] if self.quote else []
+        return (*self.facts, *said) if self.is_worked_out else (*said, *self.facts)

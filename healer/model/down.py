@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from healer.model.events import ATTACH_FAILED
 from healer.model.instances import InstanceState
 from healer.model.machines import Machine
 from healer.model.objects import Pod, Ref
 from healer.model.pinned import pinned_volumes
 from healer.model.scheduling import PendingPod
+from healer.model.starting import StartFailure
 from healer.model.view import ClusterView
 
 _LINGERS_AFTER = timedelta(minutes=1)  # past its grace period
@@ -20,6 +22,7 @@ class Hold(Enum):
     TERMINATING = auto()  # it is marked for deletion and cannot finish, and no successor starts until it has
     WAITS_FOR_VOLUME = auto()  # a single-node one, which the machine has
     WAITS_FOR_MACHINE = auto()  # by name, or for a volume on its own disks
+    CANNOT_START = auto()  # it is bound to the node, where a mount, an attachment or its sandbox keeps failing
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,15 @@ def pods_down(machine: Machine, view: ClusterView) -> list[DownPod]:
         known = {pod.ref for pod in down}
         waiting = (pod for pod in waiting_for_machine(machine, view) if pod.ref not in known)
         down += [DownPod(pod.ref, Hold.WAITS_FOR_MACHINE, pod.since) for pod in waiting]
+    if machine.node and _is_ready(machine):
+        failures = view.start_failures.get(machine.node.name, ())
+        down += [DownPod(each.pod.ref, Hold.CANNOT_START, each.since) for each in failures if _is_the_nodes(each)]
     return down
+
+
+def _is_the_nodes(failure: StartFailure) -> bool:
+    """A volume that does not attach is the fault of its attachment, or of the machine that has it."""
+    return failure.event.reason != ATTACH_FAILED
 
 
 def held_pods(machine: Machine, view: ClusterView) -> list[DownPod]:

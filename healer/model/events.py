@@ -9,7 +9,14 @@ OF_UNBOUND_PODS = {
     "FailedScheduling": "reason=FailedScheduling,source!=default-scheduler",
     "Nominated": "reason=Nominated",
 }
-OF_BOUND_PODS = {"FailedCreatePodSandBox": "reason=FailedCreatePodSandBox"}
+SANDBOX_FAILED = "FailedCreatePodSandBox"
+ATTACH_FAILED = "FailedAttachVolume"
+OF_BOUND_PODS = {reason: f"reason={reason}" for reason in (SANDBOX_FAILED, ATTACH_FAILED, "FailedMount")}
+# A sound kubelet says these as it starts, or of how its pods are set up.
+HARMLESS_WARNINGS = (
+    *("InvalidDiskCapacity", "CgroupV1", "PossibleMemoryBackedVolumesOnDisk"),
+    *("MissingClusterDNS", "DNSConfigForming", "CheckLimitsForResolvConf"),
+)
 # These show that a NodeClaim had a machine, and how it went.
 OF_A_LIFE = {
     *("Launched", "Registered", "Drained", "AsyncProvisioningError", "DisruptionTerminating"),

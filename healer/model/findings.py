@@ -114,6 +114,7 @@ class Harm:
     at_risk: tuple[Risk, ...] = ()
     lost: tuple[str, ...] = ()  # with a machine that is gone
     lost_volumes: tuple[str, ...] = ()
+    is_for_want_of_a_node: bool = False  # its pods cannot be scheduled, and no machine holds them
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -203,6 +204,7 @@ class Decision:
     can_be_healed: bool = False  # of one that is only reported
     explained_by: Finding | None = None
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
+    more_down: tuple[Ref, ...] = ()  # of those that get no line of their own
     consequence: str | None = None
     stage: Stage | None = None  # of its open repair
     is_overdue: bool = False  # a person must hear of it, whatever holds it: safety rule 14
@@ -214,6 +216,11 @@ class Decision:
         machine = self.finding.machine
         own = self.finding.pods or [pod.full_name for pod in (machine.workloads if machine else ())]
         return list(dict.fromkeys([*own, *self.more_pods]))
+
+    @property
+    def down(self) -> list[str]:
+        pods = () if self.outcome is Outcome.HEALED else (*self.finding.harm.down, *self.more_down)
+        return list(dict.fromkeys(pod.name for pod in pods))
 
     @property
     def message(self) -> str | None:

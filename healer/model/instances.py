@@ -41,6 +41,7 @@ class Instance(Struct, frozen=True, omit_defaults=True):
     state_reason: str | None = None  # EC2's code and message
     profile: str | None = None  # the ARN of its instance profile
     vpc: str | None = None
+    join_fault: str | None = None  # the code of a bootstrap that failed, where the cloud's record shows one
     node_name: str | None = None  # from a tag, which outlasts a terminated instance's hostname
 
     @property

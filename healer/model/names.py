@@ -41,6 +41,7 @@ BAD_IF_TRUE = {
     *("FrequentKubeletRestart", "FrequentContainerdRestart"),
     *("DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"),
 }
+NOT_CREATED = ("ContainerCreating", "PodInitializing")  # a container waits for its pod's volumes and sandbox
 READINESS_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"

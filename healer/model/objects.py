@@ -1,5 +1,7 @@
 """Kubernetes objects, cut down to what healer reads. Snapshots store them under these field names."""
 
+import operator
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -9,11 +11,14 @@ from msgspec.structs import replace
 from healer.model import names
 from healer.model.instance_ids import InstanceId
 from healer.model.providers import KARPENTER_LABELS, is_foreign_provider_id
+from healer.model.quotes import excerpt
 
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 # Their pods get successors at once, or belong to a node. Any other owner is an operator.
 _BUILT_IN_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet", "Node")
+_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 class Ref(Struct, frozen=True):
@@ -39,6 +44,9 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         why = ": ".join(part for part in (self.reason, self.message) if part)
         return f"{self.type}={self.status}" + (f" ({why})" if why else "")
+
+    def quoted(self, most: int = 300) -> str:
+        return str(replace(self, message=excerpt(self.message, most)))
 
 
 class Taint(Struct, frozen=True, omit_defaults=True):
@@ -67,11 +75,18 @@ class Term(Struct, frozen=True, omit_defaults=True):
             return f"{self.key}={self.values[0]}"
         return f"{self.key} {self.operator} {', '.join(self.values)}".strip()
 
-    def allows(self, value: str) -> bool:
-        """Comparisons of numbers are taken to hold."""
+    def allows(self, value: str | None) -> bool:
+        """Whether a label with that value meets it. None stands for a label that is absent."""
         if self.operator in ("In", "NotIn"):
             return (value in self.values) == (self.operator == "In")
-        return self.operator != "DoesNotExist"
+        if self.operator in ("Exists", "DoesNotExist"):
+            return (value is not None) == (self.operator == "Exists")
+        if self.operator not in _COMPARISONS:
+            return True
+        numbers = [value or "", *self.values[:1]]
+        if len(numbers) < 2 or not all(map(_WHOLE_NUMBER.fullmatch, numbers)):
+            return False
+        return bool(_COMPARISONS[self.operator](*map(int, numbers)))
 
 
 class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -112,6 +127,8 @@ class Node(Object, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     boot_id: str = ""
     volume_drivers: tuple[str, ...] | None = None  # the CSI drivers that run on it; None where it does not say
+    allocatable: dict[str, str] = {}
+    software: str = ""  # its operating system and its kubelet
 
     @property
     def is_ready(self) -> bool:
@@ -164,6 +181,7 @@ class NodeClaim(Object, frozen=True, kw_only=True):
     grace_seconds: float | None = None  # its terminationGracePeriod
     expire_seconds: float | None = None
     image: str = ""
+    allocatable: dict[str, str] = {}  # what Karpenter expects of its Node
 
     @property
     def drain_deadline(self) -> datetime | None:
@@ -235,10 +253,18 @@ class Pod(Object, frozen=True, kw_only=True):
     owner: str = ""  # as Kind/name
     was_evicted: bool = False  # its kubelet ended it, as under disk pressure
     has_empty_dir: bool = False  # on the machine's disk
+    needs: dict[str, int] = {}  # what the scheduler sets aside for it, in thousandths
+    is_pending: bool = False
 
     @property
     def is_workload(self) -> bool:
         return not self.finished and not self.belongs_to_node
+
+    @property
+    def daemon_set(self) -> str | None:
+        """The DaemonSet that made it, as namespace/name."""
+        kind, _, name = self.owner.partition("/")
+        return f"{self.namespace}/{name}" if kind == "DaemonSet" else None
 
     @property
     def is_an_operators(self) -> bool:
@@ -289,10 +315,18 @@ class DisruptionBudget(Object, frozen=True, kw_only=True):
     selector: str | None = None  # in kubectl's syntax; None selects no pod, and "" every pod
     allowed: int = 0
     healthy: int | None = None  # None in a snapshot that does not say
+    expected: int = 0
 
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+class StatefulSet(Struct, frozen=True, omit_defaults=True):
+    namespace: str
+    name: str
+    selector: str
+    is_short: bool = False  # of pods that are Ready and not being deleted
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -312,6 +346,7 @@ class Controller(Object, frozen=True, kw_only=True):
 
     namespace: str
     image: str = ""
+    container: str = "controller"
     replicas: int = 1
     ready: int | None = None  # None where a saved file does not say
     selector: str = ""

@@ -42,6 +42,7 @@ class Releases:
     class_came_with_v1: bool = False
     first_without_v1beta1: Version | None = None  # its NodeClaims fail the rules of any earlier CRD
     first_with_gte: Version | None = None  # from then on, a pool's Gt and Lt reach its NodeClaims as Gte and Lte
+    stamps_status_checks: Version | None = None  # from then on, a termination timestamp tells one from maintenance
     acts_on_status_checks: Version | None = None  # from then on, whatever protects the machine
     needs: tuple[Need, ...] = ()
     # CRDs carry no version, so their age shows only in their fields: the CRD, the field, and when it came.
@@ -92,17 +93,21 @@ class Provider:
     error_codes: tuple[ErrorCode, ...] = ()
     error_phrases: Mapping[str, str] = field(default_factory=dict)  # each pattern with the code that it stands for
     codes_of_own_room: tuple[str, ...] = ()  # under these, as under a quota, a machine's end makes room for the next
+    passing_codes: tuple[str, ...] = ()  # these may mend themselves, though others of their cause do not
+    weak_join_faults: tuple[str, ...] = ()  # these say how far a machine got, and not that it will never join
     refusal_without_a_code: Cause | None = None
     no_size_left: Cause | None = None  # where the provider sets refused sizes aside for longer than Events last
 
     # Other repairers.
     own_repair_after: timedelta = timedelta(minutes=10)  # with Karpenter's NodeRepair gate on
     own_repair_overdue_after: timedelta = timedelta(hours=1)
+    spot_notice_condition: str | None = None  # on a Node that the cloud is taking back
     own_repair_conditions: tuple[str, ...] = ("Ready",)  # each is bad unless it is True
     repair_events: tuple[str, ...] = ()  # by which the cloud says that it is repairing a Node
     is_rebooted_unasked: bool = False  # elsewhere the cloud's own repair reboots, and healer only on request
 
     # What a person is told to do.
+    how_to_check_joining: str = "Check that the machines may log in to the API server, and then their path to it."
     how_to_allow_reading: str = "Let healer's identity read this cloud's machines."
     how_to_allow_ending: str = "Let healer's identity end this cluster's machines."
     how_to_allow_rebooting: str = "Let healer's identity reboot this cluster's machines."

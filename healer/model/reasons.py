@@ -40,6 +40,7 @@ class Reason(StrEnum):
     UNSAFE_STEP = "UnsafeStep"
     PODS_REMAIN = "PodsRemain"
     REPLACEMENT_LOOP = "ReplacementLoop"
+    SAME_REPLACEMENT = "SameReplacement"
     SUSPECT_POD = "SuspectPod"
     LAUNCH_LOOP = "LaunchLoop"
     OWN_NODE = "OwnNode"

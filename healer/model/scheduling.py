@@ -3,18 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from decimal import Decimal
 
 from msgspec import Struct
 
 from healer.model import names
 from healer.model.instance_ids import short_name
 from healer.model.objects import NodePool, Ref, Taint, Term
+from healer.model.quantities import thousandths
 
 NAME_KEYS = (names.HOSTNAME_LABEL, "metadata.name")
 _WELL_KNOWN = re.compile(r"([a-z0-9.-]+\.)?(kubernetes\.io|k8s\.io|karpenter\.(sh|k8s\.aws|azure\.com)|k8s\.aws)/.*")
 _ZONES_OF_DRIVERS = re.compile(r"topology\.[a-z.]+/zone")
-_AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?)(m|[kMGTP]|[KMGTP]i)?")
 
 
 class Toleration(Struct, frozen=True, omit_defaults=True):
@@ -26,11 +25,27 @@ class Toleration(Struct, frozen=True, omit_defaults=True):
         return self.key in ("", taint.key) and self.effect in ("", taint.effect) and self.value in (None, taint.value)
 
 
+class PodTerm(Struct, frozen=True, omit_defaults=True):
+    """A required pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: str  # in kubectl's syntax
+    namespace: str | None  # None where it names several, or selects them
+    is_anti: bool = False
+    matches_itself: bool = False
+
+    @property
+    def peers_key(self) -> str:
+        return f"{self.namespace}/{self.selector}"
+
+
 class Placement(Struct, frozen=True, omit_defaults=True):
     """Where a pod may run. The pods of one workload share it."""
 
     choices: tuple[tuple[Term, ...], ...] = ((),)  # a node must meet all the terms of any one
     tolerations: tuple[Toleration, ...] = ()
+    pod_terms: tuple[PodTerm, ...] = ()
+    spread_keys: tuple[str, ...] = ()  # of its topology spread constraints that bind
 
     @property
     def avoids_karpenter(self) -> bool:
@@ -63,6 +78,9 @@ class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True):
     daemon_set: str = ""  # which made it, for one node alone
     volume_claims: tuple[str, ...] = ()
     stands_for: int = 1  # in a flood, also like pods that are only counted
+    needs: tuple[tuple[str, int], ...] = ()  # what the scheduler must set aside for it, in thousandths
+    owner: str = ""  # as Kind/name
+    has_started: bool = False  # its volumes and its sandbox are there, so the rest is the workload's own affair
 
     @property
     def may_wait_for_a_machine(self) -> bool:
@@ -87,17 +105,28 @@ def is_zonal(term: Term) -> bool:
     return term.key.endswith(("zone", "zone-id", "region"))
 
 
-def can_meet(pool: NodePool, term: Term) -> bool:
-    """Where it depends on instance types, which healer does not know, a pool can."""
-    own = [Term(names.POOL_LABEL, "In", (pool.name,)), *pool.requirements]
-    own = [each for each in own if each.key == term.key]
-    if not own:
-        is_known = _WELL_KNOWN.fullmatch(term.key) or _ZONES_OF_DRIVERS.fullmatch(term.key) or "azure.com/" in term.key
-        return bool(is_known) or term.operator in ("NotIn", "DoesNotExist")
-    if term.operator == "DoesNotExist":
-        return all(each.operator in ("NotIn", "DoesNotExist") for each in own)
-    values = next((each.values for each in (term, *own) if each.operator == "In"), None)
-    return values is None or any(all(each.allows(value) for each in (term, *own)) for value in values)
+def can_meet(pool: NodePool, *terms: Term) -> bool:
+    """Whether one node of the pool could meet all these terms on one label.
+
+    Where that depends on instance types, which healer does not know, it could.
+    """
+    key = terms[0].key
+    own = requirements_on(pool, key)
+    is_absent_enough = all(term.allows(None) for term in terms)
+    if not own and not _is_well_known(key):
+        return is_absent_enough
+    if any(term.operator == "DoesNotExist" for term in terms):
+        return is_absent_enough and all(each.allows(None) for each in own)
+    values = next((each.values for each in (*terms, *own) if each.operator == "In"), None)
+    return values is None or any(all(each.allows(value) for each in (*terms, *own)) for value in values)
+
+
+def requirements_on(pool: NodePool, key: str) -> list[Term]:
+    return [each for each in (Term(names.POOL_LABEL, "In", (pool.name,)), *pool.requirements) if each.key == key]
+
+
+def _is_well_known(key: str) -> bool:
+    return bool(_WELL_KNOWN.fullmatch(key) or _ZONES_OF_DRIVERS.fullmatch(key) or "azure.com/" in key)
 
 
 def limits_reached(pool: NodePool) -> list[str]:
@@ -121,10 +150,5 @@ def limits_exceeded(pool: NodePool) -> list[str]:
     return exceeded
 
 
-def _amount(amounts: Mapping[str, str], name: str) -> Decimal | None:
-    found = _AMOUNT.fullmatch(amounts.get(name, ""))
-    if found is None:
-        return None
-    unit = found[2] or " "
-    base = Decimal(1024 if unit.endswith("i") else 1000)
-    return Decimal(found[1]) * base ** (-1 if unit == "m" else " KMGTP".index(unit[0].upper()))
+def _amount(amounts: Mapping[str, str], name: str) -> int | None:
+    return thousandths(amounts.get(name, ""))

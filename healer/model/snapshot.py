@@ -9,6 +9,7 @@ from healer.model.crds import Crd, CrdCandidate, ListFailure
 from healer.model.departures import Departure
 from healer.model.history import Episode
 from healer.model.instances import CloudView, Instance
+from healer.model.karpenter_log import LogError
 from healer.model.objects import (
     Controller,
     DisruptionBudget,
@@ -21,6 +22,7 @@ from healer.model.objects import (
     NodePool,
     PersistentVolume,
     Pod,
+    StatefulSet,
     VolumeAttachment,
 )
 from healer.model.scheduling import PendingPod
@@ -51,6 +53,7 @@ class Kind(StrEnum):
     ENDPOINTS = "endpointslices"
     LEADERS = "leader-leases"
     VOLUMES = "persistentvolumes"
+    STATEFUL_SETS = "statefulsets"
     STATE = "state"
 
 
@@ -110,6 +113,12 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
     pending_pods: tuple[PendingPod, ...] = ()
     asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
+    stateful_sets: tuple[StatefulSet, ...] = ()
+    terminating_pods: tuple[Pod, ...] = ()  # of workloads that are short of pods
+    # These three only explain, so what could not be read is simply absent.
+    compared_pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for nodes that are only compared with
+    peers: dict[str, tuple[str, ...]] = {}  # by a pod affinity's `peers_key`: the nodes of the pods that it selects
+    log: tuple[LogError, ...] | None = None  # Karpenter's, the latest first. It is never saved
     past: Past = Past()
     webhooks: tuple[Webhook, ...] = ()
     endpoints: tuple[Endpoints, ...] = ()  # of those webhooks

@@ -31,6 +31,7 @@ from healer.model.scheduling import PendingPod, Placement, is_zonal
 from healer.model.selectors import parse_selector, selects
 from healer.model.sickness import FailedLaunch, SickMachine
 from healer.model.snapshot import Kind, Snapshot, Source
+from healer.model.starting import StartFailure, start_failure
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
 _LONGEST_GAP = timedelta(minutes=10)
@@ -130,6 +131,11 @@ class ClusterView:
     def machine_of(self, target: Ref) -> Machine | None:
         return self._by_ref.get(target)
 
+    def pods_on(self, node: Node) -> tuple[Pod, ...] | None:
+        """Return the pods that take room on it, or None where they were not read."""
+        pods = self.snapshot.pods.get(node.name, self.snapshot.compared_pods.get(node.name))
+        return None if pods is None else tuple(pod for pod in pods if not pod.finished)
+
     def machine_named(self, name: str) -> Machine | None:
         return next((machine for machine in self.by_key.values() if machine.answers_to(name)), None)
 
@@ -190,6 +196,15 @@ class ClusterView:
     @cached_property
     def pool_chooser(self) -> PoolChooser:
         return PoolChooser(self.pools)
+
+    @cached_property
+    def start_failures(self) -> dict[str, list[StartFailure]]:
+        """By node: the pods that are bound to it, and whose mount, attachment or sandbox keeps failing."""
+        found: dict[str, list[StartFailure]] = {}
+        for pod in self.snapshot.pending_pods:
+            if pod.node and (failure := start_failure(pod, self.all_events_about("Pod", pod.full_name), self.now)):
+                found.setdefault(pod.node, []).append(failure)
+        return found
 
     def waiting_for(self, *pools: NodePool) -> list[PendingPod]:
         """Return the Pending pods that could run in any of these pools."""

@@ -56,6 +56,9 @@ class SnapshotBuilder:
     def fail(self, source: Kind | str, error: str) -> None:
         if isinstance(source, Kind):
             self.mark_unreadable(source)
+            if sources.is_optional(source):
+                self.errors.pop(source_of(source), None)
+                return
             source = source_of(source)
         self.errors[source] = self.errors.get(source) or error
 

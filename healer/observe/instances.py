@@ -148,12 +148,15 @@ class CloudReads:
             for what, ask in self._clouds[instance.id.scope].join_checks(instance, cluster).items():
                 try:
                     async with asyncio.timeout_at(deadline):
-                        if fault := await ask():
-                            return builder.set(join_faults=builder.snapshot.join_faults | {instance.id.key: fault})
+                        fault = await ask()
                 except (ServiceError, TimeoutError) as error:
                     cause = str(error) or "no answer in time"
                     builder.warn(f"{instance.id.name} has not joined, and healer could not read {what}: {cause}")
-            return None
+                    continue
+                if fault:
+                    builder.set(join_faults=builder.snapshot.join_faults | {instance.id.key: fault})
+                    if fault not in provider_of(instance.id.scope).weak_join_faults:
+                        return
 
         found = (builder.snapshot.lookups.get(machine.key) for machine in machines)
         await all_of(ask_about(instance) for instance in found if instance and instance.exists)

@@ -27,8 +27,10 @@ from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.asked import read_subjects, read_the_past
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
+from healer.observe.comparisons import read_terminating_pods, read_what_is_compared
 from healer.observe.crds import read_crd_details
 from healer.observe.instances import CloudReads, KeptListings, scope_of_last_resort, scopes_in
+from healer.observe.karpenter_log import read_log
 from healer.plan.suspects import needed_kinds, pick
 from healer.policy.schema import Policy
 from healer.safety.view import view_of
@@ -58,6 +60,7 @@ class ExtraReads:
     asked_about: str | None = None
     any_policy: bool = False
     cluster_only: bool = False
+    with_the_log: bool = False  # Karpenter's, for a command that stores and posts nothing
     with_the_past: bool = False  # of the asked_about
     offers: Mapping[str, CrdCandidate] = field(default_factory=dict)
     removed: Mapping[str, Node] = field(default_factory=dict)  # Nodes that the loop saw go, by name
@@ -182,8 +185,11 @@ class Observer:
                 if not pending:
                     return None
 
-        lists = sources.listed(When.ALWAYS) | sources.listed_for(needed_kinds(policy, any_policy=extra.any_policy))
+        needed = needed_kinds(policy, any_policy=extra.any_policy)
+        lists = sources.listed(When.ALWAYS) | sources.listed_for(needed)
         others = [cluster.read(*lists), cluster.leaders(), cluster.pending_pods(any_age=extra.asked_about is not None)]
+        if Kind.STATEFUL_SETS in needed:
+            others.append(read_terminating_pods(builder, self.reader))
         await all_of([*others, machines_then_objects()])
         self._last_scopes = scopes_in(builder.snapshot)
 
@@ -219,6 +225,10 @@ class Observer:
             await cloud.others_named_like(asked)
             await cloud.why_not_joined(slow_to_join(view), view)
 
+        async def log() -> None:
+            if extra.with_the_log and view.karpenter.controller:
+                await read_log(builder, self.reader, view.karpenter.controller)
+
         is_wanted = suspects or extra.any_policy or self.reader.cache or view.pending_by_claim or view.state.repairs
         for_the_guards = sources.listed(When.WITH_SUSPECTS) - view.snapshot.read if is_wanted else set()
         named = filter(None, map(view.machine_named, asked_about))
@@ -231,6 +241,8 @@ class Observer:
                 read_crd_details(builder, self.reader, view, policy, extra.offers),
                 volumes(),
                 cluster.events_about(chronicled),
+                read_what_is_compared(builder, self.reader, view, nodes),
+                log(),
             ]
         )
 

@@ -36,6 +36,7 @@ _MAY_BE_LEFT_OUT = {
     Kind.ENDPOINTS,
     Kind.LEADERS,
     Kind.VOLUMES,
+    Kind.STATEFUL_SETS,
     Kind.STATE,
 }
 _NO_TIME = datetime.fromtimestamp(0, UTC)
@@ -75,6 +76,7 @@ def assemble(contents: Contents) -> Snapshot:
         state_is_illegible=is_illegible,
     )
     snapshot = replace(snapshot, **{each.field: objects.of(each.kind) for each in sources.ALL if each.field})
+    snapshot = _with_other_pods(snapshot, objects.of(Kind.PODS), has_all_pods)
     snapshot = _with_machines(snapshot, contents.instances.by_key)
     now, doubt = _time_of(snapshot, objects.status_heartbeats)
     snapshot = _with_vanished(replace(snapshot, now=now.astimezone(UTC).replace(microsecond=0)))
@@ -134,6 +136,21 @@ def _pods_by_node(objects: Objects, has_all: bool) -> dict[str, tuple[Pod, ...]]
         if pod.node in by_node:
             by_node[pod.node].append(pod)
     return {name: tuple(pods) for name, pods in by_node.items() if has_all or any(pod.is_workload for pod in pods)}
+
+
+def _with_other_pods(snapshot: Snapshot, pods: tuple[Pod, ...], has_all: bool) -> Snapshot:
+    """Add what a live pass would read on demand: the pods with no node, and those that an affinity selects."""
+    terms = {term.peers_key: term for pod in snapshot.pending_pods for term in pod.placement.pod_terms}
+    running: dict[str, list[Pod]] = {}
+    for pod in pods:
+        if pod.node and not pod.finished:
+            running.setdefault(pod.namespace, []).append(pod)
+    peers = {}
+    for key, term in terms.items():
+        if has_all and term.namespace:
+            selected = (pod for pod in running.get(term.namespace, ()) if selects(term.selector, pod.labels))
+            peers[key] = tuple(sorted({pod.node for pod in selected}))
+    return replace(snapshot, peers=peers, asked_pods=tuple(pod for pod in pods if not pod.node and pod.is_pending))
 
 
 def _controllers(objects: Objects, has_all_pods: bool) -> tuple[Controller, ...]:

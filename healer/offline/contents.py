@@ -7,6 +7,8 @@ from pathlib import PurePath
 from healer.clouds.dumps import dump_formats
 from healer.errors import InputError
 from healer.kube.wire import Json
+from healer.model import karpenter_log
+from healer.model.karpenter_log import LogErrors
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, printable, shorten
 from healer.offline import kubectl
@@ -17,6 +19,8 @@ from healer.offline.kubectl import Objects
 from healer.store.snapshots import Saved, decode_snapshot, is_snapshot
 
 _DEEPEST_ARRAY = 4  # --query 'Reservations[*].Instances[*]' nests two
+# `kubectl cluster-info dump` prints every container's log between its lists.
+_BLOCK_OF_A_LOG = re.compile(r"==== START logs for (.*?)(?:==== END logs for |\Z)", re.DOTALL)
 
 
 class _ForeignError(ValueError):
@@ -31,6 +35,7 @@ class Contents:
     dumps: list[str] = field(default_factory=list)  # the files that hold anything else of use
     failed_commands: dict[str, str] = field(default_factory=dict)  # by file
     skipped: list[str] = field(default_factory=list)
+    log: LogErrors | None = None
 
     def add(self, file: File) -> None:
         try:
@@ -41,6 +46,13 @@ class Contents:
             self.skipped.append(f"{file.name} ({shorten(str(error).removeprefix(file.name).strip(': '), 90)})")
 
     def _add_file(self, file: File) -> None:
+        if karpenter_log.SIGN.search(file.text):
+            self.log = self.log or LogErrors()
+            blocks = _BLOCK_OF_A_LOG.findall(file.text)
+            for text in blocks or [file.text]:
+                self.log.add(text.splitlines() if karpenter_log.SIGN.search(text) else ())
+            if not blocks:
+                return
         documents, failures = split(file)
         # Before anything is taken from it: half a list would make the other half look absent.
         if cut := next((each for each in documents if _is_cut_off(each.value)), None):

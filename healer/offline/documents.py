@@ -12,7 +12,8 @@ from healer.yamls import YamlError, yaml_documents
 
 LARGEST_YAML = 64_000_000  # it reads many times slower than JSON
 EXPECTED = (
-    "healer reads its own snapshots, `kubectl get -o json` or `-o yaml`, `aws ec2 describe-instances` and `az vm list`."
+    "healer reads its own snapshots, `kubectl get -o json` or `-o yaml`, `aws ec2 describe-instances` "
+    "and `az vm list`, and beside those, Karpenter's log."
 )
 
 # What kubectl, aws and az write to standard error, and a ticket's code fence. No line of their data starts this way.

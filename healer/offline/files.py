@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 from typing import IO
 
 from healer.errors import InputError
+from healer.model import karpenter_log
 from healer.model.text import decode
 
 LARGEST_FILE = 256_000_000  # after decompression, and for all that is read from one archive
@@ -21,7 +22,7 @@ _MOST_INFLATED = 250  # times; dumps shrink some twentyfold
 _MOST_BRACKETS = 4_000_000
 _MOST_COMMAS = 12_000_000  # each costs memory, however few bytes it takes
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".yaml", ".yml"}
-_OTHER_SUFFIXES = {".md", ".rst", ".html", ".log", ".sh", ".ps1", ".py"}
+_OTHER_SUFFIXES = {".md", ".rst", ".html", ".sh", ".ps1", ".py"}
 _MARKERS = re.compile(r'(apiVersion|Reservations|InstanceId|vmId)"? ?:|/subscriptions/|healer-snapshot')
 _DAMAGE = (EOFError, OSError, zlib.error, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
 
@@ -92,6 +93,11 @@ def _is_foreign(inner: PurePath) -> bool:
     return is_hidden or _suffix(inner) in _OTHER_SUFFIXES or inner.stem.lower() == "readme"
 
 
+def _may_be_of_use(inner: PurePath, beginning: str) -> bool:
+    is_a_dump = _suffix(inner) in _DATA_SUFFIXES or (_suffix(inner) != ".log" and _MARKERS.search(beginning))
+    return bool(is_a_dump or karpenter_log.SIGN.search(beginning))
+
+
 def _suffix(path: PurePath) -> str:
     return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
@@ -115,7 +121,7 @@ def _unpacked(
     if members is not None:
         for member, content in members:
             yield from _unpacked(f"{name}/{member}", content, member, skipped, room)
-    elif inner and (is_archive or not (_suffix(inner) in _DATA_SUFFIXES or _MARKERS.search(decode(data[:64_000])))):
+    elif inner and (is_archive or not _may_be_of_use(inner, decode(data[:64_000]))):
         skipped.append(name)
     elif data.count(b"{") + data.count(b"[") > _MOST_BRACKETS or data.count(b",") > _MOST_COMMAS:
         raise InputError(f"{name}: byte 0: it holds too many values to read. Save each kind in a file of its own.")
@@ -132,7 +138,9 @@ def _members(name: str, data: bytes, room: _Room, skipped: list[str]) -> Iterato
         tar = tarfile.open(fileobj=io.BytesIO(data), mode="r:")  # noqa: SIM115
         found = ((each.name, file) for each in tar if each.isfile() and (file := tar.extractfile(each)))
     for member, file in found:
-        if _is_foreign(PurePath(member)):
+        # A bundle has every pod's log, and they would use up its room.
+        is_anothers_log = _suffix(PurePath(member)) == ".log" and "karpenter" not in member.lower()
+        if is_anothers_log or _is_foreign(PurePath(member)):
             skipped.append(f"{name}/{member}")
             continue
         yield PurePath(member), room.read(file)

@@ -32,6 +32,8 @@ def load_saved(paths: Sequence[str]) -> Saved:
     if not contents.snapshots and not contents.dumps:
         raise InputError(f"{join_names(paths) or '--from'}: there is nothing to replay. {skipped}{EXPECTED}")
     saved = _only_snapshot(contents) if contents.snapshots else Saved(assemble(contents))
+    if contents.log:
+        saved = Saved(replace(saved.snapshot, log=contents.log.latest_first()), saved.policy)
     if not contents.skipped:
         return saved
     return Saved(replace(saved.snapshot, warnings=(*saved.snapshot.warnings, skipped.strip())), saved.policy)

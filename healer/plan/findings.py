@@ -6,6 +6,7 @@ from datetime import datetime
 from shlex import quote
 
 from healer.diagnosis.clues import with_clues
+from healer.diagnosis.cut_off import linked
 from healer.diagnosis.launch_causes import failed_launches
 from healer.model.causes import CauseCode
 from healer.model.down import Hold, pods_down
@@ -34,7 +35,7 @@ def diagnose(view: ClusterView, policy: Policy, request: Request) -> list[Findin
     view.pools_that_cannot_join = frozenset(
         each.object.name for _, each in found if each.cause == CauseCode.NEVER_JOINS
     )
-    completed = (_completed(with_clues(finding, view), name, view) for name, finding in found)
+    completed = linked([_completed(with_clues(finding, view), name, view) for name, finding in found], view)
     return [with_next_steps(f, view, request.settings_for(f, policy)) if f.escalates else f for f in completed]
 
 
@@ -84,8 +85,9 @@ def unchecked(view: ClusterView, policy: Policy) -> Iterator[tuple[str, str]]:
         unread = [str(kind).replace("-", " ") for kind in rule.lacks(view.snapshot)]
         if rule.about is None:
             unread += unlisted
-        if unread and policy.by_rule[name].is_enabled:
-            yield name, f"The {join_names(unread)} were not all read"
+        why = f"The {join_names(unread)} were not all read" if unread else rule.why_blind(view)
+        if why and policy.by_rule[name].is_enabled:
+            yield name, why
 
 
 def checked(view: ClusterView, policy: Policy, request: Request) -> Iterator[str]:

@@ -136,7 +136,7 @@ def _by_harm(finding: Finding) -> tuple[bool, bool, bool, int, int, int, datetim
     weight = (-held, -impact.pools, -impact.machines)
     return (
         not is_undo,
-        not finding.harm.down,
+        not finding.harm.down or finding.harm.is_for_want_of_a_node,
         not finding.stops_launches,
         *weight,
         finding.since,
@@ -293,7 +293,7 @@ class _Planner:
         context = self._context(finding)
         if context.requested_by_user or finding.must_finish or self.request.follows:
             return True
-        is_ordinary = max(timedelta(0), self.now - finding.since) < finding.grace_period
+        is_ordinary = not self.request.shows_all and max(timedelta(0), self.now - finding.since) < finding.grace_period
         is_ordinary &= not (
             finding.harm.down and finding.machine
         )  # no pod is down while a healthy cluster passes through

@@ -69,6 +69,7 @@ class Request:
     now: bool = False
     reboot: bool = False
     follows: bool = False  # the person has asked already, and waits for that repair's end
+    shows_all: bool = False  # `healer explain` answers at once, even of what healthy clusters pass through
     despite: frozenset[Override] = frozenset()
 
     @property
@@ -93,8 +94,12 @@ class Request:
         subject = the_subject(view.snapshot, self.name)
         if subject is None:
             return self
-        holders = [finding for finding in findings if not finding.is_serving and _holds(finding, subject, view)]
-        holder = min(holders, key=lambda finding: finding.machine is None, default=None)
+        holders = [
+            finding
+            for finding in findings
+            if not (finding.is_serving or finding.subkey) and _holds(finding, subject, view)
+        ]
+        holder = min(holders, key=lambda finding: (finding.machine is None, finding.is_symptom), default=None)
         return replace(self, name=holder.object.name) if holder else self
 
     def wants(self, finding: Finding) -> bool:

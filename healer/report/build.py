@@ -20,10 +20,11 @@ from healer.policy.warnings import unmatched
 from healer.policy_loader import policy_warnings
 from healer.repair.budget import budget_left
 from healer.report import document
+from healer.report.log import with_the_log
 from healer.rules import RULES
 
 _MOST_PODS = 50
-_LABELLED = (Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.PENDING, None)
+_LABELLED = (Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.PENDING, Kind.STATEFUL_SETS, None)
 UNFINISHED_REPAIR = (
     "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
     f"machines. Finish it with `healer heal {names.CLAIM_CRD}`."
@@ -44,7 +45,7 @@ def build_report(result: PassResult) -> document.Report:
         dry_run=result.dry_run,
         complete=result.is_complete,
         sources=result.sources,
-        findings=tuple(map(finding_report, result.decisions)),
+        findings=tuple(finding_report(decision, view) for decision in result.decisions),
         warnings=(
             *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
             *snapshot.warnings,
@@ -83,11 +84,11 @@ def build_report(result: PassResult) -> document.Report:
     )
 
 
-def finding_report(decision: Decision) -> document.FindingReport:
+def finding_report(decision: Decision, view: ClusterView) -> document.FindingReport:
     finding = decision.finding
     machine = decision.finding.machine
     root = decision.explained_by
-    return document.FindingReport(
+    report = document.FindingReport(
         rule=finding.rule,
         object=finding.object,
         summary=finding.summary,
@@ -113,9 +114,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         consequence=decision.consequence,
         pod_count=len(decision.pods) + finding.unnamed_pods,
         held_pods=() if decision.outcome is Outcome.HEALED else finding.harm.held_pods,
-        down_pods=()
-        if decision.outcome is Outcome.HEALED
-        else tuple(pod.name for pod in finding.harm.down[:_MOST_PODS]),
+        down_pods=tuple(decision.down[:_MOST_PODS]),
         lost=finding.harm.lost,
         at_risk=tuple(document.RiskReport(kind=str(risk.kind), what=risk.what) for risk in finding.harm.at_risk),
         defence=decision.defence.text if decision.defence else None,
@@ -123,6 +122,7 @@ def finding_report(decision: Decision) -> document.FindingReport:
         machine=_machine(machine) if machine else None,
         explained_by=document.ExplainedBy(rule=root.rule, object=root.object) if root else None,
     )
+    return with_the_log(report, finding, view)
 
 
 def _machine(machine: Machine) -> document.MachineReport | None:

@@ -68,6 +68,7 @@ class FindingReport(Part, frozen=True, kw_only=True):
     at_risk: tuple[RiskReport, ...] = ()
     defence: str | None = None  # of a machine that is kept for its data
     stage: str | None = None
+    log: tuple[str, ...] = ()  # errors about it in Karpenter's log, the latest first
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from healer.diagnosis.leaving import recent_departures
+from healer.diagnosis.pending import describe_pending
 from healer.errors import InputError
 from healer.model import names
 from healer.model.durations import HOUR, exact, format_time
@@ -152,12 +153,13 @@ def explain(plan: Plan, name: str) -> Explanation:
         complete=report.complete,
         sources=report.sources,
         warnings=report.warnings,
-        finding=finding_report(decision) if decision else None,
+        finding=finding_report(decision, view) if decision else None,
         lead=tuple(_lead(view, decision, subject)) if decision and decision.finding.harm.down else (),
         departures=tuple(map(departure_report, departures)),
         trail=subject.trail if subject else (),
-        related=tuple(finding_report(each) for each in dict.fromkeys([root, *others]) if each),
-        next=_what_next(machine, decision, is_complete=report.complete, exists=bool(machine or subject)),
+        related=tuple(finding_report(each, view) for each in dict.fromkeys([root, *others]) if each),
+        next=_why_it_is_pending(view, subject, decision)
+        or _what_next(machine, decision, is_complete=report.complete, exists=bool(machine or subject)),
         timeline=tuple(
             sorted([*history, *(_timeline(view, machine) if machine else ())], key=lambda moment: moment.at)
         ),
@@ -207,6 +209,13 @@ def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Ite
             yield f"{view.idle}, so nothing will happen unless you run the command above."
     else:
         yield finding.advice
+
+
+def _why_it_is_pending(view: ClusterView, subject: Subject | None, decision: Decision | None) -> str | None:
+    """Say what is known of a Pending pod of which no finding speaks."""
+    if subject is None or (decision and set(decision.pods + decision.down) & set(subject.pods)):
+        return None
+    return next(filter(None, (describe_pending(view, name) for name in subject.pods)), None)
 
 
 def _what_next(machine: Machine | None, decision: Decision | None, *, is_complete: bool, exists: bool) -> str:

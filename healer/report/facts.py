@@ -19,5 +19,6 @@ def stakes_of(finding: FindingReport) -> list[Fact]:
         Fact("At risk", "Risk", tuple(risk.what for risk in finding.at_risk)),
         Fact("Lost", "Lost", finding.lost),
         Fact("Kept", "Kept", (finding.defence,) if finding.defence else ()),
+        Fact("Karpenter's log", "Log", tuple(line for line in finding.log if line not in finding.summary)),
     ]
     return [fact for fact in facts if fact.items]

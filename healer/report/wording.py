@@ -20,6 +20,7 @@ _SUBJECTS = {
     Kind.CONTROLLERS: "Karpenter's controller",
     Kind.WEBHOOKS: "webhooks",
     Kind.PENDING: "Pending pods",
+    Kind.STATEFUL_SETS: "StatefulSets' pods",
 }
 OUTCOMES = ("failed", "healed", "started", "planned", "blocked", "reported", "waiting")
 

@@ -18,6 +18,7 @@ _FILES = (
     "stuck_deletion",
     "unhealthy_node",
     "stuck_volume",
+    "stuck_pod",
     "unreadable_crd",
     "stale_crd",
     "launch_loop",

@@ -6,6 +6,7 @@ from shlex import quote
 
 from healer.diagnosis import advice, empty_nodes
 from healer.diagnosis.obstacles import FIXES, pod_obstacles
+from healer.diagnosis.promises import no_room_for_drift
 from healer.diagnosis.why_pods_wait import telling_clause
 from healer.model import names
 from healer.model.causes import Cause, CauseCode
@@ -14,8 +15,9 @@ from healer.model.findings import Finding, Impact
 from healer.model.machines import Machine
 from healer.model.objects import NodePool
 from healer.model.pool_budgets import allowed_for
+from healer.model.quotes import excerpt
 from healer.model.snapshot import Kind
-from healer.model.text import join_names, pluralize, shorten
+from healer.model.text import join_names, pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.declaration import Rule
@@ -39,7 +41,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if not drifted:
             continue
         groups: dict[str | None, list[tuple[Machine, Cause]]] = {}
-        of_pool = _budget(view, pool)
+        of_pool = _budget(view, pool) or no_room_for_drift(pool)
         for machine in sorted(drifted, key=drifted.__getitem__):
             if cause := _own_obstacle(view, machine, pool) or of_pool or _unknown(view, pool):
                 groups.setdefault(cause.code, []).append((machine, cause))
@@ -95,7 +97,7 @@ def _own_obstacle(view: ClusterView, machine: Machine, pool: NodePool) -> Cause 
         if message := next((each for each in said if sign in each.lower()), None):
             pod, arrow, clauses = message.partition(" => ")
             quoted = f"{pod}{arrow}{telling_clause(clauses, [pool.name]) or clauses}"
-            return Cause(f"Karpenter says: {shorten(quoted)}", fix, code=code)
+            return Cause(f"Karpenter says: {excerpt(quoted)}", fix, code=code)
     return None
 
 

@@ -34,6 +34,7 @@ class Rule(RuleDefaults):
     # Healthy-looking machines whose pods and volumes it must see. Those of troubled ones are always read.
     suspects: Callable[[ClusterView, RulePolicy], Iterable[Machine]] = lambda view, rule: ()
     has_subjects: Callable[[ClusterView], bool] = lambda view: True  # else a report must not say that it checked
+    why_blind: Callable[[ClusterView], str | None] = lambda view: None  # though all that it needs was read
     is_urgent: bool = False  # the loop starts a pass early for it
 
     def can_run(self, snapshot: Snapshot) -> bool:

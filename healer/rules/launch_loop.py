@@ -26,7 +26,7 @@ def _looping(view: ClusterView, pool: NodePool, failures: list[Failure]) -> Find
     since = failures[0].at
     how = "went unused" if failures[0].reason == NEVER_USED else "failed"
     launches = f"{len(failures)} launches {how} in the last {view.ago(since)}"
-    facts = [cause.quote] if cause.quote else []
+    facts = list(cause.evidence)
 
     behind: list[NodePool] = []
     if stuck := [failure.claim for failure in failures if failure.is_retried]:
@@ -46,7 +46,7 @@ def _looping(view: ClusterView, pool: NodePool, failures: list[Failure]) -> Find
         depends_on += (node_class.ref,)
     return Finding(
         object=pool.ref,
-        summary=f"{launches if len(failures) > 1 else 'Its launches keep failing'}, because {cause.text}",
+        summary=cause.after(launches if len(failures) > 1 else "It cannot launch"),
         evidence=tuple(facts),
         since=since,
         advice=cause.advice,

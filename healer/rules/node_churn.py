@@ -99,4 +99,13 @@ def _cause(view: ClusterView, pool: NodePool, cause: str) -> tuple[str, str]:
     return f"its new machines have drifted{how} soon after they join, so replacing them never ends", fix
 
 
-RULE = Rule(name="node-churn", after="0s", about=Kind.POOLS, needs=(Kind.CLAIMS, Kind.EVENTS), find=find)
+def _why_blind(view: ClusterView) -> str | None:
+    controller = view.karpenter.controller
+    if controller and controller.settings.get("DISABLE_CLUSTER_STATE_OBSERVABILITY", "").lower() == "true":
+        return "Karpenter runs with disableClusterStateObservability, so no Event says when a machine was launched"
+    return None
+
+
+RULE = Rule(
+    name="node-churn", after="0s", about=Kind.POOLS, needs=(Kind.CLAIMS, Kind.EVENTS), why_blind=_why_blind, find=find
+)

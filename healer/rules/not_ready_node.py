@@ -6,12 +6,15 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from healer.diagnosis import evidence
+from healer.diagnosis.promises import never_ready, why_a_replacement_is_the_same
 from healer.model import faults
 from healer.model.durations import exact
 from healer.model.findings import Action, Finding
 from healer.model.instances import InstanceState
 from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import Condition, Node
+from healer.model.quotes import excerpt
+from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
 from healer.model.view import ClusterView
 from healer.policy.rules import BadCondition, RulePolicy, RuleSettings
@@ -101,7 +104,7 @@ def _not_ready(view: ClusterView, machine: Machine, node: Node, found: list[_Fau
     first = min(found, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
     is_in_passing = bool(machine.deleted) or machine.is_ending or first.since - node.created < timedelta(minutes=1)
-    return Finding(
+    finding = Finding(
         object=node.ref,
         machine=machine,
         summary=f"It has been {state} for {view.ago(first.since)}; its machine is {machine.cloud_state} and "
@@ -119,6 +122,24 @@ def _not_ready(view: ClusterView, machine: Machine, node: Node, found: list[_Fau
         escalates=True,
         first_seen={node.fault_key(fault.condition.type): fault.since for fault in found},
         fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",
+    )
+    return _with_its_cause(finding, machine, first.condition, view)
+
+
+def _with_its_cause(finding: Finding, machine: Machine, condition: Condition, view: ClusterView) -> Finding:
+    """A live kubelet says what is wrong. On a node that has never been Ready, the agent that fails says more."""
+    cause = never_ready(machine, view)
+    if cause is None:
+        is_telling = machine.kubelet_alive and condition.message and condition.status != "Unknown"
+        said = f". It says: {excerpt(condition.message, 200)}" if is_telling else ""
+        return replace(finding, summary=finding.summary + said)
+    same = why_a_replacement_is_the_same(machine, view)
+    return replace(
+        finding,
+        summary=cause.after(f"It has not been Ready since it joined {view.ago(machine.nodes[0].created)} ago"),
+        advice=cause.advice,
+        cause=cause.code,
+        blocker=Blocker(Reason.SAME_REPLACEMENT, same, cause.advice) if same else None,
     )
 
 

@@ -6,12 +6,13 @@ from datetime import timedelta
 from shlex import quote
 
 from healer.diagnosis import advice, evidence
+from healer.diagnosis.fit import contradiction
 from healer.diagnosis.launch_causes import missing_crd_cause, node_class_cause, remembered_refusal
 from healer.diagnosis.launches import launch_loops
 from healer.diagnosis.overlays import WAKE, may_be_asleep, no_types_events
 from healer.model.causes import Cause, CauseCode
 from healer.model.findings import BRIEFLY, Action, Finding, Impact
-from healer.model.objects import Event, NodeClass, NodePool
+from healer.model.objects import Condition, Event, NodeClass, NodePool
 from healer.model.providers import CRD_KINDS
 from healer.model.scheduling import count_of
 from healer.model.snapshot import Kind
@@ -60,7 +61,7 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
         cause = node_class_cause(view, pool) or missing_crd_cause(view) or _no_types_cause(view, pool, no_types)
         cause = cause or (None if name in looping else _static_cause(view, pool))
         if cause is None and unready:
-            cause = Cause(f"it is {shorten(str(unready), 200)}", advice.search_log(view, name), code=CauseCode.UNKNOWN)
+            cause = _unready_cause(view, pool, unready)
         if cause is None:
             continue
         node_class = view.class_of(pool)
@@ -75,10 +76,10 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
         waiting = view.waiting_for(pool)
         yield Finding(
             object=pool.ref,
-            summary=f"It cannot provision, because {cause.text}",
+            summary=cause.after("It cannot provision"),
             evidence=(
                 evidence.condition(view, pool, "Ready"),
-                *filter(None, [cause.quote]),
+                *cause.evidence,
                 *sorted({f"Karpenter says: {shorten(event.message)}" for event in no_types}),
             ),
             since=min(starts, default=first_sight),
@@ -97,6 +98,15 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
             depends_on=(*of_karpenter, node_class.ref) if node_class else of_karpenter,
             first_seen={sighting: first_sight},
         )
+
+
+def _unready_cause(view: ClusterView, pool: NodePool, ready: Condition) -> Cause:
+    """Ready only sums up the other conditions, and one of those has the words."""
+    validation = pool.condition("ValidationSucceeded")
+    if validation and validation.status == "False" and validation.message:
+        fix = f"Correct that with `kubectl edit nodepool {quote(pool.name)}`."
+        return Cause("Karpenter finds it invalid", fix, CauseCode.REFUSED, quote=validation.message)
+    return Cause(f"it is {ready.quoted(200)}", advice.search_log(view, pool.name), CauseCode.UNKNOWN)
 
 
 def _static_cause(view: ClusterView, pool: NodePool) -> Cause | None:
@@ -136,11 +146,15 @@ def _no_types_cause(view: ClusterView, pool: NodePool, events: list[Event]) -> C
     crds = [crd for name, crd in view.snapshot.crds.items() if name in CRD_KINDS]
     if any(event.first < crd.created and view.now - crd.created < _SETTLES_IN for crd in crds for event in events):
         return None
+    if conflict := contradiction(pool):
+        fix = f"Correct them with `kubectl edit nodepool {quote(pool.name)}`."
+        return Cause(f"its requirements contradict each other: {conflict}", fix, CauseCode.NO_INSTANCE_TYPE)
     if refusal := remembered_refusal(view, pool, min(event.first for event in events)):
         return refusal
     return Cause(
         "no instance type meets its requirements",
         "Loosen the pool's requirements or minValues.",
+        facts=(f"It requires {'; '.join(map(str, pool.requirements[:12]))}",) if pool.requirements else (),
         code=CauseCode.NO_INSTANCE_TYPE,
     )
 

@@ -135,6 +135,8 @@ def _claim_obstacles(view: ClusterView, machine: Machine, claim: NodeClaim) -> I
             f"Check that Karpenter may end {machine.instance_ref.name}, "
             "and that no termination protection or lock is on it."
         )
+        if view.snapshot.log is None:
+            fix += f" {advice.search_log(view, machine.instance_ref.name)}"
         yield Cause(text, fix, code=CauseCode.MACHINE_NOT_ENDING)
     if not claim.provider_id and (blocker := machine_could_exist(view, claim)):
         yield Cause(blocker.message, blocker.fix, code=CauseCode.UNKNOWN)

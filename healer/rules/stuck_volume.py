@@ -8,9 +8,10 @@ from healer.model import names
 from healer.model.causes import CauseCode
 from healer.model.findings import BRIEFLY, Action, Finding, Harm, Impact, Step
 from healer.model.objects import VolumeAttachment
+from healer.model.quotes import excerpt
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Kind
-from healer.model.text import join_names, shorten
+from healer.model.text import join_names
 from healer.model.vanished import gone_key
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
@@ -36,7 +37,7 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             continue
         gone, is_dated = _gone_since(view, attachment.node)
         volume = attachment.volume or "(inline)"
-        driver_error = shorten(attachment.error)
+        driver_error = excerpt(attachment.error)
         yield Finding(
             object=attachment.ref,
             labels=attachment.labels,
@@ -69,8 +70,9 @@ def _not_attaching(view: ClusterView, attachment: VolumeAttachment) -> Finding:
     return Finding(
         object=attachment.ref,
         labels=attachment.labels,
-        summary=f"Volume {attachment.volume or '(inline)'} does not attach to {attachment.node}",
-        evidence=(f"The driver says: {shorten(said, 400)}" if said else "The driver has given no answer",),
+        summary=f"Volume {attachment.volume or '(inline)'} does not attach to {attachment.node}"
+        + (f". The driver says: {excerpt(said, 200)}" if said else ""),
+        evidence=(f"The driver says: {excerpt(said, 400)}" if said else "The driver has given no answer",),
         since=attachment.created,
         advice=fix,
         cause=CauseCode.ATTACH_FAILS,

@@ -1,40 +1,26 @@
 """unhealthy-node: what `not-ready-node` leaves alone. It only ever reports."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from shlex import quote
 
-from healer.diagnosis import evidence
-from healer.diagnosis.clues import DISK_IS_FULL
+from healer.diagnosis import evidence, neighbours
 from healer.diagnosis.flapping import flaps
+from healer.diagnosis.start_causes import start_cause
 from healer.model import names
 from healer.model.causes import CauseCode
+from healer.model.events import SANDBOX_FAILED
 from healer.model.findings import Finding
 from healer.model.instances import InstanceState
 from healer.model.machines import JOINING_TAKES_UP_TO, Machine
-from healer.model.objects import Condition, Event, Node
+from healer.model.objects import Condition, Node
 from healer.model.snapshot import Kind
-from healer.model.text import pluralize, shorten
+from healer.model.starting import REPEATS_FOR, StartFailure
+from healer.model.text import pluralize
 from healer.model.view import ClusterView
 from healer.policy.rules import RulePolicy
 from healer.rules.declaration import Rule
-
-_REPEATS_FOR = timedelta(minutes=5)
-_REPEATS_WITHIN = timedelta(minutes=10)
-
-# Each row: the kubelet's words, the cause, what it means, the fix.
-_SANDBOX_FAULTS = (
-    ("no space left on device|disk quota exceeded", CauseCode.DISK_FULL, "its disk is full", DISK_IS_FULL),
-    (
-        "ip address|no available addresses",
-        CauseCode.NO_POD_ADDRESSES,
-        "it has no IP address for them",
-        "Free or add addresses in its subnet, and check that the pool's maxPods fits the instance type.",
-    ),
-    (r"network|\bcni\b", CauseCode.POD_SANDBOX, "its network plugin fails", "Check the network plugin's pod on it."),
-)
 
 
 @dataclass(frozen=True)
@@ -59,17 +45,11 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
             cause=trouble.cause,
             pods=trouble.pods,
             is_serving=node.is_ready,
-            grace_period=timedelta(0) if trouble.cause == CauseCode.FLAPPING else _REPEATS_FOR,
+            grace_period=timedelta(0) if trouble.cause == CauseCode.FLAPPING else REPEATS_FOR,
         )
 
 
 def _troubled(view: ClusterView) -> Iterator[tuple[Machine, Node, _Trouble]]:
-    stuck: dict[str, list[Event]] = {}
-    for pod in view.snapshot.pending_pods:
-        if pod.node:
-            for event in view.events_about("Pod", pod.full_name, "FailedCreatePodSandBox"):
-                if view.now - event.last < _REPEATS_WITHIN and event.about.uid in (None, pod.uid):
-                    stuck.setdefault(pod.node, []).append(event)
     for machine in view.machines:
         node = machine.node
         if node is None or machine.state is InstanceState.GONE or machine.deleted or machine.is_booting(view.now):
@@ -77,7 +57,7 @@ def _troubled(view: ClusterView) -> Iterator[tuple[Machine, Node, _Trouble]]:
         if not node.is_ready:
             trouble = None if machine.is_karpenters else _not_ready(view, machine, node)
         else:
-            trouble = _bad_condition(view, machine, node) or _cannot_start_pods(view, machine, stuck.get(node.name, []))
+            trouble = _bad_condition(view, machine, node) or _cannot_start_pods(view, machine)
             trouble = trouble or _flapping(view, machine, node)
         if trouble:
             yield machine, node, trouble
@@ -111,33 +91,43 @@ def _is_bad(condition: Condition) -> bool:
 
 
 def _bad_condition(view: ClusterView, machine: Machine, node: Node) -> _Trouble | None:
-    bad = sorted(filter(_is_bad, node.conditions), key=lambda each: each.since or node.created)
+    odd = neighbours.odd_conditions(node, view)
+    bad = [each for each in node.conditions if _is_bad(each) or each in odd]
+    bad.sort(key=lambda each: each.since or node.created)
     if not bad:
         return None
     fix = _replace(machine, node)
-    if machine.claim:
+    others = [other.node for other in view.by_pool.get(machine.pool, ()) if other.node and other is not machine]
+    if others and all(other.condition(bad[0].type) in filter(_is_bad, other.conditions) for other in others):
+        fix = "Every node of its pool reports that, so a replacement would too. Correct the node class, or the agent."
+    elif machine.claim:
         fix += f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node."
     return _Trouble(
         CauseCode.NODE_CONDITION,
-        f"It is Ready, but reports {shorten(str(bad[0]), 200)}",
+        f"It is Ready, but reports {bad[0].quoted(200)}"
+        + (", unlike its pool's healthy nodes" if bad[0] in odd else ""),
         bad[0].since or node.created,
         fix,
         tuple(evidence.condition(view, node, each.type) for each in bad),
     )
 
 
-def _cannot_start_pods(view: ClusterView, machine: Machine, events: list[Event]) -> _Trouble | None:
-    if (
-        not events
-        or max(event.last for event in events) - (since := min(event.first for event in events)) < _REPEATS_FOR
-    ):
+def _without_sandboxes(view: ClusterView, node: Node) -> list[StartFailure]:
+    return [each for each in view.start_failures.get(node.name, ()) if each.event.reason == SANDBOX_FAILED]
+
+
+def _cannot_start_pods(view: ClusterView, machine: Machine) -> _Trouble | None:
+    failures = _without_sandboxes(view, machine.nodes[0])
+    if not failures:
         return None
-    latest = max(events, key=lambda each: each.last)
-    pods = tuple(sorted({event.about.name for event in events}))
-    found = (each for each in _SANDBOX_FAULTS if re.search(each[0], latest.message, re.IGNORECASE))
-    _, cause, why, fix = next(found, ("", CauseCode.POD_SANDBOX, "", _replace(machine, machine.nodes[0])))
-    summary = f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}" + (f": {why}" if why else "")
-    return _Trouble(cause, summary, since, fix, (f"The kubelet says: {shorten(latest.message)}",), pods)
+    cause = start_cause(max(failures, key=lambda each: each.event.last).event)
+    pods = tuple(sorted(each.pod.full_name for each in failures))
+    summary = cause.after(f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}")
+    members = [other.node for other in view.by_pool.get(machine.pool, ()) if other.node]
+    if len(members) > 1 and all(_without_sandboxes(view, node) for node in members):
+        summary += f". It is so on all {len(members)} nodes of its pool"
+    since = min(each.since for each in failures)
+    return _Trouble(cause.code, summary, since, cause.advice, cause.evidence, pods)
 
 
 def _replace(machine: Machine, node: Node) -> str:

@@ -93,7 +93,7 @@ def _public(snapshot: Snapshot) -> Snapshot:
         )
         for name, candidate in snapshot.offers.items()
     }
-    return replace(snapshot, state=state, offers=offers)
+    return replace(snapshot, state=state, offers=offers, log=None)
 
 
 def _public_policy(stored: str) -> Any:

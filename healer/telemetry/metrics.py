@@ -18,7 +18,8 @@ from healer.rules import RULES
 GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",
     "healer_pool_findings": "The same, by pool too, for those that have one",
-    "healer_held_pods": "Pods that cannot run anywhere until a sick machine is gone or back, by pool",
+    "healer_held_pods": "Pods that are down because of a machine or a volume, by pool",
+    "healer_unschedulable_pods": "Pods for which no node is coming, by pool",
     "healer_cannot_scale": "Findings that keep Karpenter from launching, by rule, and by pool where one is meant",
     "healer_pool_breaker_open": "1 for each pool whose circuit breaker is open",
     "healer_notifications_unsent": "Notices that no webhook has accepted yet",
@@ -133,7 +134,12 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
     )
     unresolved = [decision for decision in result.decisions if decision.outcome is not Outcome.HEALED]
     held = Counter(dict.fromkeys(result.plan.view.pools, 0))
-    held.update({pod.name: each.finding.pool or "" for each in unresolved for pod in each.finding.harm.down}.values())
+    unscheduled = Counter(held)
+    on_machines = [each.finding for each in unresolved if not each.finding.harm.is_for_want_of_a_node]
+    pool_of_held = {pod.name: finding.pool or "" for finding in on_machines for pod in finding.harm.down}
+    held.update(pool_of_held.values())
+    pool_of_down = {pod: each.finding.pool or "" for each in unresolved for pod in each.down}
+    unscheduled.update(pool for pod, pool in pool_of_down.items() if pod not in pool_of_held)
     # One outage raises one alert: that of its cause.
     causes = (each.finding for each in unresolved if not each.explained_by)
     stopping = ((cause.pool or "", cause.rule) for cause in causes if cause.impact.pools and not cause.subkey)
@@ -145,6 +151,7 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
         ],
         "healer_pool_findings": counted(of_pools, "pool", "rule", "outcome"),
         "healer_held_pods": [(number, {"pool": pool}) for pool, number in held.items()],
+        "healer_unschedulable_pods": [(number, {"pool": pool}) for pool, number in unscheduled.items()],
         "healer_cannot_scale": counted(stopping, "pool", "rule"),
     }
 

@@ -17,6 +17,7 @@ OBJECTS |= {
     Kind.PENDING: "Pending pod",
     Kind.WEBHOOKS: "Webhook",
     Kind.EVENTS: "Event",
+    Kind.STATEFUL_SETS: "Pod",
 }
 CLASSES = {
     ActionClass.CLEAN_UP: "Clean-up",

@@ -145,13 +145,18 @@ class ControlPlane:
         self._launch(name, flags, lambda: self._log(name).count('"Started controller"') >= len(wanted))
         self._controllers = wanted
 
-    def start_scheduler_and_every_controller(self) -> None:
-        """With Kubernetes' own timings."""
+    def start_scheduler(self) -> None:
         flags = {"kubeconfig": self.admin_kubeconfig, "leader-elect": "false", "secure-port": 0}
         self._launch("kube-scheduler", flags, lambda: True)
+
+    def start_scheduler_and_every_controller(self) -> None:
+        """With Kubernetes' own timings."""
+        self.start_scheduler()
+        flags = {"kubeconfig": self.admin_kubeconfig, "leader-elect": "false", "secure-port": 0}
         self._launch("kube-controller-manager", flags | {"flex-volume-plugin-dir": self.directory}, lambda: True)
 
     def stop_controllers(self) -> None:
+        self._stop("kube-scheduler")
         self._stop("kube-controller-manager")
         self._controllers = set()
 

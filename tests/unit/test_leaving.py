@@ -9,6 +9,7 @@ from healer.model.instances import InstanceState
 from healer.model.objects import Condition, Ref
 from healer.model.repairs import Stage
 from healer.model.state import State
+from healer.plan.findings import unchecked
 from tests.unit.clusters import Sketch, ago, among_healthy, disruption, event, karpenter, plan_of
 
 CLAIM = Ref("NodeClaim", "claim-9", "claim-uid-9")
@@ -87,3 +88,31 @@ def test_events_alone_lead_from_a_pod_to_its_node_and_from_there_to_its_claim():
     for name in ("web-1", "shop/web-1", "node-9", "nodeclaim/claim-9"):
         assert [(each.node, each.cause) for each in recent_departures(view, (), name)] == [("node-9", "Underutilized")]
     assert recent_departures(view, (), "node-99") == []
+
+
+@pytest.mark.parametrize("reason", ["Underutilized/Delete", "Empty/Delete", "Drifted/Replace"])
+def test_karpenter_up_to_1_5_adds_what_it_did_to_the_reason(reason):
+    assert (
+        cause(said("DisruptionTerminating", f"Disrupting NodeClaim: {reason}"), version="1.5.0") == reason.split("/")[0]
+    )
+
+
+@pytest.mark.parametrize(("status", "expected"), [("True", "SpotInterruption"), ("False", "Repair")])
+def test_an_azure_eviction_that_goes_through_node_repair_is_a_spot_interruption(status, expected):
+    machine = {"cloud": "azure", "conditions": (Condition("PreemptionScheduled", status, ago("5m")),)}
+    assert (
+        cause(machine=machine, claim={"annotations": {names.TERMINATION_DEADLINE: ago("5m").isoformat()}}) == expected
+    )
+
+
+@pytest.mark.parametrize(("is_stamped", "expected"), [(True, "StatusCheck"), (False, "Maintenance")])
+def test_from_1_13_the_termination_timestamp_tells_a_status_check_from_maintenance(is_stamped, expected):
+    claim = {"annotations": {names.TERMINATION_DEADLINE: ago("5m").isoformat()} if is_stamped else {}}
+    assert cause(said("InstanceUnhealthy"), claim=claim, version="1.13.0") == expected
+
+
+@pytest.mark.parametrize("is_disabled", ["true", "false"])
+def test_churn_is_unchecked_where_karpenter_writes_no_events_of_launches(is_disabled):
+    controller = replace(karpenter(), settings={"DISABLE_CLUSTER_STATE_OBSERVABILITY": is_disabled})
+    plan = plan_of(among_healthy({}, controllers=(controller,)))
+    assert ("node-churn" in dict(unchecked(plan.view, plan.policy))) == (is_disabled == "true")

@@ -21,7 +21,9 @@ imagePullSecrets: []
 
 clusterName: ""            # default: found from Karpenter's Deployment or its machines' tags
 karpenter:
-  namespace: kube-system   # where a `helm` CRD source may list Secrets
+  namespace: kube-system   # where Karpenter runs: for readLog, and for a `helm` CRD source to list Secrets
+  # Lets `healer report` and `explain` in healer's pod quote Karpenter's log. The right covers every pod's log there.
+  readLog: false
   serviceAccount: karpenter      # Sidecar only: gets healer's roles
   podLabels:                     # Sidecar only: selects the pods to scrape
     app.kubernetes.io/name: karpenter

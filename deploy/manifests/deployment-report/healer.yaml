@@ -118,6 +118,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - list
+- apiGroups:
   - ''
   resources:
   - events
@@ -195,6 +201,12 @@ rules:
   - policy
   resources:
   - poddisruptionbudgets
+  verbs:
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
   verbs:
   - watch
 - apiGroups:

@@ -5,6 +5,11 @@ from healer.clouds.common_errors import DENIED, NO_CAPACITY, OF_ITS_CLASS, SEE_Q
 from healer.model.causes import CauseCode
 from healer.model.provider import ErrorCode
 
+CHECK_JOINING = (
+    "Check that an access entry or the aws-auth ConfigMap maps the nodes' IAM role: "
+    "`kubectl -n kube-system get configmap aws-auth -o yaml`. "
+    "Then check that their subnets and security groups reach the API server on port 443."
+)
 _KMS = (
     "Enable the key, and let Karpenter's role use it: kms:CreateGrant, kms:Decrypt and "
     "kms:GenerateDataKeyWithoutPlaintext. See the default key with `aws ec2 get-ebs-default-kms-key-id`."
@@ -73,6 +78,18 @@ ERROR_CODES: tuple[ErrorCode, ...] = (
         CauseCode.NEVER_JOINS,
         "Bottlerocket rejects its user data, by the boot log",
         "Correct the TOML in the EC2NodeClass's userData.",
+    ),
+    (
+        JoinFault.KUBELET_STARTED,
+        CauseCode.NEVER_JOINS,
+        "its machines start their kubelets, by the boot log, and those never register",
+        CHECK_JOINING,
+    ),
+    (
+        "OperationNotPermitted",
+        CauseCode.MACHINE_NOT_ENDING,
+        "the instance has termination protection",
+        "Lift it with `aws ec2 modify-instance-attribute --no-disable-api-termination --instance-id INSTANCE`.",
     ),
     (
         JoinFault.NO_ACCESS_ENTRY,

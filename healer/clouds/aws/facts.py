@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from healer.clouds.aws import ids
-from healer.clouds.aws.error_codes import ERROR_CODES
+from healer.clouds.aws.error_codes import CHECK_JOINING, ERROR_CODES
+from healer.clouds.aws.join_faults import JoinFault
 from healer.model import names
 from healer.model.causes import CauseCode
 from healer.model.instance_ids import UNKNOWN_PLACE
@@ -18,6 +19,7 @@ _RELEASES = Releases(
     class_came_with_v1=True,
     first_without_v1beta1=(1, 1, 0),
     first_with_gte=(1, 9, 0),
+    stamps_status_checks=(1, 13, 0),
     acts_on_status_checks=(1, 12, 0),
     needs=(
         Need(names.OVERLAY_CRD, (1, 7, 0), gate="NodeOverlay"),
@@ -96,6 +98,8 @@ PROVIDER = Provider(
     shows_terminated=True,
     error_codes=ERROR_CODES,
     codes_of_own_room=("ReservationCapacityExceeded",),
+    passing_codes=("Client.InternalError", "InstanceProfileNameInvalid", "InstanceTypeResolutionFailed"),
+    weak_join_faults=(JoinFault.KUBELET_STARTED,),
     own_repair_after=timedelta(minutes=30),
     own_repair_overdue_after=timedelta(minutes=55),
     own_repair_conditions=(
@@ -107,6 +111,7 @@ PROVIDER = Provider(
         "AcceleratedHardwareReady",
     ),
     is_rebooted_unasked=True,
+    how_to_check_joining=CHECK_JOINING,
     how_to_allow_reading="Give healer credentials of the cluster's account that allow ec2:DescribeInstances.",
     how_to_allow_ending="Allow ec2:TerminateInstances on instances with this cluster's tags.",
     how_to_allow_rebooting="Allow ec2:RebootInstances on instances with this cluster's tags.",

@@ -8,6 +8,7 @@ class JoinFault(StrEnum):
     NODEADM = "NodeadmConfig"
     BOTTLEROCKET = "BottlerocketConfig"
     NO_PATH_TO_EC2 = "NoPathToEc2"
+    KUBELET_STARTED = "KubeletStarted"
     NO_ACCESS_ENTRY = "NoAccessEntry"
     WRONG_ACCESS_ENTRY = "WrongAccessEntry"
 
@@ -33,7 +34,19 @@ _IN_THE_BOOT_LOG = {
 
 def fault_in_boot_log(log: str) -> JoinFault | None:
     lines = [line[:1000] for line in log.splitlines()]
+    if _has_started_the_kubelet(lines):  # then whatever failed before has mended itself
+        return JoinFault.KUBELET_STARTED
     for fault, sign in _IN_THE_BOOT_LOG.items():
         if any(re.search(sign, line) for line in lines):
             return fault
     return None
+
+
+def _has_started_the_kubelet(lines: list[str]) -> bool:
+    """nodeadm runs twice, and says `done!` each time. Only its second run starts anything."""
+    is_running = False
+    for line in lines:
+        is_running |= bool(re.search(r"Running daemons|[Dd]aemon is running|Starting .*nodeadm-run", line))
+        if is_running and "done!" in line:
+            return True
+    return False

@@ -32,10 +32,28 @@ ERROR_CODES: tuple[ErrorCode, ...] = (
         "Make the virtual network's DNS servers forward to 168.63.129.16, and link the cluster's private zone.",
     ),
     (
-        "ExitStatus84 ExitStatus85",
+        "ExitStatus83 ExitStatus84 ExitStatus85 ExitStatus86 ExitStatus87",
         CauseCode.NEVER_JOINS,
         "its VMs cannot install the GPU driver",
         "Let the pool use another GPU size or image family.",
+    ),
+    (
+        "ExitStatus34",
+        CauseCode.NEVER_JOINS,
+        "the kubelet does not start on its VMs",
+        "Correct the AKSNodeClass's kubelet settings, or the pool's labels and taints, which the kubelet is given.",
+    ),
+    (
+        "RequestDisallowedByPolicy",
+        CauseCode.PERMISSION,
+        "an Azure policy denies its VMs",
+        "Limit the pool and its node class to what that policy allows, or exempt the node resource group from it.",
+    ),
+    (
+        "ScopeLocked",
+        CauseCode.PERMISSION,
+        "a lock is on the VM or its resource group",
+        "Find it with `az lock list -o table`, and delete it.",
     ),
     (
         "VMExtensionProvisioningError VMExtensionProvisioningTimeout",
@@ -57,7 +75,7 @@ ERROR_CODES: tuple[ErrorCode, ...] = (
         f"Ask for more: other families do not help. See the quotas with {_QUOTAS}",
     ),
     (
-        "AuthorizationFailed LinkedAuthorizationFailed RequestDisallowedByPolicy DenyAssignmentAuthorizationFailed",
+        "AuthorizationFailed LinkedAuthorizationFailed DenyAssignmentAuthorizationFailed",
         CauseCode.PERMISSION,
         "the cloud refuses Karpenter's identity",
         DENIED,

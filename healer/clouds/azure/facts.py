@@ -67,10 +67,14 @@ PROVIDER = Provider(
     refusal_without_a_code=error_codes.REFUSED,
     no_size_left=error_codes.NO_SIZE_LEFT,
     own_repair_overdue_after=timedelta(minutes=35),  # it waits 20 minutes less than on AWS
+    passing_codes=("InstanceTypeResolutionFailed",),
+    spot_notice_condition="PreemptionScheduled",
     own_repair_conditions=("Ready", names.AKS_NODE_HEALTHY),
     repair_events=tuple(
         f"Node{repair}{stage}" for repair in ("Reboot", "Reimage", "Redeploy") for stage in ("Start", "End", "Error")
     ),
+    how_to_check_joining="Check that the subnet reaches the API server on port 443, also by its authorized IP ranges, "
+    "and that Karpenter's bootstrap token has not expired.",
     how_to_allow_reading="Give healer's identity Microsoft.Compute/virtualMachines/read on that resource group.",
     how_to_allow_ending="Allow Microsoft.Compute/virtualMachines/delete on that resource group.",
     how_to_allow_rebooting="Allow Microsoft.Compute/virtualMachines/restart/action on that resource group.",

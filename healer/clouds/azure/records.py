@@ -1,5 +1,6 @@
 """From Azure's description of a VM to healer's record of it. No SDK, so that saved files can use it too."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,7 +48,18 @@ def azure_instance(vm: Mapping[str, Any]) -> Instance:
         pool=tags.get("karpenter.sh_nodepool"),
         claim=via_machine_api,
         via_machine_api=via_machine_api is not None,
+        join_fault=_failed_bootstrap(properties.get("instanceView") or {}),
     )
+
+
+def _failed_bootstrap(instance_view: Mapping[str, Any]) -> str | None:
+    """The script's output can hold secrets, so its exit status is all that is kept."""
+    for extension in instance_view.get("extensions") or ():
+        if extension.get("name") == "cse-agent-karpenter":
+            for status in extension.get("statuses") or ():
+                if found := re.search(r"exit status=([1-9][0-9]{0,2})\b", str(status.get("message"))):
+                    return f"ExitStatus{found[1]}"
+    return None
 
 
 def instances_in(value: Mapping[str, Any]) -> list[Any] | None:

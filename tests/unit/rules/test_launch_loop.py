@@ -176,7 +176,8 @@ def test_one_claim_that_has_failed_for_two_minutes_with_a_known_code_is_a_findin
     found = finding_of("launch-loop", unlaunched(cloud, reason, message))
     assert (found and found.cause) == cause
     assert not found or ("az " in found.advice) <= (cloud == "azure")
-    assert finding_of("launch-loop", unlaunched(cloud, reason, message, age="119s")) is None
+    at_first = finding_of("launch-loop", unlaunched(cloud, reason, message, age="119s"))
+    assert bool(at_first) == (cause == "Permission")
 
 
 def test_that_one_claim_holds_up_the_other_pools():
@@ -236,7 +237,7 @@ def test_azures_events_as_its_provider_cuts_them_and_a_name_is_no_evidence(reaso
 
 def test_a_user_of_managed_aks_is_not_sent_to_karpenters_log():
     found = finding_of("launch-loop", azure_events("AsyncProvisioningError", "something new"))
-    assert (found.cause, "Karpenter's log" in found.advice, "Activity Log" in found.advice) == ("Unknown", False, True)
+    assert (found.cause, "kubectl" in found.advice, "Activity Log" in found.advice) == ("Unknown", False, True)
 
 
 @pytest.mark.parametrize(("refusals", "said"), [(["25m"], "Azure refused"), ([], "no instance type")])

@@ -43,7 +43,7 @@ def affinity(key, operator, *values):
         (waiting(pool="limited"), NOISE, [("limited", "PoolAtLimit")]),
         (waiting(spec={"nodeSelector": {"team": "a"}}), NOISE, [("limited", "PoolAtLimit")]),
         (waiting(pool="gpu"), NOISE, [("gpu", "Taint")]),
-        (waiting(pool="gpu", tolerations=[{"operator": "Exists"}]), NOISE, [("gpu", "Unknown")]),
+        (waiting(pool="gpu", tolerations=[{"operator": "Exists"}]), NOISE, [("gpu", "Refused")]),
         (waiting(pool="default"), f"{NOISE}; {TOO_LARGE}", [("default", "TooLarge")]),
         (waiting(pool="typo"), NOISE, [("default/web", "NoMatchingPool")]),
         (waiting(spec=affinity("team", "In", "b")), NOISE, [("default/web", "NoMatchingPool")]),
@@ -97,9 +97,9 @@ def test_a_static_pool_does_not_grow_for_pods():
     ("term", "said"),
     [
         (Term("topology.disk.csi.azure.com/zone", "In", ("",)), "empty zone"),
-        (Term(names.ZONE_LABEL, "In", ("c",)), "which the pool does not use"),
+        (Term(names.ZONE_LABEL, "In", ("c",)), "zone=c, and the pool default has topology.kubernetes.io/zone In a, b"),
         (Term(names.HOSTNAME_LABEL, "In", ("node-77",)), "kubectl -n default delete pvc data"),
-        (Term(names.HOSTNAME_LABEL, "In", ("node-1",)), None),
+        (Term(names.HOSTNAME_LABEL, "In", ("node-1",)), "it can run only on node-1"),
         (Term(names.ZONE_LABEL, "In", ("a",)), None),
     ],
 )

@@ -61,6 +61,12 @@
   resources: [configmaps]
   verbs: [create]
 {{- end }}
+{{- if .Values.karpenter.readLog }}
+- namespace: {{ .Values.karpenter.namespace | quote }}
+  apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+{{- end }}
 {{- if has "helm" $sources }}
 - namespace: {{ .Values.karpenter.namespace | quote }}
   apiGroups: [""]
