@@ -56,6 +56,7 @@ rules:
   controller-down: {mode: report, after: 3m}
   dead-webhook: {mode: report, after: 3m}
   pending-pods: {mode: report, after: 10m}
+  stuck-pod: {mode: report, after: 10m}
   unhealthy-node: {mode: report, after: 10m}
   blocked-disruption: {mode: report, after: 24h}
   node-churn: {mode: report, after: 0s}

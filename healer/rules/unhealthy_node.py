@@ -98,7 +98,8 @@ def _bad_condition(view: ClusterView, machine: Machine, node: Node) -> _Trouble 
         return None
     fix = _replace(machine, node)
     others = [other.node for other in view.by_pool.get(machine.pool, ()) if other.node and other is not machine]
-    if others and all(other.condition(bad[0].type) in filter(_is_bad, other.conditions) for other in others):
+    theirs = [other.condition(bad[0].type) for other in others]
+    if theirs and all(each and _is_bad(each) for each in theirs):
         fix = "Every node of its pool reports that, so a replacement would too. Correct the node class, or the agent."
     elif machine.claim:
         fix += f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node."
