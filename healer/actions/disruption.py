@@ -24,6 +24,7 @@ def disruption_guards(own: tuple[Guard, ...], loses_nothing: tuple[Guard, ...]) 
     """Return the guards of every disruption, with an action's own in their places."""
     return (
         others.is_not_stopped,
+        others.replacements_are_not_paused,
         _state_is_sound,
         ownership.machine_exists,
         controller.karpenter_is_installed,

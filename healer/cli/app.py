@@ -12,7 +12,8 @@ import typer
 
 from healer import __version__
 from healer.cli import options
-from healer.cli.options import CLOUDS, CLUSTER, LOOP, NOTIFYING, Flags, Format, command
+from healer.cli.help import Command
+from healer.cli.options import CLOUDS, CLUSTER, LOOP, NAMING, NOTIFYING, Flags, Format, command
 
 
 def _examples(*lines: str) -> str:
@@ -45,23 +46,33 @@ def _healer(
     """Finds and repairs what is stuck in Karpenter clusters on AWS and Azure."""
 
 
-@app.command(epilog=_examples("healer demo", "healer demo -o html > demo.html"))
+@app.command(
+    cls=Command,
+    epilog=_examples("healer demo", "healer explain shop/orders-db-0 --demo", "healer demo -o html > demo.html"),
+)
 @command({"policy": CLUSTER["policy"]})
-def demo(flags: Flags, output: options.Output = Format.TABLE, verbose: options.Verbose = False) -> int:
-    """Report on a bundled snapshot of a broken cluster. Needs no cluster."""
+def demo(
+    flags: Flags,
+    every_rule: Annotated[bool, typer.Option("--all", help="Another cluster, with a finding of every rule.")] = False,
+    output: options.Output = Format.TABLE,
+    verbose: options.Verbose = False,
+) -> int:
+    """Report on a made-up cluster after a bad night. Needs no cluster."""
     from healer.cli import reporting
     from healer.cli.printing import Printer
 
-    return reporting.demo(flags, Printer(output, verbose))
+    return reporting.demo(flags, Printer(output, verbose), every_rule=every_rule)
 
 
 @app.command(
+    cls=Command,
     epilog=_examples(
         "healer report",
+        "healer report --pool db",
         "healer report -o json > plan.json",
         "healer report --from night.snapshot --policy new.yaml",
         "healer report --all-contexts",
-    )
+    ),
 )
 @command(CLUSTER, CLOUDS)
 def report(
@@ -70,6 +81,7 @@ def report(
     saved: options.Saved = None,
     contexts: options.Contexts = None,
     all_contexts: options.AllContexts = False,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help="Only what concerns this NodePool.")] = None,
     rules: options.Rules = None,
     output: options.Output = Format.TABLE,
     verbose: options.Verbose = False,
@@ -84,16 +96,18 @@ def report(
 
     paths = reporting.saved_paths(saved, more_paths, is_live=bool(contexts or all_contexts))
     printer = Printer(output, verbose, fail_on_findings)
-    return reporting.report(flags, paths, contexts or [], all_contexts, rules or [], printer, cluster_only)
+    request = reporting.request_for(rules or [], pool)
+    return reporting.report(flags, paths, contexts or [], all_contexts, request, printer, cluster_only)
 
 
 @app.command(
+    cls=Command,
     epilog=_examples(
         "healer run --once",
         "healer run --once --rule ghost-node",
         "healer run --once --plan plan.json",
         "healer run --dry-run --record",
-    )
+    ),
 )
 @command(CLUSTER, CLOUDS, NOTIFYING, LOOP)
 def run(
@@ -136,17 +150,19 @@ def run(
 
 
 @app.command(
+    cls=Command,
     epilog=_examples(
         "healer heal shop/orders-0 --now",
         "healer heal ip-192-0-2-7.ec2.internal --reboot --wait",
         "healer heal nodeoverlays.karpenter.sh --crd-file crd.yaml",
-    )
+    ),
 )
-@command(CLUSTER, CLOUDS, NOTIFYING)
+@command(NAMING, CLUSTER, CLOUDS, NOTIFYING)
 def heal(
     flags: Flags,
     name: Annotated[
-        str, typer.Argument(help="A pod, PersistentVolumeClaim, Node, NodeClaim, instance, NodePool or CRD.")
+        str,
+        typer.Argument(help="A pod, sts/NAME, deploy/NAME, PersistentVolumeClaim, Node, NodeClaim, instance or CRD."),
     ],
     now: Annotated[
         bool, typer.Option("--now", help="If the kubelet is dead, terminate without a drain. Implies --wait.")
@@ -155,47 +171,63 @@ def heal(
     reboot: Annotated[bool, typer.Option("--reboot", help="Reboot the machine, and go no further.")] = False,
     yes: options.Yes = False,
     despite: Annotated[
-        str, typer.Option(metavar="pause,breaker,budget", help="Set these aside for this one machine. It is recorded.")
+        str,
+        typer.Option(
+            metavar="pause,breaker,budget",
+            help="Go ahead despite a pause, a circuit breaker or the limits. It is recorded.",
+        ),
     ] = "",
     crd_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The CRD to restore or update to.")] = None,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
     fail_on_findings: options.FailOnFindings = False,
 ) -> int:
-    """Repair one finding now, whatever the policy's mode and waits. Shows what it will destroy, and asks first."""
+    """Repair one thing now. Shows what it will destroy, and asks first.
+
+    It skips the policy's mode, waits and schedules. It does not skip a pause or an opt-out annotation.
+    """
     from healer.cli import heal as healing
     from healer.cli.printing import Printer
 
     request = healing.request_for(name, despite, now=now, reboot=reboot)
-    printer = Printer(output, True, fail_on_findings)
+    printer = Printer(output, fail_on_findings=fail_on_findings)
     return healing.heal(flags, context, request, crd_file, printer, confirmed=yes, waits=wait or now)
 
 
 @app.command(
-    epilog=_examples("healer explain i-0abc1234def567890", "healer explain default-x7k2p --from night.snapshot")
+    cls=Command,
+    epilog=_examples(
+        "healer explain sts/orders -n shop",
+        "healer explain ip-192-0-2-7",
+        "healer explain default-x7k2p --from night.snapshot",
+        "healer explain shop/orders-db-0 --demo",
+    ),
 )
-@command(CLUSTER, CLOUDS)
+@command(NAMING, CLUSTER, CLOUDS)
 def explain(
     flags: Flags,
     name: Annotated[
         str,
-        typer.Argument(help="A Node, NodeClaim, instance, pod, PersistentVolumeClaim, volume, NodePool or node class."),
+        typer.Argument(help="A pod, sts/NAME, deploy/NAME, volume, Node, NodeClaim, instance, NodePool or node class."),
     ],
     more_paths: options.MorePaths = None,
     saved: options.Saved = None,
+    in_the_demo: Annotated[bool, typer.Option("--demo", help="In the made-up cluster of `healer demo`.")] = False,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
     """Say why a pod, volume, node or pool is stuck, or why a node went. Leads with the command to type."""
     from healer.cli import reporting
 
-    return reporting.explain(
-        flags, context, name, reporting.saved_paths(saved, more_paths, is_live=bool(context)), output
-    )
+    if in_the_demo and (saved or context):
+        raise typer.BadParameter("--demo goes with neither --from nor --context")
+    paths = reporting.saved_paths(saved, more_paths, is_live=bool(context))
+    return reporting.explain(flags, context, name, paths, output, in_the_demo=in_the_demo)
 
 
 @app.command(
-    epilog=_examples("healer preflight --karpenter 1.14.1", "healer preflight --kubernetes 1.35 --all-contexts")
+    cls=Command,
+    epilog=_examples("healer preflight --karpenter 1.14.1", "healer preflight --kubernetes 1.35 --all-contexts"),
 )
 @command(CLUSTER, CLOUDS)
 def preflight(
@@ -216,7 +248,7 @@ def preflight(
     return checks.preflight(flags, (karpenter, kubernetes), paths, contexts or [], all_contexts, output)
 
 
-@app.command(epilog=_examples("healer snapshot night.snapshot"))
+@app.command(cls=Command, epilog=_examples("healer snapshot night.snapshot"))
 @command(CLUSTER, CLOUDS)
 def snapshot(
     flags: Flags, file: Annotated[Path, typer.Argument(help="Where to save it.")], context: options.Context = None
@@ -227,7 +259,7 @@ def snapshot(
     return reporting.snapshot(flags, context, file)
 
 
-@app.command(epilog=_examples("healer doctor", "healer doctor --dry-run"))
+@app.command(cls=Command, epilog=_examples("healer doctor", "healer doctor --dry-run"))
 @command(CLUSTER, CLOUDS)
 def doctor(
     flags: Flags,
@@ -252,24 +284,36 @@ def doctor(
     return checks.doctor(clusters, output, dry_run=dry_run, looping=not once)
 
 
-@app.command(epilog=_examples("healer history", "healer history --since 30d -o markdown", "healer history my-node"))
-@command(CLUSTER)
+@app.command(
+    cls=Command,
+    epilog=_examples(
+        "healer history",
+        "healer history --since 30d -o markdown",
+        "healer history shop/orders-0 --since 2026-06-05T02:00 --until 2026-06-05T06:00 -o html",
+    ),
+)
+@command(NAMING, CLUSTER)
 def history(
     flags: Flags,
-    name: Annotated[str | None, typer.Argument(help="Only this Node, NodeClaim, instance, NodePool or pod.")] = None,
-    since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back, up to 90d.")] = "7d",
+    name: Annotated[
+        str | None, typer.Argument(help="Give the timeline of this pod, workload, Node, NodeClaim, instance or pool.")
+    ] = None,
+    since: Annotated[
+        str, typer.Option(metavar="WHEN", help="A time, in UTC unless it says otherwise, or how long ago, up to 90d.")
+    ] = "7d",
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Likewise. Default: now.")] = None,
     contexts: options.Contexts = None,
     all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show what healer did or would have done, and which machines left and why."""
+    """Show what healer did or would have done, and which nodes were removed and why."""
     from healer.cli import controls
     from healer.cli import history as past
 
-    return past.history(controls.Clusters(flags, contexts or [], all_contexts), name, since, output)
+    return past.history(controls.Clusters(flags, contexts or [], all_contexts), name, since, until, output)
 
 
-@app.command(epilog=_examples("healer status", "healer status --all-contexts"))
+@app.command(cls=Command, epilog=_examples("healer status", "healer status --all-contexts"))
 @command(CLUSTER)
 def status(
     flags: Flags,
@@ -277,30 +321,40 @@ def status(
     all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show whether healer is running or paused. Also how many more nodes it may replace, and what it did lately."""
+    """Show whether healer is running or paused. Also what it may do in each pool, and what it did lately."""
     from healer.cli import controls
 
     return controls.status(controls.Clusters(flags, contexts or [], all_contexts), output)
 
 
 @app.command(
-    epilog=_examples('healer pause --reason "network change" --for 2h', "healer pause --reason outage --all-contexts")
+    cls=Command,
+    epilog=_examples(
+        'healer pause --reason "network change" --for 2h',
+        'healer pause --reason "node upgrades" --replacements-only',
+        "healer pause --reason outage --all-contexts",
+    ),
 )
 @command(CLUSTER)
 def pause(
     flags: Flags,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown to whoever wonders why.")],
     duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Default: until resumed.")] = None,
+    replacements_only: Annotated[
+        bool,
+        typer.Option("--replacements-only", help="Stop terminations and reboots. Dead machines are still cleared."),
+    ] = False,
     contexts: options.Contexts = None,
     all_contexts: options.AllContexts = False,
 ) -> int:
     """Stop every healer in the cluster from changing anything. It stops even in the middle of a repair."""
     from healer.cli import controls
 
-    return controls.pause(controls.Clusters(flags, contexts or [], all_contexts), reason, duration)
+    clusters = controls.Clusters(flags, contexts or [], all_contexts)
+    return controls.pause(clusters, reason, duration, replacements_only=replacements_only)
 
 
-@app.command(epilog=_examples("healer resume", "healer resume --all-contexts"))
+@app.command(cls=Command, epilog=_examples("healer resume", "healer resume --all-contexts"))
 @command(CLUSTER)
 def resume(
     flags: Flags,
@@ -333,7 +387,9 @@ def policy_check(
     return policies.check(files or [], values or [])
 
 
-@policy_app.command("show", epilog=_examples("healer policy show", "healer policy show --policy policy.yaml"))
+@policy_app.command(
+    "show", cls=Command, epilog=_examples("healer policy show", "healer policy show --policy policy.yaml")
+)
 @command(CLUSTER)
 def policy_show(
     flags: Flags,

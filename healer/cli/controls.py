@@ -19,6 +19,7 @@ from healer.kube.kubeconfig import find_login
 from healer.model.durations import format_time, parse_duration
 from healer.model.state import Pause
 from healer.model.text import shorten
+from healer.model.versions import parse_version
 from healer.policy_loader import parse_policy
 from healer.report.screen import Screen
 from healer.report.status import FleetStatus, Status, build_status, print_fleet_status, print_status
@@ -26,6 +27,7 @@ from healer.store.installations import find_installations, read_installed
 from healer.tasks import all_of, run_to_end
 
 T = TypeVar("T")
+_FIRST_TO_PAUSE_IN_PART = (0, 3, 0)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class _Target:
     api: Api  # whose home is the installation's
     is_known: bool
     policy: str | None
+    version: str | None
 
 
 def status(clusters: Clusters, output: Format) -> int:
@@ -79,7 +82,7 @@ def status(clusters: Clusters, output: Format) -> int:
     return 0 if is_whole and not any(each.damage for each in found.values()) else 1
 
 
-def pause(clusters: Clusters, reason: str, duration: str | None) -> int:
+def pause(clusters: Clusters, reason: str, duration: str | None, *, replacements_only: bool) -> int:
     try:
         lasts = None if duration is None else parse_duration(duration)
     except ValueError as error:
@@ -89,13 +92,24 @@ def pause(clusters: Clusters, reason: str, duration: str | None) -> int:
 
     async def pause_one(target: _Target, person: str) -> str:
         api = target.api
-        new = Pause(reason=shorten(reason), by=person, at=api.now, until=api.now + lasts if lasts else None)
+        until = api.now + lasts if lasts else None
+        new = Pause(reason=shorten(reason), by=person, at=api.now, until=until, replacements_only=replacements_only)
         await set_pause(api, new)
-        until = format_time(new.until) if new.until else "`healer resume`"
-        doubt = "" if target.is_known else " No healer was found there: if yours runs elsewhere, pass --namespace."
-        return f"Paused in {api.home.namespace} until {until}.{doubt}"
+        sentences = [f"Paused in {api.home.namespace} until {format_time(until) if until else '`healer resume`'}."]
+        if replacements_only:
+            sentences.append(_what_goes_on(target))
+        if not target.is_known:
+            sentences.append("No healer was found there: if yours runs elsewhere, pass --namespace.")
+        return " ".join(sentences)
 
     return _in_every_installation(clusters, pause_one)
+
+
+def _what_goes_on(target: _Target) -> str:
+    version = parse_version(target.version)
+    if version and version < _FIRST_TO_PAUSE_IN_PART:
+        return f"healer {target.version} knows only a full pause, so it stops its clean-ups too."
+    return "healer terminates and reboots nothing, and still cleans up after dead machines."
 
 
 def resume(clusters: Clusters, *, forget_controller: bool) -> int:
@@ -148,5 +162,6 @@ async def _targets(invocation: Invocation, context: str | None) -> AsyncIterator
             state = found.states.get(namespace)
             policy = chart.policy if chart else state.installation.policy if state and state.installation else None
             home = home_in(namespace, found, login)
-            targets.append(_Target(replace(api, home=home), namespace in seen or login.in_pod, policy))
+            is_known = namespace in seen or login.in_pod
+            targets.append(_Target(replace(api, home=home), is_known, policy, found.version_in(namespace)))
         yield targets

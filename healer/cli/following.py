@@ -5,11 +5,13 @@ import contextlib
 import sys
 from dataclasses import replace
 
+from healer.actions import in_words
 from healer.model.findings import Decision, Outcome
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Ending, Repair
+from healer.model.text import join_names, pluralize
 from healer.plan.follow_up import ended, under_way
-from healer.plan.request import Review
+from healer.plan.request import Request, Review
 from healer.plan.result import PassResult
 from healer.reconciler import Reconciler
 from healer.report.screen import Screen
@@ -37,8 +39,9 @@ async def follow(first: PassResult, reconciler: Reconciler, stop: asyncio.Event)
             went_on_at = clock()
         elif decision.reason in _FINAL or clock() - went_on_at > _BLOCKERS_PASS_WITHIN:
             break
-        if (news := f"{decision.stage or decision.outcome}: {_done(decision) or decision.message}") != told:
-            Screen(sys.stderr).line(told := news, "dim")
+        if (news := _news(decision)) != told:
+            Screen(sys.stderr).line(news, label=f"{result.plan.view.now:%H:%M:%S}  ", label_style="dim")
+            told = news
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(
                 stop.wait(), max(_PAUSE, (result.plan.view.snapshot.latest - result.plan.view.now).total_seconds())
@@ -51,11 +54,29 @@ async def follow(first: PassResult, reconciler: Reconciler, stop: asyncio.Event)
         left = f"healer was interrupted. What is left: {decision.message or decision.finding.summary}"
         fix = replace(decision, outcome=Outcome.STARTED, asked_by=asked.asked_by).next or ""
         decision = replace(decision, outcome=Outcome.BLOCKED, blocker=Blocker(Reason.INTERRUPTED, left, fix))
+    if decision.outcome is Outcome.HEALED:
+        decision = replace(
+            decision, note=" ".join(filter(None, [_freed(first.decisions[0], asked), decision.note])) or None
+        )
     return replace(result, decisions=(replace(decision, steps=steps),))
 
 
-def _done(decision: Decision) -> str:
-    return ", ".join(str(step.detail) for step in decision.done)
+def _freed(first: Decision, asked: Request) -> str | None:
+    """The last pass no longer sees what the machine held, so this goes by the first."""
+    pods = first.down
+    if asked.reboot or not pods:
+        return None
+    volumes = first.finding.impact.volumes
+    freed = join_names(pods) + (f" and {pluralize(volumes, 'volume')}" if volumes else "")
+    return f"{freed} {'is' if len(pods) == 1 and not volumes else 'are'} free."
+
+
+def _news(decision: Decision) -> str:
+    machine = decision.finding.machine
+    if decision.done:
+        actions = (str(step.action) for step in decision.done)
+        return f"healer {in_words.done(actions, machine.id.name if machine and machine.id else None)}."
+    return f"{(decision.message or decision.finding.summary).removesuffix('.')}."
 
 
 def _record_of(decision: Decision, result: PassResult) -> Repair | None:

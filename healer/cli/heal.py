@@ -23,8 +23,8 @@ from healer.plan.request import Request, Review
 from healer.plan.result import PassResult
 from healer.report.build import build_report, finding_report
 from healer.report.explanation import unknown_name
+from healer.report.finding_table import print_question
 from healer.report.screen import Screen
-from healer.report.table import print_finding
 from healer.safety.guard_input import Override
 from healer.tasks import run_to_end
 
@@ -48,7 +48,7 @@ def heal(
     confirmed: bool,
     waits: bool,
 ) -> int:
-    invocation = Invocation.of(flags)
+    invocation = Invocation.of(flags, is_quiet=printer.output is Format.TABLE)
     name = asked.name or ""
     if crd_file and name not in CRD_KINDS:
         raise InputError(f"--crd-file goes with the name of one of Karpenter's CRDs: {', '.join(CRD_KINDS)}")
@@ -122,7 +122,9 @@ def _why_nothing_was_done(plan: Plan, name: str) -> str:
 
 
 def _ask(plan: Plan) -> None:
-    print_finding(screen := Screen(sys.stderr), finding_report(plan.decisions[0], plan.view), verbose=True)
+    finding = finding_report(plan.decisions[0], plan.view)
+    screen = Screen(sys.stderr)
+    print_question(screen, finding)
     screen.blank()
     what = "Take these steps" if plan.planned else "Follow it, and clean up once its machine is gone,"
     if not person_agrees(f"{what} in {build_report(PassResult.of_dry_run(plan)).title_in_fleet}?"):

@@ -6,6 +6,7 @@ from shlex import quote
 import structlog
 
 from healer import __version__
+from healer.cli.invocation import Invocation
 from healer.cli.settings import Settings
 from healer.errors import InputError, ServiceError
 from healer.kube.api import Api, Home
@@ -44,12 +45,15 @@ def source_of(login: Login, settings: Settings) -> InstallSource:
 
 
 async def find_home(
-    api: Api, login: Login, settings: Settings, *, writes: bool, may_install: bool
+    api: Api, login: Login, invocation: Invocation, *, writes: bool, may_install: bool
 ) -> tuple[Home, Shared | None]:
     """`may_install` is for `healer run`, which may itself be the installation."""
+    settings = invocation.settings
     named = settings.namespace or login.pod_namespace()
-    found = await find_installations(api, named)
+    found = await find_installations(api, named or invocation.asker.namespace)
     check_namespace(settings.namespace, login, found)
+    if named is None and invocation.asker.namespace in found.likeliest:  # -n may pick an installation, never make one
+        named = invocation.asker.namespace
     namespace = named or _choose(found, writes=writes)
     home = home_in(namespace, found, login)
     if login.in_pod:

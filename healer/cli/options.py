@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from healer.cli.help import SETTINGS_HEADING
 from healer.cli.settings import Settings
 from healer.errors import DeclinedError, HealerError, InputError
 from healer.model.durations import exact
@@ -50,7 +51,7 @@ Saved = Annotated[
 ]
 MorePaths = Annotated[list[str] | None, typer.Argument(metavar="[PATH...]", hidden=True)]
 
-# name: (what its value is, help). Each but kubeconfig is also the variable HEALER_<NAME>.
+# name: (what its value is, help). Each but kubeconfig and pod_namespace is also the variable HEALER_<NAME>.
 CLUSTER = {
     "policy": ("FILE", "The policy. Default: the installation's, else the built-in one."),
     "kubeconfig": ("FILE", "Default: KUBECONFIG, else the pod's service account, else ~/.kube/config."),
@@ -71,6 +72,7 @@ CLOUDS = {
     "azure_resource_groups": ("SUB/GROUP", "More resource groups to look in. May be repeated."),
     "azure_tenant": ("[CONTEXT=]ID", "The Azure tenant, for one context or all. May be repeated."),
 }
+NAMING = {"pod_namespace": ("NAMESPACE", "The namespace of the pod, workload or PersistentVolumeClaim.")}
 NOTIFYING = {"webhook_url": ("URL", "Where to post notifications. Prefer the variable: this is a secret.")}
 LOOP = {
     "interval": ("DURATION", "The time between two passes of the loop."),
@@ -80,14 +82,29 @@ LOOP = {
 _REPEATABLE = ("aws_regions", "aws_profile", "azure_resource_groups", "azure_tenant")
 
 
-def _parameter(name: str, value: str, text: str) -> inspect.Parameter:
-    kind: Any = list[str] if name in _REPEATABLE else str if value else bool
+def _spellings(name: str, settings: dict[str, tuple[str, str]]) -> list[str]:
+    """Where a command takes a pod's name, -n is what it is in kubectl."""
     flag = f"--{name.replace('_', '-')}"
-    spellings = [flag, "-n"] if name == "namespace" else [flag] if value else [f"{flag}/--no-{flag[2:]}"]
+    if name == "pod_namespace":
+        return ["-n"]
+    if name == "namespace" and "pod_namespace" not in settings:
+        return [flag, "-n"]
+    return [flag] if settings[name][0] else [f"{flag}/--no-{flag[2:]}"]
+
+
+def _parameter(name: str, settings: dict[str, tuple[str, str]]) -> inspect.Parameter:
+    value, text = settings[name]
+    kind: Any = list[str] if name in _REPEATABLE else str if value else bool
     default = Settings.model_fields[name].default if name in Settings.model_fields else None
     if default and "Default" not in text:
         text += f" Default: {exact(default) if isinstance(default, timedelta) else default}."
-    option = typer.Option(*spellings, metavar=value or None, help=text, show_default=False)
+    option = typer.Option(
+        *_spellings(name, settings),
+        metavar=value or None,
+        help=text,
+        show_default=False,
+        rich_help_panel=None if name in NAMING else SETTINGS_HEADING,
+    )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )
@@ -119,7 +136,7 @@ def command(*groups: dict[str, tuple[str, str]]) -> Callable[[Command], Callable
 
         own = [each for each in inspect.signature(function).parameters.values() if each.name != "flags"]
         own = [each.replace(annotation=_OneContext) if each.name == "context" else each for each in own]
-        parameters = [*own, *(_parameter(name, *description) for name, description in settings.items())]
+        parameters = [*own, *(_parameter(name, settings) for name in settings)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run

@@ -34,6 +34,8 @@ def check(files: Sequence[Path], values: Sequence[Path]) -> int:
         print(
             f"{file} is valid. It heals {', '.join(healed) or 'nothing'}{', but is paused' if policy.paused else ''}."
         )
+        for override in policy.overrides:
+            print(f"  {override.describe()}.")
         for warning in policy_warnings(policy):
             print(f"warning: {file}: {warning}")
     if problems:

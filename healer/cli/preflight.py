@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from healer.cli.invocation import Invocation
 from healer.cli.options import Flags, Format
@@ -11,10 +12,12 @@ from healer.errors import InputError
 from healer.model.provider import Version
 from healer.model.snapshot import Cluster, Source
 from healer.model.text import pluralize
+from healer.plan.concerns import ROLLOUT_BLOCKED, Concern
 from healer.plan.request import Request
 from healer.plan.result import PassResult
-from healer.plan.upgrade import Concern, concerns
+from healer.plan.upgrade import concerns
 from healer.report.build import build_report
+from healer.report.commands import pasteable
 from healer.report.document import SCHEMA_VERSION, Part
 from healer.report.screen import Screen
 from healer.report.table import print_trouble
@@ -64,26 +67,32 @@ def _version(flag: str, text: str | None) -> Version | None:
 def _check(result: PassResult, karpenter: Version | None, kubernetes: Version | None) -> ClusterPreflight:
     view = result.plan.view
     report = build_report(result)
+    found = concerns(view, karpenter, kubernetes[:2] if kubernetes else None)
     return ClusterPreflight(
         cluster=report.cluster,
         karpenter=view.karpenter.describe(),
         complete=report.complete,
         sources=report.sources,
         warnings=report.warnings,
-        concerns=concerns(view, karpenter, kubernetes[:2] if kubernetes else None),
+        concerns=[replace(each, fix=pasteable(each.fix, view.snapshot.asker)) for each in found],
     )
+
+
+def _verdict(found: ClusterPreflight) -> str:
+    if not found.complete:
+        return "not everything could be read, so this may miss something"
+    if musts := sum(concern.must for concern in found.concerns):
+        return f"{pluralize(musts, 'thing')} to do first"
+    if obstacles := sum(concern.code == ROLLOUT_BLOCKED for concern in found.concerns):
+        return f"the upgrade can go ahead, but {pluralize(obstacles, 'thing')} will hold up the replacement of nodes"
+    return "nothing that healer checks stands in the way"
 
 
 def _print(screen: Screen, found: Preflight) -> None:
     for number, each in enumerate(found.clusters):
         if number:
             screen.blank()
-        musts = sum(concern.must for concern in each.concerns)
-        verdict = (
-            f"{pluralize(musts, 'thing')} to do first" if musts else "nothing that healer checks stands in the way"
-        )
-        verdict = verdict if each.complete else "not everything could be read, so this may miss something"
-        screen.line(f"{each.cluster.title} ({each.karpenter}): {verdict}.", "bold")
+        screen.line(f"{each.cluster.title} ({each.karpenter}): {_verdict(each)}.", "bold")
         print_trouble(screen, each.sources, each.warnings)
         for step, concern in enumerate(each.concerns, 1):
             label = f"{step}. {'first' if concern.must else 'note'}".ljust(10)

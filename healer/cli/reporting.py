@@ -10,8 +10,8 @@ from healer.cli.invocation import Invocation, chosen_rules
 from healer.cli.options import Flags, Format
 from healer.cli.printing import Printer, print_as, progress
 from healer.errors import HealerError, InputError
-from healer.model.snapshot import Cluster
-from healer.model.text import pluralize
+from healer.model.snapshot import Cluster, Snapshot
+from healer.model.text import pluralize, suggest
 from healer.plan.request import Request
 from healer.plan.result import PassResult
 from healer.policy_loader import default_policy
@@ -31,11 +31,19 @@ def saved_paths(saved: list[str] | None, more: list[str] | None, *, is_live: boo
     return [*(saved or []), *(more or [])]
 
 
-def demo(flags: Flags, printer: Printer) -> int:
+def demo(flags: Flags, printer: Printer, *, every_rule: bool) -> int:
     from healer.offline.demo import demo_snapshot
 
-    policy = Invocation.of(flags).policy or default_policy()
-    return printer.show([run_to_end(Reconciler.replaying(demo_snapshot()).run_pass(policy))])
+    return printer.show([_replay_demo(Invocation.of(flags), demo_snapshot(every_rule=every_rule), Request())])
+
+
+def _replay_demo(invocation: Invocation, snapshot: Snapshot, request: Request) -> PassResult:
+    snapshot = replace(snapshot, asker=invocation.asker_with(("--demo", "")))
+    return run_to_end(Reconciler.replaying(snapshot).run_pass(invocation.policy or default_policy(), request))
+
+
+def request_for(rules: Sequence[str], pool: str | None) -> Request:
+    return Request(rules=chosen_rules(rules), pool=pool)
 
 
 def report(
@@ -43,14 +51,22 @@ def report(
     paths: Sequence[str],
     contexts: Sequence[str],
     everywhere: bool,
-    rules: Sequence[str],
+    request: Request,
     printer: Printer,
     cluster_only: bool,
 ) -> int:
-    results = look_at_clusters(
-        Invocation.of(flags), paths, contexts, everywhere, Request(rules=chosen_rules(rules)), cluster_only=cluster_only
-    )
+    results = look_at_clusters(Invocation.of(flags), paths, contexts, everywhere, request, cluster_only=cluster_only)
+    if request.pool is not None:
+        _check_pool(request.pool, results)
     return printer.show(results, fleet=everywhere or len(contexts) > 1)
+
+
+def _check_pool(pool: str, results: Sequence[PassResult]) -> None:
+    """A mistyped name must not look like a pool in which all is well."""
+    views = [result.plan.view for result in results]
+    known = {name for view in views for name in (*view.pools, *view.by_pool) if name}
+    if pool not in known and all(result.is_complete for result in results):
+        raise InputError(f"--pool: there is no NodePool {pool!r}.{suggest(pool, known)}")
 
 
 def look_at_clusters(
@@ -71,18 +87,22 @@ def look_at_clusters(
         return [run_to_end(_observe(invocation, next(iter(contexts), None), request, show, None, **reads))]
 
 
-def explain(flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format) -> int:
+def explain(
+    flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format, *, in_the_demo: bool
+) -> int:
+    from healer.offline.demo import demo_with
     from healer.report.explanation import explain as build_explanation
     from healer.report.explanation_table import print_explanation
 
     invocation = Invocation.of(flags)
     request = Request(shows_all=True)
-    with progress() as show:
-        result = (
-            _replay(invocation, paths, request)
-            if paths
-            else run_to_end(_observe(invocation, context, request, show, asked_about=name))
-        )
+    if in_the_demo:
+        result = _replay_demo(invocation, demo_with(name), request)
+    elif paths:
+        result = _replay(invocation, paths, request)
+    else:
+        with progress() as show:
+            result = run_to_end(_observe(invocation, context, request, show, asked_about=name))
     explanation = build_explanation(result.plan, name)
     print_as(explanation, print_explanation, output)
     return 0 if explanation.complete else 1
@@ -101,7 +121,7 @@ def snapshot(flags: Flags, context: str | None, file: Path) -> int:
         screen.line(f"Nothing could be read, so {file} was not written.")
         return 1
     save_snapshot(file, seen, result.plan.policy)
-    screen.line(f"Saved {pluralize(len(seen.nodes), 'node')} and {pluralize(len(seen.claims), 'claim')} in {file}.")
+    screen.line(f"Saved {pluralize(len(seen.nodes), 'node')} and {pluralize(len(seen.claims), 'NodeClaim')} in {file}.")
     return 0 if result.is_complete else 1
 
 
@@ -112,7 +132,9 @@ def _replay(invocation: Invocation, paths: Sequence[str], request: Request) -> P
     policy = invocation.policy or saved.policy or default_policy()
     seen = saved.snapshot
     cluster = replace(seen.cluster, name=invocation.settings.cluster_name or seen.cluster.name)
-    return run_to_end(Reconciler.replaying(replace(seen, cluster=cluster)).run_pass(policy, request))
+    typed = [("--from", path) for path in paths if path != "-"]
+    asker = invocation.asker_with(*typed, *([("--context", cluster.context)] if cluster.context else []))
+    return run_to_end(Reconciler.replaying(replace(seen, cluster=cluster, asker=asker)).run_pass(policy, request))
 
 
 async def _observe(

@@ -8,7 +8,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
-import structlog
+from msgspec import structs
 
 from healer import __version__
 from healer.cli.home import Shared, find_home, source_of
@@ -25,7 +25,7 @@ from healer.kube.connection import Connection
 from healer.kube.kubeconfig import Login, find_login
 from healer.kube.leases import ACTOR
 from healer.kube.reader import Reader
-from healer.model.snapshot import Cluster, Standpoint
+from healer.model.snapshot import Asker, Cluster, Standpoint
 from healer.model.state import Installation, InstallSource
 from healer.observe.departures import DepartureWatch
 from healer.observe.instances import KeptListings
@@ -36,8 +36,6 @@ from healer.reconciler import Act, Reconciler
 from healer.store.state import StateStore
 
 _LISTS_CLOUDS_EVERY = 5  # intervals
-
-log = structlog.get_logger()
 
 
 class UnreachableError(ServiceError):
@@ -57,6 +55,7 @@ class Session:
     policy: Policy
     identity: str
     shared: Shared | None  # the installation that this process is a guest of
+    asker: Asker
     is_dry_run: bool | None = None  # of `healer run`
 
     def observer(self, progress: Callable[[str], None]) -> Observer:
@@ -72,6 +71,7 @@ class Session:
                 is_installations_pass=self.is_dry_run is not None and self.shared is None,
             ),
             timeout=settings.pass_timeout.total_seconds() / 2,
+            asker=self.asker,
         )
         kept = KeptListings(_LISTS_CLOUDS_EVERY * self.reader.cache.interval) if self.reader.cache else None
         return Observer(self.reader, self.clouds, StateStore(api, self.namespace), config, progress, kept)
@@ -145,7 +145,7 @@ async def open_session(
         api = Api(Connection(login, settings.timeout.total_seconds()))
         stack.push_async_callback(api.connection.aclose)
         try:
-            home, shared = await find_home(api, login, settings, writes=writes, may_install=may_install)
+            home, shared = await find_home(api, login, invocation, writes=writes, may_install=may_install)
         except ServiceError as error:
             unreachable = UnreachableError(str(error))
             unreachable.context = login.context
@@ -155,15 +155,16 @@ async def open_session(
                 name: getattr(settings, name) or getattr(shared, name) for name in ("cluster_name", "aws_account_id")
             }
             settings = settings.model_copy(update=inherited)
-            sharing = "Lease, budget and pause" if invocation.policy else "Lease, budget, pause and policy"
-            log.info(f"sharing the {sharing} of the installation in {home.namespace}", context=login.context)
         clouds = Clouds(_cloud_settings(settings, login, in_fleet=in_fleet))
         stack.push_async_callback(clouds.close)
         policy = invocation.policy or (shared.policy() if shared else default_policy())
         identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
         reader = Reader(replace(api, home=home))
         source = source_of(login, invocation.settings)
-        yield Session(settings, login, reader, clouds, home.namespace, source, policy, identity, shared)
+        asker = invocation.asker_with(("--context", context)) if context else invocation.asker
+        if asker.namespace == home.namespace:  # it may only have said where healer is
+            asker = structs.replace(asker, namespace=None)
+        yield Session(settings, login, reader, clouds, home.namespace, source, policy, identity, shared, asker)
 
 
 def _cloud_settings(settings: Settings, login: Login, *, in_fleet: bool) -> CloudSettings:

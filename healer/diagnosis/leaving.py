@@ -268,9 +268,10 @@ def recent_departures(view: ClusterView, stored: Iterable[Departure], name: str 
     traces = traces_in_events(view)
     with_nodes_and_pods(traces, view, view.snapshot.events)
     found = {each.id: departure_of(each, view) for each in traces} | {each.id: each for each in stored}
-    matches = [each for each in found.values() if name is None or each.answers_to(name)]
+    namespace = view.snapshot.asker.namespace
+    matches = [each for each in found.values() if name is None or each.answers_to(name, namespace)]
     if name and not matches:
-        matches = [each for each in _of_nodes_alone(view) if each.answers_to(name)]
+        matches = [each for each in _of_nodes_alone(view) if each.answers_to(name, namespace)]
     return sorted(matches, key=lambda each: (each.ended, each.id), reverse=True)
 
 

@@ -21,7 +21,7 @@ _OF_A_SANDBOX = {
 }
 _OF_A_VOLUME = {
     "not found in the list of registered CSI drivers": "Get the CSI driver's node pod running there.",
-    "Multi-Attach": "Another node has the volume. `healer explain` on the pod says which, and why it keeps it.",
+    "Multi-Attach": "Another node has the volume. Asked about the pod, healer explain says which, and why it keeps it.",
     r"(configmap|secret) \S+ not found": "Create it, or correct the pod's volumes.",
 }
 

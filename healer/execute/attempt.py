@@ -15,7 +15,7 @@ from healer.model.instances import Instance
 from healer.model.machines import Machine
 from healer.model.objects import Node, Pod, VolumeAttachment
 from healer.model.reasons import Blocker, Reason
-from healer.model.repairs import Repair
+from healer.model.repairs import Repair, TakenStep
 from healer.model.view import ClusterView
 from healer.policy.schema import Policy
 from healer.tasks import SharedRead, clock
@@ -72,6 +72,7 @@ class Attempt:
     record: Repair | None = None  # as the gate last stored it
     saving: asyncio.Future[bool] | None = None  # whether that of a clean-up could be
     announced: set[str] = field(default_factory=set)  # the actions that went into the record before they were taken
+    admitted: dict[str, TakenStep] = field(default_factory=dict)  # by action
     note: str | None = None
     blocker: Blocker | None = None  # what holds the repair, though its steps were taken
     refusals: dict[str, str] = field(default_factory=dict)  # what admission refused, and what that costs

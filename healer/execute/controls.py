@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from healer.errors import InputError
 from healer.execute.config_maps import update_history
 from healer.execute.owners import remove_owners
 from healer.execute.state_writer import StateWriter
 from healer.kube.api import Api
-from healer.model.durations import format_time
 from healer.model.history import History, PauseRecord
 from healer.model.state import Notice, Pause, State
 from healer.state.notices import with_notices
@@ -15,11 +15,20 @@ _MOST_PAUSES = 100
 
 
 async def set_pause(api: Api, pause: Pause) -> None:
-    until = f" until {format_time(pause.until)}" if pause.until else ""
-    notice = Notice(at=pause.at, type="paused", text=f"Paused by {pause.by}{until}: {pause.reason}")
-    await StateWriter(api, by_a_person=True).update(lambda state: _with_notice(replace(state, pause=pause), notice))
+    def with_pause(state: State) -> State:
+        earlier = state.pause_at(pause.at)
+        if pause.replacements_only and earlier and not earlier.replacements_only:
+            raise InputError(
+                f"healer is paused altogether, and this would let its clean-ups go on. {earlier.describe()}. "
+                "To allow that, run `healer resume` first."
+            )
+        return _with_notice(replace(state, pause=pause), Notice(at=pause.at, type="paused", text=pause.describe()))
+
+    await StateWriter(api, by_a_person=True).update(with_pause)
     await remove_owners(api, api.home.namespace)
-    record = PauseRecord(at=pause.at, by=pause.by, reason=pause.reason, until=pause.until)
+    record = PauseRecord(
+        at=pause.at, by=pause.by, reason=pause.reason, until=pause.until, replacements_only=pause.replacements_only
+    )
     await update_history(api, lambda past: replace(past, pauses=(*past.pauses, record)[-_MOST_PAUSES:]))
 
 

@@ -15,8 +15,8 @@ from healer.model.durations import format_time
 from healer.model.findings import Decision
 from healer.model.objects import Ref
 from healer.model.text import shorten
-from healer.state import notices
-from healer.state.notices import call_for_help
+from healer.state import notice_texts
+from healer.state.notice_texts import call_for_help
 from healer.tasks import all_of
 
 _MOST_PODS = 20
@@ -62,7 +62,7 @@ async def record_event(
 async def warn_owners(api: WritingApi, decision: Decision, now: datetime) -> bool:
     """Put a Warning on the object and on each pod that is down. An installation may have no other voice."""
     message = f"{call_for_help(decision, now)}. {decision.next or ''}"
-    occasion = notices.occasion(decision, now)
+    occasion = notice_texts.occasion(decision, now)
     warn = partial(record_event, api, reason="HealerNeedsAPerson", message=message, warning=True, occasion=occasion)
     pods = ((pod.name.split("/", 1), pod.uid) for pod in decision.finding.harm.down[:_MOST_PODS])
     try:

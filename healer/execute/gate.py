@@ -14,11 +14,12 @@ from healer.model.findings import READ_ONLY_ACTIONS, Action, Outcome, Step
 from healer.model.instances import Instance, InstanceState
 from healer.model.machines import Machine
 from healer.model.reasons import Blocker, Reason
-from healer.model.repairs import Repair
+from healer.model.repairs import Repair, TakenStep
 from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.observe.refresh import Refresher
-from healer.plan.planner import Plan, context_of, reconsider
+from healer.plan.planner import Plan, reconsider
+from healer.plan.steps import context_of
 from healer.repair.budget import with_charge
 from healer.repair.records import with_step
 from healer.retries import Freshness
@@ -81,6 +82,8 @@ class Gate:
         ):  # whose charge is its record
             await self._open_record(attempt, step, view)
         attempt.was_admitted = True
+        taken = TakenStep(str(step.action), self._clients.reader.api.now.replace(microsecond=0), self._asker)
+        attempt.admitted.setdefault(taken.action, taken)
         return self._clients
 
     def _check_may_go_on(self) -> None:

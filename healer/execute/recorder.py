@@ -11,18 +11,20 @@ from healer.execute.config_maps import update_history
 from healer.execute.events import warn_owners
 from healer.execute.state_writer import Change, StateWriter
 from healer.kube.api import Api
+from healer.kube.reader import Reader
 from healer.kube.writing import WritingApi
 from healer.model.findings import Decision
-from healer.model.history import History
+from healer.model.history import Episode, History
 from healer.model.repairs import Repair
 from healer.model.snapshot import Kind, Source
 from healer.model.state import MAIN_WEBHOOK, Installation, State
+from healer.observe.returns import read_returns
 from healer.plan.follow_up import ended, is_worth_telling
 from healer.plan.planner import Plan
 from healer.policy.schema import Limits
 from healer.repair.progress import Progress, advance, advanced
 from healer.repair.records import pruned
-from healer.state import episodes, notices
+from healer.state import blips, episodes, notices, returns
 from healer.state.update import remember, with_dry_run
 
 _FILED_TOGETHER = 100
@@ -72,6 +74,11 @@ class Recorder:
     def _after(self, attempt: Attempt, decision: Decision, record: Repair) -> Repair:
         earlier = (action for action in record.actions if action not in attempt.announced)
         record = replace(record, actions=tuple(dict.fromkeys([*earlier, *decision.actions])))
+        dated = {step.action for step in record.course.steps}
+        taken = [
+            step for action, step in attempt.admitted.items() if action in decision.actions and action not in dated
+        ]
+        record = replace(record, course=replace(record.course, steps=(*record.course.steps, *taken)))
         never_began = not (record.actions or record.charged or record.has_unlisted_steps)
         return advance(record, Progress(), self._api.now) if attempt.is_seen_done or never_began else record
 
@@ -95,12 +102,16 @@ class Recorder:
         over = self._to_file()
         repairs = self.state.repairs
 
+        awaited: list[Episode] = []
+
         def add(history: History) -> History:
             history = episodes.with_repairs(history, repairs, self._api.now)
             if plan and dry_run:
                 history = episodes.with_would_haves(history, plan.decisions, plan.view.now)
             if plan and plan.saw_everything:
                 history = episodes.with_endings(history, plan.view, plan.matches, repairs)
+                history = blips.with_blips(history, plan.view)
+                awaited[:] = returns.awaited(history.episodes, plan.view.now)
             return history
 
         filed: list[Repair] = []
@@ -120,6 +131,8 @@ class Recorder:
             for each in filed:
                 structlog.get_logger().info("repair ended", rule=each.rule, object=str(each.object), ending=each.ending)
         self._is_filing = False
+        if served := await read_returns(Reader(self._api), awaited):
+            await update_history(self._api, lambda history: returns.with_returns(history, served))
 
     def _to_file(self) -> set[Repair]:
         return {repair for repair in self.state.repairs if not repair.is_open and not repair.is_filed}

@@ -16,6 +16,7 @@ from healer.model.scheduling import PendingPod, Placement
 
 def pod(data: Data) -> Pod:
     raw = decode(data, type=pod_wire.Pod)
+    ready = next((each for each in raw.status.conditions or () if (each.type, each.status) == ("Ready", "True")), None)
     return Pod(
         **common(raw.metadata),
         namespace=raw.metadata.namespace,
@@ -28,9 +29,8 @@ def pod(data: Data) -> Pod:
         marked=_marked(raw.metadata),
         problem=_problem(raw),
         is_unschedulable=_is_unschedulable(raw),
-        is_ready=any(
-            (condition.type, condition.status) == ("Ready", "True") for condition in raw.status.conditions or ()
-        ),
+        is_ready=ready is not None,
+        ready_since=bounded(ready.last_transition_time) if ready else None,
         is_stateful=any(owner.kind == "StatefulSet" for owner in raw.metadata.owner_references or ()),
         scratch_claims=tuple(f"{raw.metadata.name}-{each.name}" for each in raw.spec.volumes or () if each.ephemeral),
         host_paths=_host_paths(raw.spec),

@@ -10,6 +10,7 @@ from healer.errors import NotServedError, ServiceError
 from healer.kube import paths, pods, records, sources, webhooks
 from healer.kube.api import Api, Listing
 from healer.kube.cache import Cache
+from healer.kube.records import Data
 from healer.kube.shelf import MIB, Bound
 from healer.kube.sources import Resource
 from healer.kube.wire import Json, as_json
@@ -23,6 +24,7 @@ from healer.model.objects import (
     Node,
     NodeClaim,
     Pod,
+    Workload,
 )
 from healer.model.scheduling import PendingPod
 from healer.model.webhooks import Endpoints, Webhook
@@ -120,10 +122,18 @@ class Reader:
         return Listing(list(filter(None, found.items)), found.malformed, found.left_out)
 
     async def pods_named(self, name: str, namespace: str | None) -> Listing[Pod]:
-        if not all(re.fullmatch(r"[a-z0-9.-]+", part) for part in (name, namespace or name)):
+        return await self._named("/api/v1", "pods", pods.pod, name, namespace)
+
+    async def workloads_named(self, kind: str, name: str, namespace: str | None) -> list[Workload]:
+        return (await self._named("/apis/apps/v1", f"{kind.lower()}s", records.workload, name, namespace)).whole()
+
+    async def _named(
+        self, group: str, plural: str, decode: Callable[[Data], T], name: str, namespace: str | None
+    ) -> Listing[T]:
+        if not all(re.fullmatch(r"[a-z0-9][a-z0-9.-]*", part) for part in (name, namespace or name)):
             return Listing()
-        selector = f"metadata.name={name}" + (f",metadata.namespace={namespace}" if namespace else "")
-        return await self.api.list(sources.PODS.path, pods.pod, fieldSelector=selector, resourceVersion="0")
+        path = f"{group}/namespaces/{namespace}/{plural}" if namespace else f"{group}/{plural}"
+        return await self.api.list(path, decode, fieldSelector=f"metadata.name={name}", resourceVersion="0")
 
     async def pods_selected(
         self, namespace: str, selector: str, keep: Callable[[Pod], bool] | None = None

@@ -190,7 +190,12 @@ def node_class(data: Data) -> objects.NodeClass:
     raw = decode(data, type=wire.NodeClass)
     aliases = [term.alias.partition("@")[0] for term in raw.spec.ami_selector_terms or () if term.alias]
     family = aliases[0] if aliases else raw.spec.ami_family
-    return objects.NodeClass(**_custom(raw.metadata, raw.status), kind=raw.kind, image_family=family.lower())
+    return objects.NodeClass(
+        **_custom(raw.metadata, raw.status),
+        kind=raw.kind,
+        image_family=family.lower(),
+        pins_its_image=bool(raw.spec.ami_selector_terms) and not aliases,
+    )
 
 
 def overlay(data: Data) -> objects.NodeOverlay:
@@ -279,13 +284,19 @@ def budget(data: Data) -> objects.DisruptionBudget:
     )
 
 
-def stateful_set(data: Data) -> objects.StatefulSet:
+def stateful_set(data: Data) -> objects.Workload:
     raw = decode(data, type=wire.StatefulSet)
     status = raw.status
     # A pod that is being deleted may still be Ready, but it counts for neither revision.
     fewest = min(status.ready_replicas, max(status.current_replicas, status.updated_replicas))
     selector = selector_of(raw.spec.selector)
-    return objects.StatefulSet(raw.metadata.namespace, raw.metadata.name, selector, fewest < raw.spec.replicas)
+    return objects.Workload(raw.metadata.namespace, raw.metadata.name, selector, fewest < raw.spec.replicas)
+
+
+def workload(data: Data) -> objects.Workload:
+    """Read what a Deployment and a StatefulSet have in common."""
+    raw = decode(data, type=wire.StatefulSet)
+    return objects.Workload(raw.metadata.namespace, raw.metadata.name, selector_of(raw.spec.selector))
 
 
 def event(data: Data) -> objects.Event:

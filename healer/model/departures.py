@@ -5,8 +5,8 @@ from enum import StrEnum
 from healer.model.durations import Time
 from healer.model.instance_ids import short_name
 from healer.model.pod_names import NamesPods
-from healer.model.providers import parse_provider_id
 from healer.model.record import Record
+from healer.model.typed_names import TypedName, bare_name
 
 DEPARTURES_VERSION = 1
 
@@ -60,10 +60,10 @@ class Departure(NamesPods, frozen=True, kw_only=True):
         said = _IN_WORDS.get(self.cause, "Nothing that healer saw says who removed it, or why")
         return f"{said} ({self.cause})" + (f": {self.detail}" if self.detail else "")
 
-    def answers_to(self, name: str) -> bool:
-        own = {self.node, self.node_claim, self.machine, self.pool, *self.pods, self.node and short_name(self.node)}
-        own |= {pod.partition("/")[2] for pod in self.pods}
-        return name.lower() in {each.lower() for each in own if each} or bare_name(name) in own
+    def answers_to(self, name: str, namespace: str | None = None) -> bool:
+        own = {self.node, self.node_claim, self.machine, self.pool, self.node and short_name(self.node)}
+        is_its_own = bare_name(name).lower() in {each.lower() for each in own if each}
+        return is_its_own or any(map(TypedName.of(name, namespace).covers_pod, self.pods))
 
 
 class Span(Record, frozen=True):
@@ -71,11 +71,3 @@ class Span(Record, frozen=True):
 
     start: Time
     end: Time
-
-
-def bare_name(asked: str) -> str:
-    """Strip the kind from a name, or all but the machine's name from a providerID."""
-    if instance := parse_provider_id(asked):
-        return instance.name
-    kind, _, rest = asked.partition("/")
-    return rest if kind.lower() in ("node", "nodeclaim", "instance", "nodepool", "pod", "pods", "po") else asked

@@ -9,7 +9,7 @@ from healer.model.causes import CauseCode
 from healer.model.machines import Machine
 from healer.model.names import POOL_LABEL
 from healer.model.objects import Ref
-from healer.model.reasons import MAY_BE_SET_ASIDE, Blocker, Reason
+from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Stage
 from healer.model.sickness import DataKind
 
@@ -52,6 +52,7 @@ class Action(Enum):
         return self.value.partition(":")[0]
 
 
+HEAL = "healer heal"
 BRIEFLY = timedelta(minutes=3)
 READ_ONLY_ACTIONS = (Action.CONFIRM_GONE, Action.WAIT_FOR_VOLUMES)
 
@@ -142,6 +143,7 @@ class Finding:
     progress: str | None = None  # what is under way, where there is no step to take yet
     must_finish: bool = False  # leaving it half done is worse than going on, whatever the mode
 
+    only_reports: bool = False  # the policy says so of its condition, whatever the rule's mode
     after: timedelta | None = None  # where a condition has its own
     # Healthy clusters pass through this state, so it gets no line until it is due, or has lasted this long.
     grace_period: timedelta = timedelta(0)
@@ -155,6 +157,7 @@ class Finding:
     stops_launches: bool = False  # of its NodePool; on any other object, of every pool
     stopped_launches_at: datetime | None = None  # where a later launch that worked shows that it stops none
     is_hurried: bool = False  # `after` is then shortened by the policy's heldAfter
+    short_wait_ends: datetime | None = None  # when it will probably be hurried, and due
     recheck_at: datetime | None = None  # when the cluster will change in a way that the loop does not watch
     harm: Harm = Harm()  # for a machine, `diagnose` fills it in
 
@@ -201,7 +204,8 @@ class Decision:
     steps: tuple[Step, ...] = ()
     asked_by: str | None = None
     earlier_actions: tuple[str, ...] = ()  # of the repair whose end it tells
-    can_be_healed: bool = False  # of one that is only reported
+    command: str | None = None  # with which a person can have it repaired now. It has passed the guards
+    obstacle: Blocker | None = None  # what would refuse that person
     explained_by: Finding | None = None
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
     more_down: tuple[Ref, ...] = ()  # of those that get no line of their own
@@ -240,37 +244,34 @@ class Decision:
         return self.blocker.reason if self.blocker else None
 
     @property
-    def command(self) -> str:
-        """The command with which a person takes it in hand."""
-        finding = self.finding
-        risks = {risk.kind for risk in self.finding.harm.at_risk}
-        name = finding.harm.down[0].name if finding.harm.down and finding.escalates else finding.object.name
-        flags = [f"--despite {word}" for reason, word in MAY_BE_SET_ASIDE.items() if reason is self.reason]
-        if finding.escalates and risks - {RiskKind.SERVING} and not finding.is_serving:
-            flags.insert(0, "--reboot")
-        elif finding.harm.down:
-            flags.insert(0, "--now" if finding.escalates else "--wait")
-        return " ".join(["healer heal", quote(name), *flags])
-
-    @property
     def next(self) -> str | None:
         """What a person can do."""
         to_keep_it = self.defence.fix if self.defence else None
         return " ".join(filter(None, [to_keep_it, self._to_repair_it])) or None
 
     @property
+    def to_get_it_back(self) -> str | None:
+        if self.command:
+            return f"Get it back now: `{self.command}`."
+        return (self.obstacle.fix or self.finding.advice) if self.obstacle else None
+
+    @property
     def _to_repair_it(self) -> str | None:
         finding = self.finding
         root = self.explained_by
         if root and self.outcome is Outcome.REPORTED:
-            return f"Fix the {root.rule} finding on {root.object} first: this follows from it."
+            return f"Fix {root.object.in_words} first: this follows from it."
         if self.outcome in (Outcome.BLOCKED, Outcome.FAILED):
-            return (self.blocker and self.blocker.fix) or finding.advice
+            fix = (self.blocker and self.blocker.fix) or finding.advice
+            is_offered = self.command is None or f"`{HEAL} " in fix
+            return fix if is_offered else f"{fix} Or go ahead with this one now: `{self.command}`."
         if self.outcome is Outcome.REPORTED:
-            return finding.advice + (f" Or let healer repair it: `{self.command}`." if self.can_be_healed else "")
+            return finding.advice + (f" Or let healer repair it: `{self.command}`." if self.command else "")
         if self.outcome is Outcome.STARTED and (self.asked_by or self.idle):
             then = f"{self.idle}, so nothing goes on by itself" if self.idle else "The next passes go on with it"
-            return f"{then}. Follow it to its end with `healer heal {quote(finding.object.name)} --wait`."
-        if self.outcome in (Outcome.WAITING, Outcome.PLANNED) and finding.harm.down and finding.steps:
-            return f"Get it back now: `{self.command}`." if self.outcome is Outcome.WAITING or self.idle else None
+            return f"{then}. Follow it to its end with `{HEAL} {quote(finding.object.name)} --wait`."
+        if finding.harm.down and (self.outcome is Outcome.WAITING or (self.outcome is Outcome.PLANNED and self.idle)):
+            return self.to_get_it_back
+        if self.outcome is Outcome.PLANNED and self.idle and self.command:
+            return f"Repair it now: `{self.command}`."
         return None

@@ -171,6 +171,13 @@ class Machine:
         return self.last_sign_of_life
 
     @property
+    def has_lost_contact(self) -> bool:
+        """Whether Kubernetes hears nothing from its kubelet. The guards count that as alive for a minute yet."""
+        if self.node is None or self.node.readiness.status != "Unknown":
+            return False
+        return self.heartbeat is None or self.heartbeat <= (self.node.readiness.since or self.node.created)
+
+    @property
     def is_not_ready(self) -> bool:
         return self.node is not None and not self.node.is_ready
 

@@ -30,6 +30,10 @@ class Ref(Struct, frozen=True):
         return f"{self.kind}/{self.name}"
 
     @property
+    def in_words(self) -> str:
+        return f"{self.short_kind} {self.name}"
+
+    @property
     def short_kind(self) -> str:
         return "CRD" if self.kind == "CustomResourceDefinition" else self.kind
 
@@ -224,6 +228,7 @@ class NodePool(Object, frozen=True, kw_only=True):
 class NodeClass(Object, frozen=True, kw_only=True):
     kind: str
     image_family: str = ""
+    pins_its_image: bool = False  # by id, name or tag, where an alias follows the version of Kubernetes
 
     @property
     def ref(self) -> Ref:
@@ -247,6 +252,7 @@ class Pod(Object, frozen=True, kw_only=True):
     is_unschedulable: bool = False
     marked: datetime | None = None  # for deletion. `deleted` is the end of its grace period
     is_ready: bool = False
+    ready_since: datetime | None = None
     is_stateful: bool = False  # a StatefulSet's
     scratch_claims: tuple[str, ...] = ()  # of its ephemeral volumes, which end with it
     host_paths: tuple[str, ...] = ()  # what it may write to on the machine, but for sockets and devices
@@ -322,7 +328,9 @@ class DisruptionBudget(Object, frozen=True, kw_only=True):
         return f"{self.namespace}/{self.name}"
 
 
-class StatefulSet(Struct, frozen=True, omit_defaults=True):
+class Workload(Struct, frozen=True, omit_defaults=True):
+    """A StatefulSet or a Deployment."""
+
     namespace: str
     name: str
     selector: str

@@ -88,21 +88,19 @@ _USUAL_FIXES = {
     Reason.STATE_DAMAGED: "Run `healer resume`, which sets the damaged text aside.",
     Reason.BREAKER_OPEN: "Look for one shared cause, such as the network or a rollout. "
     "The circuit breaker closes once the nodes are back, or half opens once their replacements have been healthy "
-    "for an hour. To replace this one now, run `healer heal` with `--despite breaker`.",
-    Reason.ONE_AT_A_TIME: "Wait. If you know that it will not come back, run `healer heal` on it.",
+    "for an hour.",
+    Reason.ONE_AT_A_TIME: "Wait for its turn: it may yet come back.",
     Reason.CONCURRENCY_LIMIT: "Wait, or raise limits.concurrentDisruptions.",
     Reason.POOL_LIMIT: "Wait, or raise limits.concurrentDisruptionsPerPool.",
     Reason.HOURLY_LIMIT: "Wait, or raise limits.disruptionsPerHour.",
     Reason.CLEANUP_LIMIT: "Wait for the next pass, or raise limits.cleanupsPerPass.",
     Reason.DO_NOT_DISRUPT: "Remove the annotation, or set ignorePodProtection for this rule.",
     Reason.DO_NOT_REPAIR: "Remove the annotation.",
-    Reason.POOL_BUDGET: "Raise the budget, repair this one with `healer heal`, or set ignorePoolBudgets for this rule.",
+    Reason.POOL_BUDGET: "Raise the disruption budget, or set ignorePoolBudgets for this rule.",
     Reason.ZONAL_SHIFT: "Wait for the shift to end. If it has ended unseen, run `healer resume`.",
-    Reason.OTHER_REPAIR: "Wait for that repair, or take over with `healer heal`.",
-    Reason.LOCAL_VOLUME: "Run `healer heal` on it with `--reboot`, or save the data and run `healer heal`. "
-    "If such data is disposable, say so in the policy.",
-    Reason.CANNOT_BE_REPLACED: "Fix that first, and healer then replaces the machine. "
-    "Meanwhile, run `healer heal` on it with `--reboot`.",
+    Reason.OTHER_REPAIR: "Wait for that repair.",
+    Reason.OUTSIDE_WINDOW: "Wait for the window.",
+    Reason.CANNOT_BE_REPLACED: "Fix that first, and healer then replaces the machine.",
     Reason.STILL_SERVING: "Scale that workload up, or loosen its PodDisruptionBudget.",
     Reason.KARPENTER_DOWN: "Get Karpenter running first: until then nothing would replace the machine.",
     Reason.STALE_LEASES: "Check the clocks of the nodes and the control plane, and that kube-controller-manager runs.",
@@ -113,8 +111,7 @@ _USUAL_FIXES = {
     Reason.CLUSTER_NAME_UNKNOWN: "Set HEALER_CLUSTER_NAME to the name that Karpenter tags its machines with.",
     Reason.MACHINE_API: "Remove it with `az aks nodepool delete-machines`.",
     Reason.ADMISSION_REFUSED: "Exempt healer's service account from that policy, or bring that webhook back.",
-    Reason.CLOUD_REFUSED: "Lift the cloud's protection, then run `healer heal` on it.",
-    Reason.NAME_IN_USE: "Clear that away first.",
+    Reason.CLOUD_REFUSED: "Lift the cloud's protection of the machine.",
 }
 
 

@@ -43,6 +43,22 @@ class Toll(Record, frozen=True, kw_only=True):
     lost_volumes: tuple[str, ...] = ()  # whose claims must be deleted before their pods can start
 
 
+class TakenStep(Record, frozen=True):
+    action: str
+    at: Time
+    by: str | None = None  # who asked for it, where healer did not act by itself
+
+
+class Course(Record, frozen=True, kw_only=True):
+    """The times of an incident, for its timeline. No decision reads them."""
+
+    heartbeat: Time | None = None  # the kubelet's last
+    not_ready: Time | None = None
+    steps: tuple[TakenStep, ...] = ()
+    down: tuple[str, ...] = ()  # the first few pods
+    served: tuple[tuple[str, Time], ...] = ()  # when each of those was Ready again
+
+
 class Repair(NamesPods, frozen=True, kw_only=True):
     key: str  # the machine's, or else the object's uid
     object: Ref
@@ -67,6 +83,7 @@ class Repair(NamesPods, frozen=True, kw_only=True):
     machine: str | None = None
     machine_type: str | None = None
     toll: Toll = Toll()
+    course: Course = Course()
     has_unlisted_steps: bool = False  # an earlier release took them, and only the history may name them
 
     # Of a disruption:

@@ -32,6 +32,7 @@ class FailedLaunch(Record, frozen=True):
 class SickMachine(Record, frozen=True, kw_only=True):
     node_uid: str = ""  # an Azure VM's name can come back, on another machine
     failed: Time | None = None  # when it last turned NotReady
+    was_silent: bool = False  # it was then Ready=Unknown, where a kubelet that speaks says Ready=False
     data: tuple[Data, ...] = ()
     workloads: tuple[str, ...] = ()  # digests of the stateful ones that had a pod on it
     failed_launch: FailedLaunch | None = None  # its pool's last, which an Event shows for only an hour

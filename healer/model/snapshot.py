@@ -22,8 +22,9 @@ from healer.model.objects import (
     NodePool,
     PersistentVolume,
     Pod,
-    StatefulSet,
+    Ref,
     VolumeAttachment,
+    Workload,
 )
 from healer.model.scheduling import PendingPod
 from healer.model.state import State
@@ -91,6 +92,13 @@ class Standpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_installations_pass: bool = False  # so the installation runs, however long ago its last pass was
 
 
+class Asker(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a person typed beside a command. It is never saved."""
+
+    namespace: str | None = None  # of the pod or workload that they named
+    flags: tuple[tuple[str, str], ...] = ()  # those that lead a further command to the same cluster, or files
+
+
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     now: datetime  # when the reading began
     read_until: datetime | None = None  # and ended, where that is known
@@ -113,7 +121,8 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for suspects alone
     pending_pods: tuple[PendingPod, ...] = ()
     asked_pods: tuple[Pod, ...] = ()  # those that `explain` was asked about
-    stateful_sets: tuple[StatefulSet, ...] = ()
+    asked_workloads: tuple[Ref, ...] = ()  # by namespace/name. One may have no pod at all
+    stateful_sets: tuple[Workload, ...] = ()
     terminating_pods: tuple[Pod, ...] = ()  # of workloads that are short of pods
     # These three only explain, so what could not be read is simply absent.
     compared_pods: dict[str, tuple[Pod, ...]] = {}  # by node name, for nodes that are only compared with
@@ -148,6 +157,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     state_damage: str | None = None
     state_is_illegible: bool = False  # so badly damaged that a pause in it would not show
     standpoint: Standpoint = Standpoint()
+    asker: Asker = Asker()
 
     @property
     def latest(self) -> datetime:

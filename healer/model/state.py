@@ -24,6 +24,12 @@ class Pause(Record, frozen=True, kw_only=True):
     by: str
     at: Time
     until: Time | None = None
+    replacements_only: bool = False  # clean-ups and defences go on. An earlier healer takes it for a full pause
+
+    def describe(self) -> str:
+        what = "Terminations and reboots are paused" if self.replacements_only else "Paused"
+        until = f" until {format_time(self.until)}" if self.until else ""
+        return f"{what} by {self.by}{until}: {self.reason}"
 
 
 class LastSeen(Record, frozen=True, kw_only=True):
@@ -76,6 +82,7 @@ class Breaker(Record, frozen=True, kw_only=True):
     cleared: Time | None = None
     failed: int = 0
     total: int = 0
+    machines: str = ""  # the names of those that it counted
     exempt: tuple[str, ...] = field(default=(), name="spared")  # machines that failed days apart from the outage
     replaced: tuple[str, ...] = ()  # each pool/zone whose replacements have been healthy for an hour
     is_half_open: bool = False  # that is so wherever Karpenter's machines failed
@@ -87,7 +94,7 @@ class Breaker(Record, frozen=True, kw_only=True):
             BreakerCause.MANY_SCOPES: f"{self.failed} pools and zones are unhealthy",
         }
         where = "the cluster" if scope == "cluster" else scope
-        cause = causes.get(self.cause, self.cause)
+        cause = causes.get(self.cause, self.cause) + (f" ({self.machines})" if self.machines else "")
         if self.is_half_open:
             return (
                 f"The circuit breaker is half open for {where}: {cause}, and their replacements are healthy. {_IN_TURN}"
@@ -220,7 +227,9 @@ class State(Record, frozen=True, kw_only=True):
         state = replace(self, repairs=(*theirs, *self.repairs), invisible=invisible)
         if other.pause is None or other.pause.at in self.taken_over:
             return state
-        longer_pause = max(filter(None, (self.pause, other.pause)), key=lambda pause: pause.until or LATEST)
+        pauses = [pause for pause in (self.pause, other.pause) if pause]
+        longer_pause = max(pauses, key=lambda pause: pause.until or LATEST)
+        longer_pause = replace(longer_pause, replacements_only=all(pause.replacements_only for pause in pauses))
         return replace(state, pause=longer_pause, taken_over=(*self.taken_over[-9:], other.pause.at))
 
     @property

@@ -17,7 +17,7 @@ STATE = Store(
     "for an hour. If that is not enough, the state is not saved and no machine is ended",
 )
 HISTORY = Store(
-    "The history: 90 days of totals, the last 100 pauses, 300 disruptions and 300 other episodes",
+    "The history: 90 days of totals, the last 100 pauses, 300 blips, 300 disruptions and 300 other episodes",
     1_000_000,
     "Pods' names go first, and then the oldest episodes. The totals stay",
 )

@@ -1,5 +1,6 @@
-"""What a name that a person typed may mean, besides a machine: a pod, a volume, a pool or a node class."""
+"""What a name that a person typed may mean, besides a machine: a pod, a workload, a volume, a pool or a node class."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from healer.errors import InputError
@@ -7,10 +8,7 @@ from healer.model.objects import Pod, Ref
 from healer.model.scheduling import PendingPod
 from healer.model.snapshot import Snapshot
 from healer.model.text import join_names
-
-_KINDS = {"pod": "pod", "pods": "pod", "po": "pod", "pvc": "claim", "persistentvolumeclaim": "claim"}
-_KINDS |= {"pv": "volume", "persistentvolume": "volume", "nodepool": "pool"}
-_KINDS |= dict.fromkeys(("nodeclass", "ec2nodeclass", "aksnodeclass"), "class")
+from healer.model.typed_names import WORKLOAD_KINDS, TypedName
 
 
 @dataclass(frozen=True)
@@ -21,25 +19,19 @@ class Subject:
     pods: tuple[str, ...] = ()
     volumes: tuple[str, ...] = ()
 
-
-def split_name(asked: str) -> tuple[str | None, str | None, str]:
-    """Kind, namespace and name, from NAME, NAMESPACE/NAME, KIND/NAME or KIND/NAMESPACE/NAME."""
-    *before, name = asked.split("/")
-    kind = _KINDS.get(before[0].lower()) if before else None
-    return kind, "/".join(before[bool(kind) :]) or None, name
+    @property
+    def is_a_workload(self) -> bool:
+        return self.ref.kind in WORKLOAD_KINDS
 
 
 def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
-    kind, namespace, name = split_name(asked)
+    typed = TypedName.of(asked, snapshot.asker.namespace)
+    is_meant = typed.means
     seen: list[Pod | PendingPod] = [*snapshot.pending_pods, *snapshot.asked_pods]
     pods = {pod.full_name: pod for pod in [*seen, *(pod for each in snapshot.pods.values() for pod in each)]}.values()
     bound = {each.name: each.claim for each in snapshot.volumes}
     claims = {*bound.values(), *(claim for pod in pods for claim in _claims(pod))}
     volumes = {*bound, *(attachment.volume for attachment in snapshot.attachments)}
-
-    def is_meant(full_name: str) -> bool:
-        place, _, own = full_name.rpartition("/")
-        return own == name and namespace in (None, place)
 
     def of_claim(ref: Ref, claim: str, own_volumes: list[str]) -> Subject:
         users = [pod for pod in pods if claim in _claims(pod)]
@@ -56,6 +48,11 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
             for pod in pods
             if is_meant(pod.full_name)
         ],
+        "workload": [
+            _subject(snapshot, ref, own, [])
+            for ref, own in _workloads(snapshot, pods).items()
+            if is_meant(ref.name) and typed.kind in (None, ref.kind)
+        ],
         "claim": [
             of_claim(Ref("PersistentVolumeClaim", claim), claim, volumes_of([claim]))
             for claim in sorted(filter(is_meant, claims))
@@ -65,7 +62,18 @@ def subjects(snapshot: Snapshot, asked: str) -> list[Subject]:
             for volume in filter(is_meant, volumes)
         ],
     }
-    return found[kind] if kind else next(filter(None, found.values()), [])
+    if typed.kind is None:
+        return next(filter(None, found.values()), [])
+    return found["workload" if typed.kind in WORKLOAD_KINDS else typed.kind]
+
+
+def _workloads(snapshot: Snapshot, pods: Iterable[Pod | PendingPod]) -> dict[Ref, list[Pod | PendingPod]]:
+    found: dict[Ref, list[Pod | PendingPod]] = {ref: [] for ref in snapshot.asked_workloads}
+    for pod in pods:
+        owner, _, name = pod.owner.partition("/")
+        if kind := {"ReplicaSet": "Deployment", "StatefulSet": "StatefulSet"}.get(owner):
+            found.setdefault(Ref(kind, f"{pod.namespace}/{name}"), []).append(pod)
+    return found
 
 
 def the_subject(snapshot: Snapshot, name: str) -> Subject | None:

@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def decode(data: bytes) -> str:
@@ -43,3 +43,18 @@ def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
 def printable(text: str) -> str:
     """Text from a cluster must not move the cursor, recolour a terminal or reorder a line."""
     return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def about(subject: str, summary: str) -> str:
+    """Put the subject into a summary, which calls it `it`."""
+    if summary.startswith("It "):
+        return subject + summary.removeprefix("It")
+    return f"{subject}: {'its' + summary.removeprefix('Its') if summary.startswith('Its ') else summary}"
+
+
+def are_down(pods: Sequence[str], most: int = 3) -> str:
+    return f"{join_names(pods, most)} {'is' if len(pods) == 1 else 'are'} down"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

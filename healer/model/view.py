@@ -32,6 +32,7 @@ from healer.model.selectors import parse_selector, selects
 from healer.model.sickness import FailedLaunch, SickMachine
 from healer.model.snapshot import Kind, Snapshot, Source
 from healer.model.starting import StartFailure, start_failure
+from healer.model.typed_names import bare_name
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
 _LONGEST_GAP = timedelta(minutes=10)
@@ -137,7 +138,12 @@ class ClusterView:
         return None if pods is None else tuple(pod for pod in pods if not pod.finished)
 
     def machine_named(self, name: str) -> Machine | None:
-        return next((machine for machine in self.by_key.values() if machine.answers_to(name)), None)
+        """A Node's name may end at its first dot, where that leaves no doubt."""
+        if machine := next((machine for machine in self.by_key.values() if machine.answers_to(name)), None):
+            return machine
+        short = bare_name(name).lower()
+        alike = [machine for machine in self.by_key.values() if short in map(short_name, machine.node_names)]
+        return alike[0] if len(alike) == 1 else None
 
     def may_have_a_node(self, claim: NodeClaim) -> bool:
         """A Node under its name that is plainly another machine has only reused the name."""

@@ -7,8 +7,9 @@ from healer.kube.reader import Reader
 from healer.kube.sources import ATTACHMENTS
 from healer.model.events import names_a_pods_node
 from healer.model.history import History
+from healer.model.objects import Pod, Ref
 from healer.model.snapshot import Kind, Past
-from healer.model.subjects import split_name
+from healer.model.typed_names import WORKLOAD_KINDS, TypedName
 from healer.observe.builder import SnapshotBuilder
 from healer.observe.cluster import ClusterReads
 from healer.store.departures import Kept, load_departures
@@ -16,9 +17,14 @@ from healer.store.history import load_history
 
 
 async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) -> set[str]:
-    """The names of those nodes."""
-    kind, namespace, name = split_name(asked)
-    pods = await builder.items(Kind.PODS, reader.pods_named(name, namespace)) if kind in (None, "pod") else ()
+    """Return the names of those nodes."""
+    typed = TypedName.of(asked, builder.snapshot.asker.namespace)
+    name = typed.name
+    pods: tuple[Pod, ...] = ()
+    if typed.kind in (None, "pod"):
+        pods = await builder.items(Kind.PODS, reader.pods_named(name, typed.namespace))
+    if not pods:
+        pods = await _pods_of_workloads(builder, reader, typed)
     claims = {f"{pod.namespace}/{claim}" for pod in pods for claim in pod.volume_claims}
     await ClusterReads(builder, reader).read(Kind.VOLUMES)
     volumes = {
@@ -29,6 +35,21 @@ async def read_subjects(builder: SnapshotBuilder, reader: Reader, asked: str) ->
     attached = await builder.items(Kind.ATTACHMENTS, reader.read(ATTACHMENTS, lambda each: each.volume in volumes))
     builder.set(asked_pods=pods)
     return {*(pod.node for pod in pods), *(each.node for each in attached)} - {""}
+
+
+async def _pods_of_workloads(builder: SnapshotBuilder, reader: Reader, typed: TypedName) -> tuple[Pod, ...]:
+    pods: list[Pod] = []
+    for kind in (kind for kind in WORKLOAD_KINDS if typed.kind in (None, kind)):
+        try:
+            for workload in await reader.workloads_named(kind, typed.name, typed.namespace):
+                ref = Ref(kind, f"{workload.namespace}/{workload.name}")
+                pods += await reader.pods_selected(workload.namespace, workload.selector, lambda pod: not pod.finished)
+                builder.set(asked_workloads=(*builder.snapshot.asked_workloads, ref))
+        except ServiceError as error:
+            # The name may be a volume's, and then nothing is missed.
+            if typed.kind:
+                builder.errors[f"kubernetes/{kind.lower()}s"] = str(error)
+    return tuple(pods)
 
 
 async def read_the_past(builder: SnapshotBuilder, reader: Reader, name: str | None, *, is_present: bool) -> Kept:

@@ -21,7 +21,7 @@ from healer.model.instances import InstanceState
 from healer.model.machines import join
 from healer.model.objects import Node
 from healer.model.providers import PROVIDERS, provider_of
-from healer.model.snapshot import Cluster, Kind, Snapshot, Source, Standpoint
+from healer.model.snapshot import Asker, Cluster, Kind, Snapshot, Source, Standpoint
 from healer.model.text import pluralize
 from healer.model.vanished import left_something, vanished_nodes
 from healer.observe.asked import read_subjects, read_the_past
@@ -51,6 +51,7 @@ class ObserverConfig:
     scopes: frozenset[str]
     standpoint: Standpoint
     timeout: float
+    asker: Asker
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ class Observer:
         except ServiceError as error:
             return unreachable(config.cluster, str(error))
         cluster = Cluster(config.cluster.name, uid, config.cluster.context)
-        builder = SnapshotBuilder(Snapshot(now=now, cluster=cluster, standpoint=config.standpoint), config.timeout)
+        builder = SnapshotBuilder(
+            Snapshot(now=now, cluster=cluster, standpoint=config.standpoint, asker=config.asker), config.timeout
+        )
         builder.errors["kubernetes"] = denied
         builder.forbidden.add("kubernetes")  # any other failure has ended the pass above
         extra = extra or ExtraReads()
@@ -117,7 +120,9 @@ class Observer:
     async def observe_the_past(self, policy: Policy, name: str | None) -> tuple[Snapshot, tuple[Span, ...]]:
         """Read healer's records of the past, and when it was watching. This reads no cloud."""
         config = self.config
-        snapshot = Snapshot(now=self.reader.api.now, cluster=config.cluster, standpoint=config.standpoint)
+        snapshot = Snapshot(
+            now=self.reader.api.now, cluster=config.cluster, standpoint=config.standpoint, asker=config.asker
+        )
         builder = SnapshotBuilder(snapshot, config.timeout)
         cluster = ClusterReads(builder, self.reader)
         await all_of([cluster.state(self.store), cluster.crds(), cluster.controllers(policy.karpenter.selector)])

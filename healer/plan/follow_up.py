@@ -74,6 +74,10 @@ def ended(repair: Repair) -> Decision:
     }.get(repair.ending, "Its repair is done")
     finding = _finding(repair, f"{opening}. Before that: {repair.summary}" if repair.summary else opening)
     finding = replace(finding, advice=f"See who removed it with `healer explain {quote(repair.object.name)}`.")
+    if repair.ending is not Ending.REMOVED and not repair.toll.lost_volumes:
+        finding = replace(
+            finding, harm=replace(finding.harm, down=tuple(Ref("Pod", pod) for pod in repair.course.down))
+        )
     return Decision(
         finding,
         Outcome.REPORTED if repair.ending is Ending.REMOVED else Outcome.HEALED,

@@ -4,27 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from healer.actions.check import check
 from healer.actions.declaration import ACTIONS, STAGES, ActionClass, Declaration, Prospect, takes
 from healer.diagnosis.explaining import with_explanations
-from healer.model.durations import HOUR, exact, format_time
+from healer.model.durations import HOUR, exact, format_age, format_time
 from healer.model.findings import Action, Decision, Defence, Finding, Outcome
 from healer.model.instances import InstanceState
-from healer.model.reasons import WAITS_ITS_TURN, Blocker, Reason, needs_a_person, unsafe
+from healer.model.reasons import WAITS_ITS_TURN, Blocker, Reason, needs_a_person
 from healer.model.state import State
 from healer.model.view import ClusterView
 from healer.plan import defences, follow_up
+from healer.plan.by_hand import with_its_command
 from healer.plan.findings import diagnose
 from healer.plan.request import Request
+from healer.plan.steps import check_steps, context_of
 from healer.policy.schema import Policy
 from healer.policy.values import Mode
 from healer.repair.budget import with_charge
 from healer.rules import RULES
 from healer.safety.guard_input import StepContext
-from healer.safety.others import told_to_stop
 from healer.state.update import remember
 
 _MAY_BE_KEPT_FOR = timedelta(minutes=5)  # past its full wait, in which a reboot has its chance
+_TELL = "will report it as needing a person"
 _BETWEEN_SIGHTINGS = timedelta(minutes=2)
 _MAY_BE_DOWN_FOR = timedelta(minutes=15)
 _MAY_BE_BLOCKED_FOR = HOUR  # before a person hears of it
@@ -70,7 +71,8 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
     unfinished = follow_up.unspoken(state, view, findings, matches)
     in_order = [decisions[finding] for finding in findings]
     in_order += [planner.with_urgency(decision) for decision in unfinished if request.wants(decision.finding)]
-    return Plan(view, policy, request, tuple(matches), with_explanations(in_order), state, tuple(defending.values()))
+    shown = request.of_its_pool(with_explanations(in_order))
+    return Plan(view, policy, request, tuple(matches), shown, state, tuple(defending.values()))
 
 
 def reconsider(finding: Finding, view: ClusterView, policy: Policy, request: Request) -> Decision | None:
@@ -99,29 +101,13 @@ def with_defences(plan: Plan, taken: Sequence[Decision]) -> Plan:
     return replace(plan, decisions=tuple(decisions), defences=tuple(taken))
 
 
-def context_of(finding: Finding, state: State, now: datetime, policy: Policy, request: Request) -> StepContext:
-    machine = finding.machine
-    # Whoever follows a repair vouches for the clean-up. For a machine that exists, only their first request counts.
-    by_hand = request.name is not None and not (request.follows and machine and machine.state is not InstanceState.GONE)
-    charge = machine.active_disruption(state, finding.since, now) if machine else None
-    # A request covers the one fault that the person saw: not a later one, nor a machine that someone started since.
-    latest = max(finding.since, (machine and machine.instance and machine.instance.started) or finding.since)
-    was_asked_for = bool(charge and charge.charged and charge.requested == finding.rule and latest <= charge.charged)
-    return StepContext(
-        policy=policy,
-        despite=request.despite,
-        settings=request.settings_for(finding, policy),
-        since=finding.since,
-        fault=finding.fault,
-        is_hurried=finding.is_hurried,
-        by_hand=by_hand,
-        requested_by_user=by_hand or was_asked_for,
-    )
-
-
 def _first_action(finding: Finding) -> Declaration | None:
     """The first step speaks for the whole repair."""
     return ACTIONS.get(finding.steps[0].action) if finding.steps else None
+
+
+def _only_then(finding: Finding, due: datetime, deed: str) -> str:
+    return f"If this has not cleared by {format_time(due)} ({exact(due - finding.since)} in all), healer {deed}"
 
 
 def _outlasts(blocker: Blocker | None, due: datetime) -> bool:
@@ -180,20 +166,17 @@ class _Planner:
         heals = has_a_repair and (
             insisted or context.settings.mode is Mode.HEAL or (self.request.follows and not disrupts)
         )
-        blocker = self._check(finding, context)
+        blocker = check_steps(finding, self.view, self.state, context)
         due = None if insisted else self._due(finding, context)
         # What holds a disruption back comes and goes, so it is not worth naming before the fault is due.
         lasting = finding.blocker if disrupts or not finding.steps else blocker or finding.blocker
         if heals and lasting:
             return Decision(finding, Outcome.BLOCKED, lasting)
         if due and not (heals and _outlasts(blocker, due)):
-            then = self._promise(finding, blocker) if heals else "will report it as needing a person"
-            message = (
-                f"If this has not cleared by {format_time(due)} ({exact(due - finding.since)} in all), healer {then}"
-            )
+            message = self._forecast(finding, context, due, blocker) if heals else _only_then(finding, due, _TELL)
             return Decision(finding, Outcome.WAITING, Blocker(Reason.TOO_RECENT, message), due=due)
         if not heals:
-            return Decision(finding, Outcome.REPORTED, can_be_healed=bool(finding.steps) and not lasting)
+            return Decision(finding, Outcome.REPORTED)
         if blocker := blocker or self._limit(finding, context):
             is_waiting = blocker.reason in (Reason.TOO_RECENT, Reason.SEEN_ONCE)
             return Decision(finding, Outcome.WAITING if is_waiting else Outcome.BLOCKED, blocker, due=blocker.until)
@@ -203,6 +186,20 @@ class _Planner:
         if disrupts and finding.machine:
             self.state = with_charge(self.state, finding, finding.steps[0], self.view, None)
         return Decision(finding, Outcome.PLANNED, steps=finding.steps)
+
+    def _forecast(self, finding: Finding, context: StepContext, due: datetime, blocker: Blocker | None) -> str:
+        """Say when healer will act. For a machine that is about to hold a pod, that is before the full wait ends."""
+        sooner = finding.short_wait_ends
+        if sooner is None or sooner >= due:
+            return _only_then(finding, due, self._promise(finding, blocker))
+        if check_steps(finding, self.view, self.state, replace(context, is_hurried=True)):
+            return _only_then(finding, due, self._promise(finding, blocker))
+
+        wait = f"in about {format_age(sooner - self.now)}, at {format_time(sooner)}"
+        text = f"If the node stays silent, then {wait}, healer {self._promise(finding, None)}"
+        if context.settings.wait_for_eviction:
+            text += f". If a pod tolerates the silence for longer, healer waits until {format_time(due)}"
+        return text
 
     def _promise(self, finding: Finding, blocker: Blocker | None) -> str:
         """Say what healer will do once the wait is over. Where something is in the way, say only that it would."""
@@ -239,7 +236,7 @@ class _Planner:
             stage=repair.stage if repair else None,
             defence=self._defence(decision, context, annotating),
         )
-        return self.with_urgency(decision)
+        return self.with_urgency(with_its_command(decision, self.view, self.observed, self.policy, self.request))
 
     def _consequence(self, decision: Decision, context: StepContext, skipped: datetime | None) -> str | None:
         """Say what the whole repair comes to. `skipped` is when it would have begun, had nobody asked."""
@@ -304,20 +301,6 @@ class _Planner:
         # A large cluster takes long to read. Only a machine that is gone cannot have recovered meanwhile.
         now = self.view.snapshot.latest if finding.machine and finding.machine.state is InstanceState.GONE else self.now
         return finding.since + after if after and now < finding.since + after else None
-
-    def _check(self, finding: Finding, context: StepContext) -> Blocker | None:
-        if not finding.steps:
-            return told_to_stop(finding.object, self.view, self.state, context)
-        for number, step in enumerate(finding.steps):
-            if blocker := check(step, self.view, self.state, replace(context, earlier=finding.steps[:number])):
-                return blocker
-            # Else the step would lack its permission, or be charged to another machine than its own.
-            if (
-                step.action not in RULES[finding.rule].actions
-                or self.view.machine_of(step.target) is not finding.machine
-            ):
-                return unsafe(f"{finding.rule} may not take the step {step.action} on {step.target}")
-        return None
 
     def _limit(self, finding: Finding, context: StepContext) -> Blocker | None:
         if takes(finding.steps, ActionClass.CLEAN_UP) and self.cleanups >= self.policy.limits.cleanups_per_pass:

@@ -8,9 +8,11 @@ from healer.model.findings import Action, Decision, Finding, RiskKind
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
 from healer.model.subjects import Subject, the_subject
+from healer.model.text import join_names
 from healer.model.view import ClusterView
 from healer.policy.rules import RuleSettings
 from healer.policy.schema import Policy
+from healer.policy.values import Mode
 from healer.safety.guard_input import Override
 
 Identity = tuple[str, str]
@@ -71,6 +73,7 @@ class Request:
     follows: bool = False  # the person has asked already, and waits for that repair's end
     shows_all: bool = False  # `healer explain` answers at once, even of what healthy clusters pass through
     despite: frozenset[Override] = frozenset()
+    pool: str | None = None  # `healer report --pool`
 
     @property
     def asker(self) -> str | None:
@@ -81,6 +84,8 @@ class Request:
 
     def settings_for(self, finding: Finding, policy: Policy) -> RuleSettings:
         settings = policy.by_rule[finding.rule].settings_for(finding.labels)
+        if finding.only_reports:
+            settings = settings.held_to(Mode.REPORT, f"{settings.entry}.conditions")
         if self.name is None:
             return settings
         return replace(
@@ -88,19 +93,37 @@ class Request:
         )
 
     def resolved(self, view: ClusterView, findings: Sequence[Finding]) -> "Request":
-        """A pod or a volume stands for the sick machine, or else the attachment, that holds it."""
-        if self.name is None or view.machine_named(self.name) or any(map(self.wants, findings)):
+        """A pod, a workload or a volume stands for the sick machine, or else the attachment, that holds it."""
+        if self.name is None:
+            return self
+        if machine := view.machine_named(self.name):
+            return self if machine.answers_to(self.name) else replace(self, name=str(machine.ref))
+        if any(map(self.wants, findings)):
             return self
         subject = the_subject(view.snapshot, self.name)
         if subject is None:
             return self
+
         holders = [
             finding
             for finding in findings
             if not (finding.is_serving or finding.subkey) and _holds(finding, subject, view)
         ]
+        if subject.is_a_workload and len({finding.machine for finding in holders if finding.machine}) > 1:
+            pods = {pod.name for finding in holders for pod in finding.harm.down} & set(subject.pods)
+            raise InputError(f"Several machines hold pods of {self.name}. Name one of {join_names(pods, 10)}.")
         holder = min(holders, key=lambda finding: (finding.machine is None, finding.is_symptom), default=None)
         return replace(self, name=holder.object.name) if holder else self
+
+    def of_its_pool(self, decisions: tuple[Decision, ...]) -> tuple[Decision, ...]:
+        """Keep the pool's own, what explains those, and what stops every pool. The others have had their turns."""
+        if self.pool is None:
+            return decisions
+        own = {each.finding for each in decisions if each.finding.pool == self.pool}
+        roots = {each.explained_by for each in decisions if each.finding in own}
+        of_all = {each.finding for each in decisions if each.finding.pool is None and each.finding.impact.pools}
+        wanted = own | roots | of_all
+        return tuple(each for each in decisions if each.finding in wanted)
 
     def wants(self, finding: Finding) -> bool:
         if self.rules and finding.rule not in self.rules:
@@ -116,8 +139,8 @@ class Request:
 
 def _holds(finding: Finding, subject: Subject, view: ClusterView) -> bool:
     """A shared volume holds nobody, so it never leads to another machine that has it."""
-    if subject.ref.kind == "Pod":
-        return any(pod.name == subject.ref.name for pod in finding.harm.down)
+    if subject.ref.kind == "Pod" or subject.is_a_workload:
+        return any(pod.name in subject.pods for pod in finding.harm.down)
     shared = {name for name in subject.volumes if name in view.volumes and view.volumes[name].is_shared}
     own = set(subject.volumes) - shared
     if finding.machine is None:

@@ -21,6 +21,7 @@ def pick(
         if rule.can_run(view.snapshot)
         for machine in rule.suspects(view, policy.by_rule[rule.name])
     }
+    wanted.update(filter(None, map(view.machine_named, asked_about)))
     suspects = []
     unlisted = []
     for machine in view.machines:
@@ -29,7 +30,6 @@ def pick(
         if (
             machine in wanted
             or _is_troubled(machine, view)
-            or any(map(machine.answers_to, asked_about))
             or (any_policy and any(_has_odd_condition(node) for node in machine.nodes))
         ):
             suspects.append(machine)

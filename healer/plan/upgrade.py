@@ -1,30 +1,20 @@
 """What an upgrade of Karpenter or Kubernetes would break, in the order in which to deal with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from shlex import quote
 
 from healer.diagnosis.skew import skew_of
 from healer.model import names
-from healer.model.durations import HOUR
 from healer.model.karpenter import Karpenter
-from healer.model.pool_budgets import allowed_for
 from healer.model.provider import Version
 from healer.model.providers import CRD_KINDS, PROVIDERS, provider_of
 from healer.model.snapshot import Kind
-from healer.model.text import join_names, pluralize, shorten
+from healer.model.text import join_names
 from healer.model.versions import show_version
 from healer.model.view import ClusterView
+from healer.plan import rollout
+from healer.plan.concerns import Concern
 from healer.rules.stale_crd import leftovers
-from healer.safety.others import do_not_disrupt
-
-
-@dataclass(frozen=True)
-class Concern:
-    code: str
-    text: str
-    fix: str
-    must: bool = True  # before the upgrade; else it is only worth knowing
 
 
 def concerns(view: ClusterView, karpenter: Version | None, kubernetes: tuple[int, int] | None) -> list[Concern]:
@@ -45,7 +35,7 @@ def concerns(view: ClusterView, karpenter: Version | None, kubernetes: tuple[int
     if kubernetes:
         found += _of_kubernetes(view, karpenter or running, kubernetes)
     if kubernetes or any(each.code == "Drift" for each in found):
-        found += _against_a_rollout(view)
+        found += rollout.against_a_rollout(view)
     return found
 
 
@@ -94,8 +84,7 @@ def _of_karpenter(view: ClusterView, running: Version, target: Version) -> Itera
             fix = f"Go to {show_version(fault.fixed_in)} or later instead."
             yield Concern("KnownFault", f"{wanted} has a known fault. {fault.hint}", fix, False)
     if any(running < since <= target for since in provider.releases.drift_every_node):
-        text = f"{wanted} marks every node as drifted, so Karpenter will replace them all"
-        yield Concern("Drift", text, "Set the pools' disruption budgets to a pace that you can bear.", False)
+        yield rollout.drift_of_all(view, f"{wanted} marks every node as drifted")
 
 
 def _crds(view: ClusterView, target: Version) -> Concern:
@@ -130,33 +119,4 @@ def _of_kubernetes(view: ClusterView, karpenter: Version | None, target: tuple[i
                 asking = f"the {provider.class_kind} {join_names(old)} asks for them"
                 text = f"There are no {family.upper()} images for {wanted}, and {asking}"
                 yield Concern("NoImages", text, fix)
-    text = "Nodes whose image follows the control plane's version will drift, and be replaced"
-    yield Concern("Drift", text, "Set the pools' disruption budgets to a pace that you can bear.", False)
-
-
-def _against_a_rollout(view: ClusterView) -> Iterator[Concern]:
-    def blocked(text: str, fix: str) -> Concern:
-        return Concern("RolloutBlocked", text, fix, False)
-
-    sizes = {name: len(view.by_pool.get(name, ())) for name in view.pools}
-    frozen = [
-        name
-        for name, size in sizes.items()
-        if size and allowed_for("Drifted", view.pools[name].budgets, size, view.now) <= 0
-    ]
-    if frozen:
-        yield blocked(f"The disruption budget of {join_names(frozen)} allows no drift now", "Raise it for the rollout.")
-    if marked := [machine.ref.name for machine in view.managed if do_not_disrupt([*machine.objects], view)]:
-        yield blocked(f"{names.DO_NOT_DISRUPT} protects {join_names(marked)}", "Remove it, or replace them by hand.")
-    if tight := [f"{budget.namespace}/{budget.name}" for budget in view.snapshot.budgets if budget.allowed <= 0]:
-        text = f"The PodDisruptionBudget {join_names(tight)} allows no eviction now"
-        yield blocked(text, "Scale those workloads up, or loosen their budgets.")
-    said = {
-        event.about.name: event.message
-        for event in view.snapshot.events
-        if (event.reason, event.about.kind) == (names.DISRUPTION_BLOCKED, "Node") and view.now - event.last < HOUR / 2
-        if any(sign in event.message.lower() for sign in ("pod has", "multiple pdbs", "would schedule"))
-    }
-    if said:
-        text = f"Karpenter cannot move the pods of {pluralize(len(said), 'node')}. Of {min(said)} it says: "
-        yield blocked(text + shorten(said[min(said)], 200), f"Look at `healer explain {quote(min(said))}`.")
+    yield from rollout.drift_with_kubernetes(view)

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
-from healer.model.durations import parse_duration
+from healer.model.durations import exact, parse_duration
 from healer.model.selectors import Requirement, parse_selector
 from healer.model.sickness import DataKind
-from healer.policy.values import Duration, Mode, ModeValue, Section, Selector, Statuses, Words
+from healer.policy.pools import PoolOverride
+from healer.policy.values import ConditionMode, Duration, Mode, ModeValue, Section, Selector, Statuses, Words
 
 # Kubernetes' own conditions, each with the status that every healthy node has.
 _HEALTHY = {
@@ -23,11 +24,15 @@ _HEALTHY = {
 }
 
 
+SHORTEST_WITHOUT_EVICTION = timedelta(seconds=30)
+
+
 class BadCondition(Section):
     type: str = Field(min_length=1)
     status: Statuses
     reason: Words | None = None
     after: Duration | None = None
+    mode: ConditionMode | None = Field(default=None, description="report names it, and replaces no node for it")
 
     @model_validator(mode="after")
     def _is_not_health(self) -> Self:
@@ -42,6 +47,7 @@ class RuleSettings:
     after: timedelta
     escalate_after: timedelta | None = None  # None: `drain_may_last`, and no wait where nobody can drain
     held_after: timedelta = timedelta(minutes=5)
+    wait_for_eviction: bool = True
     stopped_after: timedelta = timedelta(hours=24)
     reboot: bool = True
     reboot_timeout: timedelta = timedelta(minutes=15)
@@ -64,6 +70,10 @@ class RuleSettings:
     def drain_may_last(self) -> timedelta:
         return timedelta(minutes=10) if self.escalate_after is None else self.escalate_after
 
+    def held_to(self, mode: Mode, entry: str) -> "RuleSettings":
+        """Return these settings with that mode, if it is the stricter. `entry` is where the policy says it."""
+        return replace(self, mode=mode, entry=entry) if mode.is_stricter_than(self.mode) else self
+
     def gives_up(self, kind: DataKind) -> bool:
         by_kind = {
             DataKind.PINNED_VOLUME: self.ignore_pinned_volumes,
@@ -79,8 +89,15 @@ class RuleSettings:
 class RulePolicy:
     base: RuleSettings
     overrides: tuple[tuple[tuple[Requirement, ...], RuleSettings], ...] = ()
+    pool_overrides: tuple[PoolOverride, ...] = ()
 
     def settings_for(self, labels: Mapping[str, str]) -> RuleSettings:
+        settings = self._own_settings_for(labels)
+        for index, override in enumerate(self.pool_overrides):
+            settings = settings.held_to(override.mode_for(labels), f"overrides[{index}] ({override.selector})")
+        return settings
+
+    def _own_settings_for(self, labels: Mapping[str, str]) -> RuleSettings:
         for requirements, settings in self.overrides:
             if all(requirement.matches(labels) for requirement in requirements):
                 return settings
@@ -120,6 +137,10 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
         Duration,
         "In place of `after` while the machine holds a pod. Where `after` is set, that is the default",
     ),
+    "wait_for_eviction": (
+        bool,
+        "With false, heldAfter does not also wait for Kubernetes to mark the pods for deletion",
+    ),
     "reboot": (bool, "Reboot a machine whose end would lose data or capacity"),
     "reboot_timeout": (Duration, "How long a reboot may take before a person is asked"),
     "conditions": (Annotated[tuple[BadCondition, ...], Field(min_length=1)], "The node conditions that count as bad"),
@@ -149,6 +170,18 @@ class _Waits(Section):
         return self
 
 
+class _RuleSection(_Waits):
+    @model_validator(mode="after")
+    def _outlasts_a_blip(self) -> Self:
+        for settings in resolve(self, "").variants:
+            if not settings.wait_for_eviction and settings.held_after < SHORTEST_WITHOUT_EVICTION:
+                raise ValueError(
+                    f"with waitForEviction: false, heldAfter must be {exact(SHORTEST_WITHOUT_EVICTION)} or more, "
+                    f"and not {exact(settings.held_after)}: a node that misses a few heartbeats would be ended"
+                )
+        return self
+
+
 def _rule_field(rule: RuleDefaults) -> tuple[type[Section], Any]:
     title = rule.name.title().replace("-", "")
     defaults = RuleSettings(rule.mode, parse_duration(rule.after))
@@ -158,7 +191,7 @@ def _rule_field(rule: RuleDefaults) -> tuple[type[Section], Any]:
     }
     override: Any = _override_section(rule.options)
     fields["overrides"] = (tuple[override, ...], Field((), description="The first whose selector matches applies"))
-    section = create_model(title, __base__=_Waits, **fields)
+    section = create_model(title, __base__=_RuleSection, **fields)
     return section, Field(default_factory=section, alias=rule.name)
 
 
@@ -173,7 +206,7 @@ def rules_section(rules: Iterable[RuleDefaults]) -> type[Section]:
     return create_model("Rules", __base__=Section, **fields)
 
 
-def resolve(section: Any, name: str) -> RulePolicy:
+def resolve(section: Any, name: str, pool_overrides: tuple[PoolOverride, ...] = ()) -> RulePolicy:
     options = [option for option in type(section).model_fields if option != "overrides"]
     base = RuleSettings(**{option: getattr(section, option) for option in options}, entry=f"rules.{name}")
     overrides = []
@@ -182,4 +215,4 @@ def resolve(section: Any, name: str) -> RulePolicy:
         entry = f"rules.{name}.overrides[{index}] ({override.selector})"
         settings = replace(base, **changes, entry=entry, overridden_after=override.after or timedelta(0))
         overrides.append((parse_selector(override.selector), settings))
-    return RulePolicy(base, tuple(overrides))
+    return RulePolicy(base, tuple(overrides), pool_overrides)

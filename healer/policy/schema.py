@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, field_validator, model_validator
 
-from healer.model.durations import format_time
 from healer.model.providers import PROVIDERS
 from healer.model.reasons import Blocker, Reason
 from healer.model.selectors import parse_selector, selects
 from healer.model.state import State
+from healer.policy.pools import PoolOverride
 from healer.policy.rules import RuleDefaults, RulePolicy, resolve, rules_section
-from healer.policy.values import DAYS, Clock, Count, Day, DriverName, Duration, Section, Selector, Timezone, VersionText
+from healer.policy.values import Count, DriverName, Duration, Section, Selector, VersionText
+from healer.policy.windows import Window
 
 POLICY_VERSION = 1
 MOST_PER_HOUR = 200  # whatever the policy says, so that the state stays small
@@ -47,23 +48,6 @@ class Limits(Section):
     @classmethod
     def _may_carry_its_sign(cls, value: object) -> object:
         return value.removesuffix("%") if isinstance(value, str) else value
-
-
-class Window(Section):
-    """A maintenance window. One that ends before it starts runs past midnight, and belongs to its first day."""
-
-    days: tuple[Day, ...] = Field(default=DAYS, min_length=1)
-    start: Clock = Field(default="00:00", alias="from")
-    end: Clock = Field(default="24:00", alias="to")
-    timezone: Timezone = "UTC"
-
-    @model_validator(mode="after")
-    def _has_a_length(self) -> Self:
-        if self.start in (self.end, "24:00"):
-            raise ValueError(
-                f'a window from {self.start} to {self.end} is ambiguous; a whole day is "00:00" to "24:00"'
-            )
-        return self
 
 
 class Route(Section):
@@ -140,6 +124,9 @@ class Policy(Section):
     windows: tuple[Window, ...] = Field(
         default=(), description="Disruptions start only inside a window. None means always"
     )
+    overrides: tuple[PoolOverride, ...] = Field(
+        default=(), description="Hold some pools back, under every rule. The stricter of this and a rule's own holds"
+    )
     notifications: tuple[Route, ...] = Field(default=(), description="Webhooks that hear only of some nodes and pools")
     remote_volume_drivers: tuple[DriverName, ...] = Field(
         default=(), description="More CSI drivers whose data is not on the cluster's machines"
@@ -157,15 +144,26 @@ class Policy(Section):
     @cached_property
     def by_rule(self) -> dict[str, RulePolicy]:
         return {
-            str(field.alias): resolve(getattr(self.rules, key), str(field.alias))
+            str(field.alias): resolve(getattr(self.rules, key), str(field.alias), self.overrides)
             for key, field in type(self.rules).model_fields.items()
         }
 
     @cached_property
-    def selected_labels(self) -> set[str]:
+    def override_labels(self) -> set[str]:
         selectors = [terms for rule in self.by_rule.values() for terms, _ in rule.overrides]
-        selectors += [parse_selector(route.selector) for route in self.notifications]
+        selectors += [override.terms for override in self.overrides]
         return {term.key for terms in selectors for term in terms}
+
+    @cached_property
+    def selected_labels(self) -> set[str]:
+        return self.override_labels | {
+            term.key for route in self.notifications for term in parse_selector(route.selector)
+        }
+
+    def schedules_for(self, labels: Mapping[str, str]) -> list[tuple[Window, ...]]:
+        """Return each list of windows that holds for a machine. A disruption starts only while all have one open."""
+        own = [override.windows for override in self.overrides if override.matches(labels)]
+        return [windows for windows in (self.windows, *own) if windows]
 
     def routes_for(self, labels: Mapping[str, str]) -> list[str]:
         """What has no labels, such as a pause or a missing CRD, concerns every route."""
@@ -175,9 +173,13 @@ class Policy(Section):
         if self.paused:
             return Blocker(Reason.PAUSED, "The policy says paused: true", "Set paused: false in the policy.")
         if pause := state.pause_at(now):
-            until = f" until {format_time(pause.until)}" if pause.until else ""
-            return Blocker(Reason.PAUSED, f"Paused by {pause.by}{until}: {pause.reason}", "Run `healer resume`.")
+            return Blocker(Reason.PAUSED, pause.describe(), "Run `healer resume`.")
         return None
+
+    def stops_everything(self, state: State, now: datetime) -> bool:
+        """Whether a pause holds even the clean-ups."""
+        pause = state.pause_at(now)
+        return self.paused or (pause is not None and not pause.replacements_only)
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -57,6 +57,9 @@ class Mode(StrEnum):
     REPORT = "report"
     DISABLED = "disabled"
 
+    def is_stricter_than(self, other: "Mode") -> bool:
+        return list(Mode).index(self) > list(Mode).index(other)
+
 
 def _mode(value: object) -> Mode:
     word = str(value).lower()
@@ -65,6 +68,22 @@ def _mode(value: object) -> Mode:
     if word not in list(Mode):
         raise ValueError(f"{repr(value) if word else 'a blank'} is not a mode; use heal, report or disabled")
     return Mode(word)
+
+
+def _lesser_mode(value: object) -> Mode:
+    if str(value).lower() == Mode.HEAL:
+        raise ValueError(
+            "an override here can only hold healer back, so its mode is report or disabled. "
+            "To heal one pool alone, report on the others: {selector: karpenter.sh/nodepool!=NAME, mode: report}"
+        )
+    return _mode(value)
+
+
+def _condition_mode(value: object) -> Mode:
+    mode = _mode(value)
+    if mode is Mode.DISABLED:
+        raise ValueError("a condition's mode is heal or report. To disable it, leave it out")
+    return mode
 
 
 def _duration(value: object) -> timedelta:
@@ -123,6 +142,11 @@ def _schema(**keywords: object) -> WithJsonSchema:
 _STATUS_SCHEMA = {"enum": ["True", "False", "Unknown", True, False]}
 
 ModeValue = Annotated[Mode, PlainValidator(_mode), PlainSerializer(str), _schema(enum=[*map(str, Mode), "off", False])]
+
+LesserMode = Annotated[
+    Mode, PlainValidator(_lesser_mode), PlainSerializer(str), _schema(enum=["report", "disabled", "off", False])
+]
+ConditionMode = Annotated[Mode, PlainValidator(_condition_mode), PlainSerializer(str), _schema(enum=["heal", "report"])]
 Duration = Annotated[
     timedelta,
     PlainValidator(_duration),

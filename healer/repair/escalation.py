@@ -106,7 +106,8 @@ def _skip_pointless_drain(sick: _Sick) -> Finding | None:
     """The NodeClaim is deleted first, so that Karpenter launches the successor."""
     machine = sick.machine
     may_skip = sick.settings.escalate_after is None
-    is_futile = may_skip and is_given_up(machine) and not why_not_to_terminate(machine, sick.view)
+    is_abandoned = is_given_up(machine) or (sick.finding.is_hurried and not sick.settings.wait_for_eviction)
+    is_futile = may_skip and is_abandoned and not why_not_to_terminate(machine, sick.view)
     has_nothing_to_drain = not machine.claim and machine.is_known_empty
     was_told_to_skip = sick.settings.skips_drain and not machine.kubelet_alive
     if not (is_futile or has_nothing_to_drain or was_told_to_skip):

@@ -97,8 +97,9 @@ def progress_of(repair: Repair, view: ClusterView, findings: Sequence[Finding]) 
 
 
 def _shows_trouble(finding: Finding, repair: Repair) -> bool:
-    """A finding that only asks to take back a step of healer's own does not."""
-    return bool(finding.fault) or (finding.rule == repair.rule and not finding.must_finish)
+    """A finding that only asks to take back a step of healer's own does not, nor one that is only reported."""
+    is_the_same = finding.rule == repair.rule and not (finding.must_finish or finding.only_reports)
+    return bool(finding.fault) or is_the_same
 
 
 def _by_its_rule(repair: Repair, view: ClusterView, findings: Sequence[Finding]) -> Progress | None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from healer.actions.declaration import ACTIONS
 from healer.model.findings import Finding, Harm, Step
 from healer.model.machines import Machine
-from healer.model.repairs import Repair, Stage, Toll
+from healer.model.repairs import Course, Repair, Stage, Toll
 from healer.model.state import State
 from healer.model.text import shorten
 from healer.model.view import ClusterView
@@ -19,6 +19,7 @@ _FOLLOWED_FOR = timedelta(days=7)
 _MOST_REPAIRS = 500
 _MOST_WITH_PODS = 120
 _MOST_PODS = 110
+_MOST_DOWN = 3
 
 
 def with_step(state: State, finding: Finding, step: Step, view: ClusterView, asked_by: str | None) -> Repair:
@@ -61,7 +62,21 @@ def _with_machine(repair: Repair, finding: Finding, machine: Machine) -> Repair:
         machine_type=machine.size or repair.machine_type,
         pods=tuple(pods)[:_MOST_PODS],
         unnamed_pods=max(len(pods), len(repair.pods) + repair.unnamed_pods) - min(len(pods), _MOST_PODS),
+        course=with_its_start(repair.course, finding),
         toll=_with_harm(repair.toll, finding.harm, machine if repair.stage is Stage.CLEAN_UP else None),
+    )
+
+
+def with_its_start(course: Course, finding: Finding) -> Course:
+    """Note how the incident began, as the first pass to act saw it."""
+    machine = finding.machine
+    down = course.down or tuple(pod.name for pod in finding.harm.down[:_MOST_DOWN])
+    node = next(iter((*machine.nodes, *machine.vanished)), None) if machine else None
+    if machine is None or node is None or node.is_ready:
+        return replace(course, down=down)
+    heartbeat = machine.heartbeat if machine.has_lost_contact or not machine.kubelet_alive else None
+    return replace(
+        course, down=down, heartbeat=course.heartbeat or heartbeat, not_ready=course.not_ready or node.readiness.since
     )
 
 
@@ -83,7 +98,7 @@ def pruned(state: State, now: datetime) -> State:
         return repair.spends_budget(now), bool(repair.rebooted), repair.opened
 
     kept = sorted((repair for repair in state.repairs if _still_matters(repair, now)), key=rank)[-_MOST_REPAIRS:]
-    slim = (replace(repair.naming(0), summary="") for repair in kept[:-_MOST_WITH_PODS])
+    slim = (replace(repair.naming(0), summary="", course=Course()) for repair in kept[:-_MOST_WITH_PODS])
     return replace(state, repairs=(*slim, *kept[-_MOST_WITH_PODS:]))
 
 

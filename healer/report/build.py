@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC
+from shlex import quote
 
 from healer import __version__
 from healer.model import names
@@ -16,14 +17,15 @@ from healer.model.view import ClusterView
 from healer.plan.findings import checked, unchecked
 from healer.plan.result import PassResult
 from healer.policy.schema import Policy
+from healer.policy.values import Mode
 from healer.policy.warnings import unmatched
 from healer.policy_loader import policy_warnings
 from healer.repair.budget import budget_left
 from healer.report import document
+from healer.report.commands import pasteable
 from healer.report.log import with_the_log
 from healer.rules import RULES
 
-_MOST_PODS = 50
 _LABELLED = (Kind.NODES, Kind.CLAIMS, Kind.POOLS, Kind.PENDING, Kind.STATEFUL_SETS, None)
 UNFINISHED_REPAIR = (
     "Do not start Karpenter: the repair of the NodeClaims is unfinished, and Karpenter would terminate their "
@@ -37,8 +39,9 @@ def build_report(result: PassResult) -> document.Report:
     snapshot = view.snapshot
     karpenter = view.karpenter
     pause = policy.pause_blocker(result.state, view.now)
+    pool = result.plan.request.pool
     restored = {step.target.name for decision in result.decisions for step in decision.done}
-    return document.Report(
+    report = document.Report(
         healer_version=__version__,
         cluster=Cluster(view.cluster_name, snapshot.cluster.uid, snapshot.cluster.context),
         observed_at=view.now,
@@ -46,13 +49,7 @@ def build_report(result: PassResult) -> document.Report:
         complete=result.is_complete,
         sources=result.sources,
         findings=tuple(finding_report(decision, view) for decision in result.decisions),
-        warnings=(
-            *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
-            *snapshot.warnings,
-            *_warnings(view),
-            *_left_over_defences(result),
-            *_policy_warnings(view, policy),
-        ),
+        warnings=build_warnings(result),
         unchecked=tuple(document.UncheckedReport(rule=rule, reason=why) for rule, why in unchecked(view, policy)),
         checked=tuple(checked(view, policy, result.plan.request)),
         counts=document.Counts(
@@ -79,8 +76,24 @@ def build_report(result: PassResult) -> document.Report:
                 half_open=opened.is_half_open,
             )
             for scope, opened in sorted(result.state.breakers.items())
+            if pool is None or not scope.startswith("pool ") or scope == f"pool {pool}"
         ),
         budget=budget_left(result.state, policy.limits, view.now),
+        next=_for_more(result),
+        pool=pool,
+    )
+    return pasteable(report, snapshot.asker)
+
+
+def build_warnings(result: PassResult) -> tuple[str, ...]:
+    view = result.plan.view
+    return (
+        *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
+        *view.snapshot.warnings,
+        *_warnings(view),
+        *_left_over_defences(result),
+        *_down_but_disabled(result),
+        *_policy_warnings(view, result.plan.policy),
     )
 
 
@@ -110,11 +123,11 @@ def finding_report(decision: Decision, view: ClusterView) -> document.FindingRep
         hints=finding.hints,
         next=decision.next,
         cause=finding.cause,
-        pods=tuple(decision.pods[:_MOST_PODS]),
+        pods=tuple(decision.pods[: document.MOST_PODS]),
         consequence=decision.consequence,
         pod_count=len(decision.pods) + finding.unnamed_pods,
         held_pods=() if decision.outcome is Outcome.HEALED else finding.harm.held_pods,
-        down_pods=tuple(decision.down[:_MOST_PODS]),
+        down_pods=tuple(decision.down[: document.MOST_PODS]),
         lost=finding.harm.lost,
         at_risk=tuple(document.RiskReport(kind=str(risk.kind), what=risk.what) for risk in finding.harm.at_risk),
         defence=decision.defence.text if decision.defence else None,
@@ -137,6 +150,14 @@ def _machine(machine: Machine) -> document.MachineReport | None:
     )
 
 
+def _for_more(result: PassResult) -> str | None:
+    if not result.decisions or result.plan.request.name:
+        return None
+    first = result.decisions[0]
+    name = next(iter(first.down), first.finding.object.name)
+    return f"For more, add -v, or ask about one thing, as in `healer explain {quote(name)}`."
+
+
 def _repair_is_unfinished(result: PassResult) -> bool:
     crd = result.plan.view.snapshot.crds.get(names.CLAIM_CRD)
     for decision in result.decisions:
@@ -154,6 +175,20 @@ def _left_over_defences(result: PassResult) -> Iterator[str]:
         for decision in result.plan.defences:
             if decision.finding.must_finish:
                 yield f"{decision.finding.object}: {decision.finding.summary}. {decision.finding.advice}"
+
+
+def _down_but_disabled(result: PassResult) -> Iterator[str]:
+    """A policy may hide a finding, but never the fact that a pod is down."""
+    plan = result.plan
+    shown = {pod for decision in result.decisions for pod in decision.down}
+    hidden: dict[str, set[str]] = {}
+    for finding in filter(plan.request.wants, plan.matches):
+        settings = plan.request.settings_for(finding, plan.policy)
+        if settings.mode is Mode.DISABLED and finding.machine and plan.request.pool in (None, finding.pool):
+            hidden.setdefault(settings.entry, set()).update({pod.name for pod in finding.harm.down} - shown)
+    for entry, pods in hidden.items():
+        if pods:
+            yield f"{join_names(pods)} cannot run. No finding says why, because the policy disables it in {entry}."
 
 
 def _warnings(view: ClusterView) -> Iterator[str]:
@@ -200,8 +235,8 @@ def _warnings(view: ClusterView) -> Iterator[str]:
 
 def _policy_warnings(view: ClusterView, policy: Policy) -> Iterator[str]:
     yield from policy_warnings(policy)
-    overridden = [rule for name, rule in policy.by_rule.items() if rule.overrides and RULES[name].about in _LABELLED]
-    if overridden and view.snapshot.has(Kind.NODES, Kind.POOLS):
+    overridden = [name for name, rule in policy.by_rule.items() if rule.overrides and RULES[name].about in _LABELLED]
+    if (overridden or policy.overrides) and view.snapshot.has(Kind.NODES, Kind.POOLS):
         labels = [machine.labels for machine in view.machines]
         for name, pool in view.pools.items():  # which may be scaled to zero
             own = {names.POOL_LABEL: name, **pool.labels}
@@ -209,5 +244,4 @@ def _policy_warnings(view: ClusterView, policy: Policy) -> Iterator[str]:
                 (term.key, value) for term in pool.requirements if term.operator == "In" for value in term.values
             ]
             labels += [own | dict(offered), *(own | dict(offered) | {key: value} for key, value in offered)]
-        for rule in overridden:
-            yield from unmatched(rule, labels)
+        yield from unmatched(policy, overridden, labels)

@@ -88,6 +88,8 @@ def map_cluster(result: PassResult) -> ClusterMap:
             )
             cell = Cell(machine.ref.name, _health(machine, outcome), number)
             grid.setdefault(row, {}).setdefault(machine.zone or NO_ZONE, []).append(cell)
+    if pool := result.plan.request.pool:
+        grid = {row: zones for row, zones in grid.items() if row == (False, pool)}
     groups = [cells for zones in grid.values() for cells in zones.values()]
     for cells in groups:
         cells.sort(key=lambda cell: (_ORDER[cell.health], cell.name))

@@ -49,7 +49,7 @@ def departure_report(departure: Departure) -> DepartureReport:
 def print_departure(screen: Screen, departure: DepartureReport) -> None:
     pods = join_names(departure.pods, 10, departure.unnamed_pods)
     ran = f" It ran {'' if departure.pods else 'pods: '}{pods}." if pods else ""
-    screen.line(f"{departure.title} left at {format_time(departure.ended)}.", "bold")
+    screen.line(f"{departure.title} was removed at {format_time(departure.ended)}.", "bold")
     screen.line(f"{departure.summary.removesuffix('.')}.{ran}", indent=2)
     if departure.facts:
         screen.line(departure.facts, "dim", indent=2)

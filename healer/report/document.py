@@ -10,6 +10,7 @@ from healer.model.snapshot import Cluster, Source
 from healer.repair.budget import Budget
 
 SCHEMA_VERSION = 1
+MOST_PODS = 50  # that one finding names
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -122,16 +123,18 @@ class Report(Part, frozen=True, kw_only=True):
     paused: str | None
     breakers: tuple[BreakerReport, ...]
     budget: Budget  # in a dry run, before the planned disruptions
+    next: str | None = None  # the command that says more
+    pool: str | None = None  # where the findings are only those that concern one
 
     @property
     def title(self) -> str:
-        return self.cluster.title
+        return f"{self.cluster.title}, pool {self.pool}" if self.pool else self.cluster.title
 
     @property
     def title_in_fleet(self) -> str:
         """Two contexts can lead to clusters of one name."""
         context = self.cluster.context
-        return self.title if context in (None, self.title) else f"{self.title} ({context})"
+        return self.title if context in (None, self.cluster.title) else f"{self.title} ({context})"
 
     @property
     def unresolved(self) -> list[FindingReport]:

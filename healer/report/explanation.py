@@ -2,38 +2,35 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from shlex import quote
 
 from msgspec import field
 from msgspec.structs import replace
 
+from healer.actions import in_words
 from healer.diagnosis.leaving import recent_departures
 from healer.diagnosis.pending import describe_pending
 from healer.errors import InputError
 from healer.model import names
 from healer.model.durations import HOUR, exact, format_time
-from healer.model.findings import Decision, Outcome
+from healer.model.findings import HEAL, Decision, Finding, Outcome
 from healer.model.instances import InstanceState
 from healer.model.machines import Machine
 from healer.model.marks import is_do_not_disrupt
 from healer.model.objects import Node, NodeClaim
 from healer.model.providers import CRD_KINDS
-from healer.model.reasons import MAY_BE_SET_ASIDE, Reason
 from healer.model.snapshot import Kind, Source
 from healer.model.subjects import Subject, the_subject
-from healer.model.text import join_names, shorten, suggest
+from healer.model.text import about, are_down, capitalized, suggest
 from healer.model.view import ClusterView
 from healer.plan.planner import Plan
 from healer.plan.result import PassResult
-from healer.report.build import build_report, finding_report
+from healer.report.build import build_warnings, finding_report
+from healer.report.commands import pasteable
 from healer.report.departures import DepartureReport, departure_report
 from healer.report.document import SCHEMA_VERSION, FindingReport, Part
-from healer.report.history import concerns
+from healer.report.timeline import Moment, of_a_machine, of_episodes
 from healer.rules import RULES
-
-_YIELD_TO_A_PERSON = (
-    *(*MAY_BE_SET_ASIDE, Reason.ONE_AT_A_TIME, Reason.OUTSIDE_WINDOW, Reason.POOL_BUDGET, Reason.OTHER_REPAIR),
-    *(Reason.ZONAL_SHIFT, Reason.KARPENTER_DOWN, Reason.LOCAL_VOLUME, Reason.CANNOT_BE_REPLACED),
-)
 
 
 class View(Part, frozen=True, kw_only=True):
@@ -44,12 +41,6 @@ class View(Part, frozen=True, kw_only=True):
     pool: str | None = None
     zone: str | None = None
     finalizers: tuple[str, ...] = ()
-
-
-class Moment(Part, frozen=True, kw_only=True):
-    at: datetime
-    source: str
-    text: str
 
 
 class Held(Part, frozen=True, kw_only=True):
@@ -74,7 +65,8 @@ class Explanation(Part, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     finding: FindingReport | None
     next: str
-    lead: tuple[str, ...] = ()  # who is down, and the command to type
+    idle: str | None = None  # why no pass will act by itself
+    lead: tuple[str, ...] = ()  # who is down, when healer acts, and the command to type
     departures: tuple[DepartureReport, ...] = ()  # of that name, the newest first
     trail: tuple[str, ...] = ()  # from a pod or volume to its node
     related: tuple[FindingReport, ...] = ()
@@ -94,9 +86,11 @@ def unknown_name(view: ClusterView, name: str) -> InputError:
     begun = sorted({each for each in whole if name.lower() in each.lower() or name[:-1] == each})[:3]
     others = (each for each in known if not view.machine_named(each))
     hint = f" Did you mean {' or '.join(begun)}?" if begun else suggest(name, others, 3)
+    namespace = view.snapshot.asker.namespace
+    where = f" in the namespace {namespace}" if namespace else ""
     since = view.snapshot.past.departures_since or view.now - HOUR
     return InputError(
-        f"No Node, NodeClaim, instance, pod, volume, NodePool or node class is named {name!r}, "
+        f"No pod, workload, volume, Node, NodeClaim, instance, NodePool or node class is named {name!r}{where}, "
         f"and healer knows of none that left since {format_time(since)}.{hint}"
     )
 
@@ -131,8 +125,12 @@ def _concerning(plan: Plan, name: str, machines: list[Machine], subject: Subject
 
 
 def explain(plan: Plan, name: str) -> Explanation:
+    return pasteable(_explain(plan, name), plan.view.snapshot.asker)
+
+
+def _explain(plan: Plan, name: str) -> Explanation:
     view = plan.view
-    report = build_report(PassResult.of_dry_run(plan))
+    result = PassResult.of_dry_run(plan)
     named = view.machine_named(name) or _listed(view, name)
     subject = None if named else the_subject(view.snapshot, name)
     machines = [named] if named else list(filter(None, map(view.machine_named, subject.nodes if subject else ())))
@@ -144,24 +142,25 @@ def explain(plan: Plan, name: str) -> Explanation:
         decision.finding.machine if decision and decision.finding.machine in machines else next(iter(machines), None)
     )
     history = list(_history(view, {*machine.uids, machine.key} if machine else set(), name))
-    if not (machine or subject or decision or history or departures or not report.complete):
+    if not (machine or subject or decision or history or departures or not result.is_complete):
         raise unknown_name(view, name)
     root = next((each for each in plan.decisions if decision and each.finding is decision.explained_by), None)
     explanation = Explanation(
         name=name,
         observed_at=view.now,
-        complete=report.complete,
-        sources=report.sources,
-        warnings=report.warnings,
+        idle=view.idle,
+        complete=result.is_complete,
+        sources=result.sources,
+        warnings=build_warnings(result),
         finding=finding_report(decision, view) if decision else None,
         lead=tuple(_lead(view, decision, subject)) if decision and decision.finding.harm.down else (),
         departures=tuple(map(departure_report, departures)),
         trail=subject.trail if subject else (),
         related=tuple(finding_report(each, view) for each in dict.fromkeys([root, *others]) if each),
         next=_why_it_is_pending(view, subject, decision)
-        or _what_next(machine, decision, is_complete=report.complete, exists=bool(machine or subject)),
+        or _what_next(machine, decision, is_complete=result.is_complete, exists=bool(machine or subject)),
         timeline=tuple(
-            sorted([*history, *(_timeline(view, machine) if machine else ())], key=lambda moment: moment.at)
+            sorted([*history, *(of_a_machine(view, machine) if machine else ())], key=lambda moment: moment.at)
         ),
     )
     if machine is None:
@@ -184,35 +183,52 @@ def explain(plan: Plan, name: str) -> Explanation:
 
 
 def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Iterator[str]:
+    """Say who is down, when healer will act, and what to type."""
     finding = decision.finding
-    machine = decision.finding.machine
     down = [pod.name for pod in finding.harm.down]
     asked = [pod for pod in down if subject and pod in subject.pods] or down
-    if machine is None:
-        why = finding.summary[0].lower() + finding.summary[1:]
-    elif not machine.exists and machine.state is InstanceState.GONE:
-        why = "its machine is gone, and still holds its volume" if machine.volumes else "its machine is gone"
-    else:
-        state = "NotReady" if machine.kubelet_alive else "silent" if machine.node else "gone"
-        why = f"its node has been {state} for {view.ago(machine.silent_since or finding.since)}"
-        if machine.volumes:
-            why += ", and holds its volume"
-    yield f"{join_names(asked)} {'is' if len(asked) == 1 else 'are'} down: {why}."
+    yield f"{are_down(asked)}: {_why_down(view, finding)}."
     if decision.defence and decision.defence.is_urgent:
         yield f"{decision.defence.text}. {decision.defence.fix}"
-    blocker = decision.blocker if decision.outcome is Outcome.BLOCKED else None
-    if blocker and (blocker.reason not in _YIELD_TO_A_PERSON or not finding.steps):
-        yield blocker.fix or finding.advice
-    elif finding.steps or finding.progress:
-        yield f"Get it back now: `{decision.command}`"
-        if view.idle:
-            yield f"{view.idle}, so nothing will happen unless you run the command above."
+    yield _when_healer_acts(decision)
+
+    is_blocked = decision.outcome is Outcome.BLOCKED
+    if is_blocked and decision.blocker and f"`{HEAL} " in decision.blocker.fix:
+        yield decision.blocker.fix
     else:
-        yield finding.advice
+        yield decision.to_get_it_back or (is_blocked and decision.next) or finding.advice
+
+
+def _why_down(view: ClusterView, finding: Finding) -> str:
+    machine = finding.machine
+    if machine is None or not (machine.is_not_ready or machine.state is InstanceState.GONE):
+        return about(finding.object.in_words, finding.summary).removesuffix(".")
+    if machine.state is InstanceState.GONE:
+        return "its machine is gone, and still holds its volume" if machine.volumes else "its machine is gone"
+    state = "NotReady" if _is_heard_from(machine) else "silent"
+    why = f"its node has been {state} for {view.ago(machine.silent_since or finding.since)}"
+    return f"{why}, and holds its volume" if machine.volumes else why
+
+
+def _is_heard_from(machine: Machine) -> bool:
+    return machine.kubelet_alive and not machine.has_lost_contact
+
+
+def _when_healer_acts(decision: Decision) -> str:
+    if decision.outcome is Outcome.PLANNED:
+        idle = decision.idle
+        return f"{idle}, so nothing will happen by itself." if idle else "healer repairs this in its next pass."
+    if decision.outcome is Outcome.REPORTED:
+        return "healer only reports this, so nothing will happen by itself."
+    opening = "healer holds back. " if decision.outcome is Outcome.BLOCKED else ""
+    return f"{opening}{(decision.message or 'healer has begun its repair').removesuffix('.')}."
 
 
 def _why_it_is_pending(view: ClusterView, subject: Subject | None, decision: Decision | None) -> str | None:
     """Say what is known of a Pending pod of which no finding speaks."""
+    if subject and subject.is_a_workload and not subject.pods:
+        namespace, _, name = subject.ref.name.partition("/")
+        return f"It has no pod. See why with `kubectl -n {quote(namespace)} describe {subject.ref.kind} {quote(name)}`."
     if subject is None or (decision and set(decision.pods + decision.down) & set(subject.pods)):
         return None
     return next(filter(None, (describe_pending(view, name) for name in subject.pods)), None)
@@ -228,9 +244,8 @@ def _what_next(machine: Machine | None, decision: Decision | None, *, is_complet
             return "Nothing is known to be wrong, but not every source could be read."
         return "Nothing: no rule finds fault with it." if exists else "Nothing: it no longer exists."
     if decision.outcome is Outcome.PLANNED:
-        command = decision.command
-        when = f"Nothing. {decision.idle}" if decision.idle else "The next pass takes these steps"
-        return f"{when}. To take them now: `{command}`."
+        when = f"Nothing. {decision.idle}." if decision.idle else "The next pass repairs it."
+        return f"{when} To repair it now: `{decision.command}`." if decision.command else when
     if decision.outcome in (Outcome.WAITING, Outcome.STARTED):
         return f"{decision.message}."
     if decision.blocker:
@@ -254,7 +269,7 @@ def _node_view(view: ClusterView, machine: Machine) -> View:
     if machine.node is None:
         return View(state="none" if view.snapshot.has(Kind.NODES) else "not read")
     ready = machine.node.condition("Ready")
-    state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if machine.kubelet_alive else 'silent'}"
+    state = f"Ready={ready.status if ready else 'Unknown'}, kubelet {'alive' if _is_heard_from(machine) else 'silent'}"
     return _object_view(machine.node, state + (", cordoned" if machine.node.unschedulable else ""))
 
 
@@ -277,42 +292,17 @@ def _cloud_view(machine: Machine) -> View:
     )
 
 
-def _timeline(view: ClusterView, machine: Machine) -> Iterator[Moment]:
-    if machine.instance and machine.instance.launched:
-        yield Moment(at=machine.instance.launched, source="Cloud", text="Last started")
-    if machine.instance and machine.instance.state_reason:
-        yield Moment(at=machine.instance.stopped or view.now, source="Cloud", text=machine.instance.state_reason)
-    for item in reversed(machine.objects):
-        kind = item.ref.kind
-        yield Moment(at=item.created, source=kind, text="Created")
-        for condition in item.conditions:
-            if condition.since and (condition.status == "True" or not condition.type.endswith("Pressure")):
-                yield Moment(at=condition.since, source=kind, text=shorten(str(condition), 200))
-        if item.deleted:
-            yield Moment(at=item.deleted, source=kind, text="Deletion began")
-    for node in machine.nodes:
-        if heartbeat := view.snapshot.heartbeats.get(node.name):
-            yield Moment(at=heartbeat, source="Node", text="The kubelet last renewed its Lease")
-    about = {(item.ref.kind, item.name) for item in machine.objects}
-    for event in view.snapshot.events:
-        # The kubelet gives a Node's name as its uid.
-        if (event.about.kind, event.about.name) in about and event.about.uid in (None, event.about.name, *machine.uids):
-            times = f" ({event.count} times)" if event.count > 1 else ""
-            yield Moment(at=event.last, source="Event", text=shorten(f"{event.reason}{times}: {event.message}", 200))
-
-
 def _history(view: ClusterView, uids: set[str], name: str) -> Iterator[Moment]:
-    for episode in view.snapshot.past.episodes:
-        is_told = any(entry.object == episode.object for entry in view.state.history)
-        if concerns(episode, name) and not (is_told and name == episode.object.name):
-            took = "would have taken" if episode.dry_run else "took"
-            text = f"{episode.rule} {took} {', '.join(episode.actions)} on {episode.object}: {episode.ending}"
-            yield Moment(at=episode.due, source="healer", text=text)
+    """The history tells most. The state's short log adds the steps that failed, and those that it has not filed."""
+    namespace = view.snapshot.asker.namespace
+    episodes = [each for each in view.snapshot.past.episodes if each.key in uids or each.concerns(name, namespace)]
+    yield from of_episodes(episodes)
+    told = {episode.object for episode in episodes}
     for entry in view.state.history:
-        if entry.object.uid in uids or entry.object.name == name:
-            asked = f", asked for by {entry.asked_by}" if entry.asked_by else ""
-            done = ", ".join(dict.fromkeys(entry.actions)) or entry.message
-            yield Moment(at=entry.at, source="healer", text=f"{entry.rule} {entry.outcome}{asked}: {done}")
+        is_its_own = entry.object.uid in uids or entry.object.name == name
+        if is_its_own and (entry.object not in told or entry.outcome == Outcome.FAILED):
+            text = entry.message if entry.outcome == Outcome.FAILED else in_words.done(entry.actions, None)
+            yield Moment(at=entry.at, source=entry.asked_by or "healer", text=capitalized(text or entry.outcome))
 
 
 def _pods(view: ClusterView, machine: Machine) -> Iterator[Held]:

@@ -6,10 +6,13 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from healer.model.durations import format_age
+from healer.model.findings import HEAL
 from healer.report.departures import print_departure
 from healer.report.explanation import Explanation, Held, View
+from healer.report.finding_table import in_brief, print_in_full, print_in_words
+from healer.report.folding import Block
 from healer.report.screen import Screen
-from healer.report.table import in_brief, print_finding, print_trouble
+from healer.report.table import print_trouble
 
 _MOST_HELD = 15
 
@@ -27,31 +30,32 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
     if not explanation.lead:
         for link in explanation.trail:
             screen.line(f"{link}.")
-    if finding := explanation.finding:
+    finding = explanation.finding
+    if finding:
         if explanation.lead:
             screen.blank()
         said = " ".join(explanation.lead)
-        is_said = finding.next and (finding.next in said or "Get it back now" in finding.next)
-        # The lists below name its pods.
-        print_finding(
-            screen,
-            replace(
-                in_brief(finding) if explanation.pods else finding,
-                pods=() if explanation.pods else finding.pods,
-                down_pods=(),
-                held_pods=(),
-                next=None if is_said else finding.next,
-            ),
-            verbose=True,
+        is_said = finding.next and (finding.next in said or f"`{HEAL} " in said)
+        # The lead has named the pods that are down, and the lists below name the others.
+        unsaid = replace(
+            in_brief(finding) if explanation.pods else finding,
+            pods=() if explanation.pods else finding.pods,
+            down_pods=(),
+            held_pods=(),
+            message=None if finding.message and finding.message in said else finding.message,
+            next=None if is_said else finding.next,
         )
+        print_in_full(screen, unsaid)
     elif is_there or not explanation.departures:
         screen.line(f"{explanation.name}: no finding.", "bold")
     if not (finding and (finding.message or explanation.lead)) and (is_there or not explanation.departures):
         screen.blank()
         screen.line(explanation.next, label="What happens next: ", label_style="bold")
-    for finding in explanation.related[:_MOST_HELD]:
-        screen.blank()
-        print_finding(screen, finding, verbose=False)
+    if explanation.related:
+        _heading(screen, "Related")
+        hinted = set(finding.hints if finding else ())
+        for related in explanation.related[:_MOST_HELD]:
+            print_in_words(screen, Block([related], []), explanation.idle, hinted, with_evidence=True)
     if explanation.views:
         screen.blank()
         _print_views(screen, list(explanation.views.values()), ago)
@@ -59,11 +63,11 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         _heading(screen, "Timeline")
         evidence = " ".join(finding.evidence) if finding else ""
         for moment in (each for each in explanation.timeline if each.text.rpartition(": ")[2] not in evidence):
-            screen.line(moment.text, label=f"{ago(moment.at):<12}{moment.source:<11}", label_style="dim")
+            screen.line(moment.text, label=f"{ago(moment.at):<12}{moment.source:<10} ", label_style="dim")
     _print_held(screen, "Pods", explanation.pods or ())
     _print_held(screen, "Volumes", explanation.volumes)
     if is_there and explanation.departures:
-        _heading(screen, "Machines that have left")
+        _heading(screen, "Nodes that were removed")
         _print_departures(screen, explanation)
     for each in explanation.verdicts:
         if "disabled" in each.verdict or (each.verdict != "no match" and "[" in each.entry):

@@ -12,8 +12,8 @@ _FOLDS_FROM = 3
 
 class Section(StrEnum):
     DOWN = "Pods are down"
-    NEEDS_A_PERSON = "Needs a person"
-    HEALERS = "healer repairs these"
+    NEEDS_A_PERSON = "These need you"
+    HEALERS = "healer can repair these"
     WATCHING = "healer is watching these"
 
 

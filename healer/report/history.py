@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
+from healer.actions.declaration import keeps_the_machine
 from healer.diagnosis.leaving import recent_departures
 from healer.model.departures import Span
 from healer.model.durations import HOUR, exact, format_age
@@ -12,11 +15,15 @@ from healer.model.history import Day, Episode, History, PauseRecord
 from healer.model.objects import Ref
 from healer.model.repairs import Ending
 from healer.model.snapshot import Cluster
+from healer.model.text import counted
+from healer.model.typed_names import bare_name
 from healer.model.view import ClusterView
+from healer.policy.rules import SHORTEST_WITHOUT_EVICTION, RuleSettings
 from healer.policy.schema import Policy
 from healer.policy.values import Mode
 from healer.report.departures import DepartureReport, departure_report
 from healer.report.document import SCHEMA_VERSION, Part
+from healer.report.timeline import Moment, of_departures, of_episodes
 from healer.report.wording import errors_of
 from healer.rules import RULES
 from healer.state.episodes import MOST_EPISODES, total
@@ -57,10 +64,21 @@ class Suggestion(Part, frozen=True, kw_only=True):
     recovered: int
     longest: str
     after: str  # which would have spared them all
+    held_after: str | None = None  # to set with it, since `after` alone would change this too
+    held_after_today: str | None = None
+
+
+class Blips(Part, frozen=True, kw_only=True):
+    """Nodes with a stateful pod that healer saw fall silent, and come back by themselves."""
+
+    seen: int
+    would_replace: int  # at most, with the shortest wait that a policy can set
+    pools: str  # of those
+    longest_seconds: int
 
 
 class Totals(Part, frozen=True, kw_only=True):
-    """Sums over whole days, in UTC. Where a name was asked about, they count only its episodes."""
+    """Sums over whole days, in UTC. With a name or an end, they count only the episodes that are shown."""
 
     repairs: int
     nodes_repaired: int
@@ -88,11 +106,14 @@ class Gap(Part, frozen=True, kw_only=True):
 class HistoryReport(Part, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     since: datetime
+    until: datetime
     observed_at: datetime
     is_recorded: bool
     episodes: list[EpisodeReport]  # the oldest first
     totals: Totals
     suggestions: list[Suggestion]
+    blips: Blips
+    timeline: list[Moment]  # where a name was asked about
     name: str | None
     cluster: Cluster
     healer_version: str | None  # of the installation
@@ -111,36 +132,31 @@ class FleetHistory(Part, frozen=True, kw_only=True):
     clusters: list[HistoryReport]
 
 
-def concerns(episode: Episode, name: str) -> bool:
-    pods = {
-        form
-        for pod in episode.pods
-        for form in (pod, f"pod/{pod}", pod.partition("/")[2], f"pod/{pod.partition('/')[2]}")
-    }
-    return name in {episode.rule, episode.machine, episode.object.name, str(episode.object), *pods}
-
-
 def build_history(
-    history: History, watched: Sequence[Span], view: ClusterView, policy: Policy, name: str | None, since: datetime
+    history: History, watched: Sequence[Span], view: ClusterView, policy: Policy, name: str | None, period: Span
 ) -> HistoryReport:
     now = view.now
+    since = period.start
+    until = period.end
     installation = view.state.installation
-    episodes = [
-        episode
-        for episode in history.episodes
-        if (episode.ended or now) >= since and (not name or concerns(episode, name))
-    ]
+    episodes = episodes_in(history, view, name, period)
     reports = [_episode(episode, now) for episode in episodes]
-    departures = [each for each in recent_departures(view, view.snapshot.past.departures, name) if each.ended >= since]
-    spans = [Span(max(each.start, since), each.end) for each in watched if each.end >= since]
-    edges = [since, *(edge for span in spans for edge in (span.start, span.end)), now]
+    departures = recent_departures(view, view.snapshot.past.departures, name)
+    departures = [each for each in departures if each.ended >= since and (each.left or each.ended) <= until]
+    overlapping = (each for each in watched if each.end >= since and each.start <= until)
+    spans = [Span(max(each.start, since), min(each.end, until)) for each in overlapping]
+    edges = [since, *(edge for span in spans for edge in (span.start, span.end)), until]
+    moments = [*of_episodes(episodes), *of_departures(departures)] if name else []
     return HistoryReport(
         since=since,
+        until=until,
         observed_at=now,
         is_recorded=bool(history.days or history.pauses),
         episodes=reports,
-        totals=_totals(history, episodes, reports, since, now, is_of_a_name=bool(name)),
-        suggestions=_suggestions(episodes),
+        totals=_totals(history, episodes, reports, period, now, is_of_a_name=bool(name)),
+        suggestions=_suggestions(episodes, policy),
+        blips=_blips(history, name, period),
+        timeline=sorted(moments, key=lambda moment: moment.at),
         name=name,
         cluster=Cluster(view.cluster_name, view.snapshot.cluster.uid, view.snapshot.cluster.context),
         healer_version=installation.healer_version if installation else None,
@@ -160,23 +176,46 @@ def build_history(
     )
 
 
+def episodes_in(history: History, view: ClusterView, name: str | None, period: Span) -> list[Episode]:
+    return [
+        episode
+        for episode in history.episodes
+        if (episode.ended or view.now) >= period.start and episode.began <= period.end
+        if not name or episode.concerns(name, view.snapshot.asker.namespace)
+    ]
+
+
+def _blips(history: History, name: str | None, period: Span) -> Blips:
+    seen = [blip for blip in history.blips if period.start <= blip.at <= period.end]
+    seen = [blip for blip in seen if not name or bare_name(name) == blip.pool]
+    too_long = [blip for blip in seen if blip.seconds >= SHORTEST_WITHOUT_EVICTION.total_seconds()]
+    return Blips(
+        seen=len(seen),
+        would_replace=len(too_long),
+        pools=counted(blip.pool for blip in too_long),
+        longest_seconds=max((blip.seconds for blip in seen), default=0),
+    )
+
+
 def _totals(
     history: History,
     episodes: list[Episode],
     reports: list[EpisodeReport],
-    since: datetime,
+    period: Span,
     now: datetime,
     *,
     is_of_a_name: bool,
 ) -> Totals:
+    since = period.start
     own = [day for date, day in history.days.items() if date >= since.date().isoformat()]
     days = total(own)
     missed = max((day.without_room for day in own), default=0)
     whole_days = [episode for episode in history.episodes if (episode.ended or now).date() >= since.date()]
     is_capped = bool(missed) or days.repairs + days.would_have_acted > len(whole_days) >= MOST_EPISODES
-    if is_of_a_name:
+    if is_of_a_name or period.end < now:
         days = total([_count(episode) for episode in episodes])
         missed = 0
+    pauses = [pause for pause in history.pauses if (pause.until or now) >= since and pause.at <= period.end]
     return Totals(
         repairs=days.repairs,
         nodes_repaired=days.nodes_repaired,
@@ -185,7 +224,7 @@ def _totals(
         mean_seconds_to_heal=round(days.seconds_to_heal / days.repairs) if days.repairs else None,
         would_have_acted=days.would_have_acted + missed,
         recovered=days.recovered,
-        pauses=[pause for pause in history.pauses if (pause.until or now) >= since and not is_of_a_name],
+        pauses=[] if is_of_a_name else pauses,
         held_minutes=sum(report.held_minutes for report in reports),
         is_capped=is_capped,
     )
@@ -207,10 +246,8 @@ def _in_words(policy: Policy) -> Iterator[str]:
             yield f"{each.entry.removeprefix('rules.')} heals after {exact(each.after)}{held}"
     limits = policy.limits
     yield f"At most {limits.hourly} disruptions an hour, {limits.concurrent_disruptions} at a time"
-    yield from (
-        f"Only {', '.join(window.days)} from {window.start} to {window.end} {window.timezone}"
-        for window in policy.windows
-    )
+    yield from (f"Only {window.describe()}" for window in policy.windows)
+    yield from (override.describe() for override in policy.overrides)
 
 
 def _episode(episode: Episode, now: datetime) -> EpisodeReport:
@@ -221,18 +258,32 @@ def _episode(episode: Episode, now: datetime) -> EpisodeReport:
     return EpisodeReport(machine=instance, held_minutes=max(0, round(held.total_seconds() / 60)), **shared)
 
 
-def _suggestions(episodes: list[Episode]) -> list[Suggestion]:
-    lasted: dict[str, list[timedelta]] = {}
+def _suggestions(episodes: list[Episode], policy: Policy) -> list[Suggestion]:
+    recovered: dict[str, list[Episode]] = {}
     for episode in episodes:
-        would_end_it = episode.disrupts and not {"defend-node", "reboot-instance"}.issuperset(episode.actions)
-        if would_end_it and episode.ending is Ending.RECOVERED and episode.ended and not episode.asked_by:
-            lasted.setdefault(episode.rule, []).append(episode.ended - episode.began)
-    return [
-        Suggestion(
-            rule=rule,
-            recovered=len(times),
-            longest=format_age(max(times)),
-            after=exact((math.floor(max(times) / _ROUNDED_TO) + 1) * _ROUNDED_TO),
-        )
-        for rule, times in lasted.items()
-    ]
+        would_end_it = episode.disrupts and not all(map(keeps_the_machine, episode.actions))
+        if would_end_it and episode.ending is Ending.RECOVERED and not episode.asked_by and episode.rule in RULES:
+            recovered.setdefault(episode.rule, []).append(episode)
+    return [_suggestion(rule, own, policy.by_rule[rule].base) for rule, own in recovered.items()]
+
+
+def _suggestion(rule: str, recovered: list[Episode], today: RuleSettings) -> Suggestion:
+    """The wait for a held pod grows only as far as the machines that held one need it to."""
+    suggestion = Suggestion(
+        rule=rule,
+        recovered=len(recovered),
+        longest=format_age(max(map(_lasted, recovered))),
+        after=exact(_to_spare(recovered, today.after)),
+    )
+    if "held_after" not in RULES[rule].options:
+        return suggestion
+    held_after = _to_spare([episode for episode in recovered if episode.pods_down], today.held_after)
+    return replace(suggestion, held_after=exact(held_after), held_after_today=exact(today.held_after))
+
+
+def _lasted(episode: Episode) -> timedelta:
+    return (episode.ended or episode.began) - episode.began
+
+
+def _to_spare(recovered: list[Episode], at_least: timedelta) -> timedelta:
+    return max([at_least, *((math.floor(_lasted(each) / _ROUNDED_TO) + 1) * _ROUNDED_TO for each in recovered)])

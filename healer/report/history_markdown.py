@@ -31,14 +31,17 @@ def _table(heading: Sequence[str], rows: list[list[str]]) -> Iterator[str]:
 
 def _history(report: HistoryReport, level: str) -> Iterator[str]:
     yield f"{level} healer's history of {escaped(' in '.join(filter(None, [report.name, report.cluster.title])))}"
-    period = f"From {format_time(report.since)} to {format_time(report.observed_at)}"
+    period = f"From {format_time(report.since)} to {format_time(report.until)}"
     version = f"Version {report.healer_version}" if report.healer_version else None
     facts = [period, version, report.mode, wording.watching(report), *(f"Warning: {each}" for each in report.warnings)]
     yield "\n".join(f"- {escaped(fact.removesuffix('.'))}." for fact in facts if fact)
+    if report.timeline:
+        yield f"{level}# Timeline"
+        yield from _table(wording.TIMELINE_HEADING, wording.timeline_rows(report))
     yield f"{level}# What healer did, or would have done"
     yield from map(escaped, wording.deeds(report))
     yield from _table(wording.EPISODE_HEADING, wording.episode_rows(report))
-    yield f"{level}# Machines that left"
+    yield f"{level}# Nodes that were removed"
     yield wording.leavers(report)
     yield from _table(wording.DEPARTURE_HEADING, wording.departure_rows(report))
     yield from _table(wording.LATEST_HEADING, wording.latest_rows(report))

@@ -24,8 +24,13 @@ def print_fleet_history(screen: Screen, reports: Sequence[HistoryReport]) -> Non
 
 
 def print_history(screen: Screen, report: HistoryReport) -> None:
-    screen.line(f"{report.name or report.cluster.title} since {format_time(report.since)}", "bold")
+    period = f"from {format_time(report.since)} to {format_time(report.until)}"
+    screen.line(f"{report.name or report.cluster.title}, {period}", "bold")
     print_trouble(screen, (), report.warnings)
+    if report.timeline:
+        screen.blank()
+        screen.table(list(map(str.upper, wording.TIMELINE_HEADING)), wording.timeline_rows(report))
+        screen.blank()
     for sentence in (*wording.deeds(report), wording.watching(report)):
         screen.line(sentence)
     newest = sorted(report.episodes, key=lambda each: (each.disrupts, each.due), reverse=True)
@@ -48,9 +53,7 @@ def _print_episode(screen: Screen, episode: EpisodeReport, now: datetime) -> Non
     screen.line(
         f"{episode.rule}  {episode.title}", "bold", label=episode.ending.ljust(10), label_style=_STYLES[episode.ending]
     )
-    asked = f", asked by {episode.asked_by}," if episode.asked_by else ""
-    took = f"{'would have taken' if episode.dry_run else 'took'} the steps {', '.join(episode.actions) or '(not kept)'}"
-    sentences = [f"At {format_time(episode.due)} healer{asked} {took}.", wording.ending(episode, now)]
+    sentences = [f"From {format_time(episode.due)} {wording.steps(episode)}.", wording.ending(episode, now)]
     screen.line(" ".join(reversed(sentences) if episode.lost else sentences), indent=10)
     if episode.machine:
         instance = " ".join(filter(None, [episode.machine.id, episode.machine.type]))

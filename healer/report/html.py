@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from shlex import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from healer.model.durations import format_age, format_time
-from healer.model.text import pluralize, printable
+from healer.model.text import are_down, pluralize, printable
 from healer.plan.result import PassResult
 from healer.report import history_wording, wording
 from healer.report.build import build_report
@@ -58,6 +57,7 @@ def _environment() -> Environment:
         "outcomes": _outcomes,
         "sections": sections,
         "stakes_of": stakes_of,
+        "are_down": are_down,
         "next_thing": _next_thing,
     }
     return environment
@@ -83,7 +83,7 @@ def _next_thing(finding: FindingReport) -> str:
     if finding.next:
         return finding.next
     if finding.outcome == "planned":
-        return f"A healing pass does this. To do it now, run `healer heal {quote(finding.object.name)}`."
+        return "Nothing: healer does this in its next pass."
     if finding.outcome == "waiting":
         when = f"from {format_time(finding.due)}" if finding.due else "in its next pass"
         return f"Nothing yet. healer decides again {when}."

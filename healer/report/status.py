@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from healer.actions import in_words
 from healer.kube.leases import holder_of
 from healer.kube.wire import Json
 from healer.model.durations import format_age, format_time, parse_time
 from healer.model.faults import describe_fault
+from healer.model.findings import Outcome
 from healer.model.repairs import Repair
 from healer.model.state import Entry, InstallSource
-from healer.model.text import pluralize
+from healer.model.text import join_names, pluralize
 from healer.policy.schema import Policy
 from healer.repair.budget import Budget, budget_left
 from healer.report import wording
 from healer.report.build import UNFINISHED_REPAIR
 from healer.report.document import SCHEMA_VERSION, Part
+from healer.report.pool_status import PoolStatus, pool_statuses
 from healer.report.screen import Screen
 from healer.store.installations import Installed
 
@@ -42,6 +45,8 @@ class Status(Part, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     history: tuple[Entry, ...]
     unsent_notices: int
+    pauses_replacements_only: bool
+    pools: tuple[PoolStatus, ...] | None  # None where they could not be read
     idle: str | None  # why healer cannot say that its installation runs
 
     @property
@@ -49,7 +54,7 @@ class Status(Part, frozen=True, kw_only=True):
         if self.idle:
             return self.idle
         if self.paused:
-            return "is paused"
+            return "ends and reboots no machine, since that is paused" if self.pauses_replacements_only else "is paused"
         if self.dry_run is None:
             return "has only been run by hand here" if self.installed else "is not installed here"
         return "is a dry run" if self.dry_run else "heals"
@@ -97,6 +102,8 @@ def build_status(
         warnings=(UNFINISHED_REPAIR,) if crd and crd.is_under_repair else (),
         history=state.history,
         unsent_notices=len(state.outbox),
+        pauses_replacements_only=pause is not None and not policy.stops_everything(state, now),
+        pools=None if installed.pools is None else pool_statuses(installed.pools, policy, now),
     )
 
 
@@ -164,15 +171,36 @@ def print_status(screen: Screen, status: Status) -> None:
         [*filter(None, [status.paused]), *status.breakers]
         or ["nothing: it is not paused, and no circuit breaker is open"],
     )
-    row("Budget", [wording.budget_left(status.budget)])
+    row("Hourly limit", [wording.budget_left(status.budget)])
     row("Under way", status.unfinished or ["nothing"])
     row("Unsent", [f"{pluralize(status.unsent_notices, 'notice')}, for the webhook"] if status.unsent_notices else [])
     recent = [
-        f"{format_age(now - entry.at)} ago: {entry.rule} {entry.outcome}, {entry.object}"
+        f"{format_age(now - entry.at)} ago: {_in_words(entry)}"
         + (f", asked for by {entry.asked_by}" if entry.asked_by else "")
         for entry in reversed(status.history[-_RECENT:])
     ]
     row("Recent", recent or ["nothing"])
+    _print_pools(screen, status)
+
+
+def _in_words(entry: Entry) -> str:
+    if entry.outcome == Outcome.FAILED:
+        return f"a step failed on {entry.object.in_words}: {entry.message}"
+    opening = "repaired" if entry.outcome == Outcome.HEALED else "began to repair"
+    done = in_words.done(entry.actions, None)
+    return f"{opening} {entry.object.in_words}" + (f" ({done})" if done else "")
+
+
+def _print_pools(screen: Screen, status: Status) -> None:
+    screen.blank()
+    if not status.pools:
+        screen.line("The NodePools could not be read." if status.pools is None else "There is no NodePool.", "dim")
+        return
+    alike: dict[str, list[str]] = {}
+    for pool in status.pools:
+        alike.setdefault(pool.summary, []).append(pool.name)
+    heading = "ONCE HEALING IS ON, HEALER" if status.dry_run else "BY THE POLICY, HEALER"
+    screen.table(("POOL", heading), [(join_names(pools, 10), summary) for summary, pools in alike.items()])
 
 
 def print_fleet_status(screen: Screen, fleet: FleetStatus) -> None:

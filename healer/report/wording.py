@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from healer.actions import in_words
 from healer.model.providers import provider_of
+from healer.model.reasons import needs_a_person
 from healer.model.snapshot import Kind, Source
-from healer.model.text import join_names, pluralize
+from healer.model.text import about, are_down, join_names, pluralize
 from healer.repair.budget import Budget
-from healer.report.document import Report
+from healer.report.document import MOST_PODS, FindingReport, Report
 from healer.rules import RULES
 
 _SUBJECTS = {
@@ -39,11 +41,68 @@ def tally(report: Report) -> str:
 def headline(report: Report) -> str:
     looked_at = f"{pluralize(report.counts.nodes, 'node')}, {pluralize(report.counts.node_claims, 'NodeClaim')}"
     if report.findings:
-        found = f"{pluralize(len(report.findings), 'finding')}: {tally(report)}"
-        return f"{found}." if report.complete else f"Incomplete. {found}."
+        return " ".join(
+            filter(None, ["" if report.complete else "Incomplete.", _who_is_down(report), _who_acts(report)])
+        )
     if not report.complete:
         return "Incomplete, so faults may have been missed."
+    if report.pool:
+        return "No findings."
     return f"All is well: {looked_at}." if is_all_well(report) else f"No findings: {looked_at}."
+
+
+def _who_is_down(report: Report) -> str:
+    number = len({pod for finding in report.findings for pod in finding.down_pods})
+    if not number:
+        return ""
+    is_cut = any(len(finding.down_pods) >= MOST_PODS for finding in report.findings)
+    return f"{'At least ' if is_cut else ''}{pluralize(number, 'pod')} {'is' if number == 1 else 'are'} down."
+
+
+def _who_acts(report: Report) -> str:
+    outcomes = Counter(
+        "needs you" if needs_a_person(finding.outcome, finding.reason) else finding.outcome
+        for finding in report.findings
+    )
+    deeds = {
+        "repaired": outcomes["healed"],
+        "is repairing": outcomes["started"],
+        "can repair": outcomes["planned"],
+        "is waiting on": outcomes["waiting"] + outcomes["blocked"],
+    }
+    counts = [(verb, number) for verb, number in deeds.items() if number]
+    healers = [
+        f"{verb} {number if place else pluralize(number, 'thing')}" for place, (verb, number) in enumerate(counts)
+    ]
+    yours = outcomes["needs you"]
+    need = "needs" if yours == 1 else "need"
+    if not healers:
+        return f"{pluralize(yours, 'thing')} {need} you."
+    return f"healer {', '.join(healers)}" + (f", and {yours} {need} you." if yours else ".")
+
+
+def what_is_wrong(finding: FindingReport) -> str:
+    sentence = f"{about(finding.object.in_words, finding.summary).removesuffix('.')}."
+    is_said = finding.down_pods == (finding.object.name,)
+    return f"{are_down(finding.down_pods)}. {sentence}" if finding.down_pods and not is_said else sentence
+
+
+def what_healer_does(finding: FindingReport, idle: str | None) -> list[str]:
+    """Say it in sentences. `idle` is why no pass will act by itself."""
+    machine = finding.machine.id if finding.machine else None
+    steps = {result: [each.action for each in finding.steps if each.result == result] for result in ("done", "planned")}
+    sentences = []
+    if steps["done"]:
+        sentences.append(f"healer {in_words.done(steps['done'], machine)}")
+    if finding.outcome == "planned":
+        when = "healer would" if idle else "In its next pass, healer will"
+        sentences.append(f"{when} {in_words.to_do(steps['planned'], machine)}")
+    if finding.outcome == "healed":
+        sentences.append("The repair is done")
+    if finding.message:
+        opening = {"blocked": "healer holds back. ", "failed": "A step failed. "}.get(finding.outcome, "")
+        sentences.append(opening + finding.message)
+    return [f"{sentence.removesuffix('.')}." for sentence in sentences]
 
 
 def coverage(report: Report) -> str:

@@ -1,6 +1,6 @@
 """not-ready-node: a Karpenter node in a bad condition, whose machine exists."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -8,7 +8,6 @@ from functools import cache
 from healer.diagnosis import evidence
 from healer.diagnosis.promises import never_ready, why_a_replacement_is_the_same
 from healer.model import faults
-from healer.model.durations import exact
 from healer.model.findings import Action, Finding
 from healer.model.instances import InstanceState
 from healer.model.machines import JOINING_TAKES_UP_TO, Machine
@@ -22,12 +21,7 @@ from healer.policy.values import Mode
 from healer.rules.declaration import Rule
 from healer.rules.steps import DRAINING, undo_drain
 from healer.safety import hurry
-from healer.safety.breaker import failures_in
-
-_SOONER = (
-    "Once Kubernetes has marked all its pods for deletion, the wait can be as short as {} (heldAfter): "
-    "if it failed alone, nobody has touched it, and its pool can launch."
-)
+from healer.safety.breaker import Failure, failures_in
 
 
 @dataclass(frozen=True)
@@ -45,25 +39,49 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if node is None or machine.state is InstanceState.GONE:
             continue
         settings = _settings(machine, rule)
-        bad = _bad_conditions(node, settings)
-        if not bad:
-            yield from undo_drain(view, machine, node, "not-ready-node")
+        to_heal: list[_Fault] = []
+        to_report: list[_Fault] = []
+        for entry, condition in _bad_conditions(node, settings):
+            fault = _Fault(condition, view.bad_since(node, condition), *_wait(machine, entry, settings))
+            (to_report if entry.mode is Mode.REPORT else to_heal).append(fault)
+
+        if to_heal:
+            yield _with_its_wait(view, machine, to_heal, settings, failures)
             continue
-        found = [_Fault(each, view.bad_since(node, each), *_wait(machine, entry, settings)) for entry, each in bad]
-        silence = next((fault for fault in found if fault.condition.type == "Ready" and not fault.has_own_wait), None)
-        if silence is None:
-            yield _not_ready(view, machine, node, found)
-        elif hurry.holds_a_pod(machine, view) and hurry.failed_alone(machine, silence.since, failures()):
-            wait = _held_wait(machine, silence, settings)
-            found = [replace(fault, after=wait) if fault is silence else fault for fault in found]
-            finding = _not_ready(view, machine, node, found)
-            is_shortened = finding.since == silence.since and wait < settings.after
-            yield replace(finding, is_hurried=is_shortened)
-        else:
-            marked_at = hurry.when_pods_get_marked(machine, view, silence.since)
-            may_be_sooner = marked_at and settings.held_after < settings.after
-            hints = (_SOONER.format(exact(settings.held_after)),) if may_be_sooner else ()
-            yield replace(_not_ready(view, machine, node, found), recheck_at=marked_at, hints=hints)
+        if node.is_ready or not to_report:
+            yield from undo_drain(view, machine, node, "not-ready-node")
+        if to_report:
+            yield _reported(view, machine, to_report)
+
+
+def _reported(view: ClusterView, machine: Machine, found: list[_Fault]) -> Finding:
+    """A condition that is no reason to replace a node must not open a circuit breaker either."""
+    finding = _not_ready(view, machine, found)
+    return replace(finding, only_reports=True, fault=finding.fault if machine.is_not_ready else None)
+
+
+def _with_its_wait(
+    view: ClusterView,
+    machine: Machine,
+    found: list[_Fault],
+    settings: RuleSettings,
+    failures: Callable[[], list[Failure]],
+) -> Finding:
+    """Return the finding, with the short wait where the machine holds a pod and failed alone."""
+    silence = next((fault for fault in found if fault.condition.type == "Ready" and not fault.has_own_wait), None)
+    if silence is None:
+        return _not_ready(view, machine, found)
+
+    wait = _held_wait(machine, silence, settings)
+    if hurry.holds_a_pod(machine, view, settings) and hurry.failed_alone(machine, silence.since, failures()):
+        finding = _not_ready(view, machine, [replace(each, after=wait) if each is silence else each for each in found])
+        return replace(finding, is_hurried=finding.since == silence.since and wait < settings.after)
+
+    finding = _not_ready(view, machine, found)
+    held_at = hurry.when_it_will_hold_a_pod(machine, view, silence.since, settings)
+    if held_at and hurry.failed_alone(machine, silence.since, failures()):
+        finding = replace(finding, short_wait_ends=max(held_at, silence.since + wait))
+    return replace(finding, recheck_at=held_at)
 
 
 def _held_wait(machine: Machine, fault: _Fault, settings: RuleSettings) -> timedelta:
@@ -100,15 +118,16 @@ def _wait(machine: Machine, entry: BadCondition, settings: RuleSettings) -> tupl
     return (settings.after, False) if entry.after is None else (max(entry.after, settings.overridden_after), True)
 
 
-def _not_ready(view: ClusterView, machine: Machine, node: Node, found: list[_Fault]) -> Finding:
+def _not_ready(view: ClusterView, machine: Machine, found: list[_Fault]) -> Finding:
+    node = machine.nodes[0]
     first = min(found, key=lambda fault: fault.since + fault.after)
     state = f"{first.condition.type}={first.condition.status}"
     is_in_passing = bool(machine.deleted) or machine.is_ending or first.since - node.created < timedelta(minutes=1)
     finding = Finding(
         object=node.ref,
         machine=machine,
-        summary=f"It has been {state} for {view.ago(first.since)}; its machine is {machine.cloud_state} and "
-        + evidence.holdings(machine),
+        summary=f"It has {_in_words(first.condition)} for {view.ago(first.since)}; "
+        f"its machine is {machine.cloud_state} and {evidence.holdings(machine)}",
         evidence=(
             *dict.fromkeys(evidence.condition(view, node, fault.condition.type) for fault in found),
             evidence.kubelet(view, node),
@@ -124,6 +143,10 @@ def _not_ready(view: ClusterView, machine: Machine, node: Node, found: list[_Fau
         fault=faults.NOT_READY if first.condition.type == "Ready" else f"{faults.CONDITION}:{state}",
     )
     return _with_its_cause(finding, machine, first.condition, view)
+
+
+def _in_words(condition: Condition) -> str:
+    return "been NotReady" if condition.type == "Ready" else f"reported {condition.type}={condition.status}"
 
 
 def _with_its_cause(finding: Finding, machine: Machine, condition: Condition, view: ClusterView) -> Finding:
@@ -149,7 +172,7 @@ RULE = Rule(
     after="20m",
     about=Kind.NODES,
     actions=(*DRAINING, Action.DELETE_CLAIM, Action.REBOOT, Action.DEFEND, Action.RELEASE, Action.RELEASE_GIVEN_UP),
-    own_options=("held_after", "escalate_after", "reboot", "reboot_timeout", "conditions"),
+    own_options=("held_after", "wait_for_eviction", "escalate_after", "reboot", "reboot_timeout", "conditions"),
     suspects=suspects,
     find=find,
 )

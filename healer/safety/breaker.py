@@ -13,12 +13,15 @@ from healer.model.instances import InstanceState
 from healer.model.machines import HEARTBEAT_LASTS, Machine
 from healer.model.snapshot import Kind
 from healer.model.state import Breaker, BreakerCause, State, place_of, scopes_of
+from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
 from healer.policy.schema import Limits
 
 _APART = timedelta(days=1)  # failures that began this far apart have separate causes
 _MOST_BREAKERS = 100
 _MOST_EXEMPT = 10
+_MOST_NAMED = 5
+_LONGEST_NAMES = 300
 _MOST_PLACES = 20  # so that the state stays small
 
 
@@ -31,6 +34,11 @@ class Failure:
     is_serving: bool = False  # such machines count with each other, and not with those that are down
     is_dated: bool = True  # else `began` is only when healer first saw it
     machine: Machine | None = None  # None once healer has replaced it
+    replaced: str = ""  # its name then
+
+    @property
+    def name(self) -> str:
+        return self.machine.ref.name if self.machine else self.replaced
 
     @property
     def is_karpenters(self) -> bool:
@@ -89,7 +97,9 @@ def _counted_machines(view: ClusterView) -> list[Machine]:
 def failures_in(view: ClusterView, faults: Mapping[str, Finding], state: State) -> list[Failure]:
     # Replacing machines one by one must not hide that they keep failing.
     failures = {
-        repair.key: Failure(repair.key, scopes_of(repair.pool, repair.zone), repair.failed_at)
+        repair.key: Failure(
+            repair.key, scopes_of(repair.pool, repair.zone), repair.failed_at, replaced=repair.object.name
+        )
         for repair in state.repairs
         if repair.failed_at and repair.spends_budget(view.now)
     }
@@ -147,7 +157,9 @@ def _breaker(failures: list[Failure], ready: list[Machine], now: datetime, limit
 
     # With no steady node left, nothing shows that any failure has a cause of its own.
     separate = [failure.key for group in groups for failure in group if steady and _is_days_from(outages, failure)]
-    breaker = replace(breaker, exempt=tuple(separate[-_MOST_EXEMPT:]))
+    counted = [*(failure.name for failure in outages[-1]), *(machine.ref.name for machine in recovered)]
+    machines = shorten(join_names(set(counted), _MOST_NAMED), _LONGEST_NAMES)
+    breaker = replace(breaker, exempt=tuple(separate[-_MOST_EXEMPT:]), machines=machines)
     if not recovered:
         return _half_opened(breaker, [failure for group in outages for failure in group], ready, now)
     # While nodes are coming back, the rest may too. So it does not half open, and may only begin to cool down.

@@ -1,5 +1,7 @@
 """Force only the dead: safety rules 3, 4 and 5."""
 
+from shlex import quote
+
 from healer.model.findings import Action, Step
 from healer.model.instances import InstanceState
 from healer.model.machines import HEARTBEAT_LASTS
@@ -46,7 +48,7 @@ def name_is_not_anothers(given: GuardInput) -> Blocker | None:
     view = given.view
     taken = [node.name for node in machine.vanished if node.name in view.nodes]
     taken += [claim.node_name for claim in machine.claims if not machine.nodes and view.may_have_a_node(claim)]
-    return Blocker(Reason.NAME_IN_USE, f"Another Node is named {join_names(taken)}") if taken else None
+    return _in_use(f"Another Node is named {join_names(taken)}", min(taken)) if taken else None
 
 
 def nothing_else_bears_its_name(given: GuardInput) -> Blocker | None:
@@ -59,7 +61,7 @@ def nothing_else_bears_its_name(given: GuardInput) -> Blocker | None:
             str(claim.ref) for claim in snapshot.claims if claim.node_name == name and claim not in machine.claims
         ]
         if users := [*conflicts, *(f"the machine {instance}" for instance in instances or ())]:
-            return Blocker(Reason.NAME_IN_USE, f"{join_names(users)} now bears the name {name}")
+            return _in_use(f"{join_names(users)} now bears the name {name}", name)
         if instances is None:
             return unknown(f"Another machine named {name} may exist: the cloud could not be asked")
     return None
@@ -77,7 +79,7 @@ def nothing_bears_its_nodes_name(given: GuardInput) -> Blocker | None:
     users += [f"Pod/{pod.full_name}" for pod in snapshot.pods[name]]
     users += [str(claim.ref) for claim in snapshot.claims if claim.node_name == name]
     if users := users + [f"the machine {instance}" for instance in instances or ()]:
-        return Blocker(Reason.NAME_IN_USE, f"{join_names(users)} still bears the name {name}")
+        return _in_use(f"{join_names(users)} still bears the name {name}", name)
     distrust = next((text for _, text in sorted(view.distrust.items()) if text), None)
     if instances is None or distrust:
         return unknown(f"A machine named {name} may exist: {distrust or 'no cloud could be asked'}")
@@ -97,3 +99,8 @@ def finalizer_may_go(given: GuardInput) -> Blocker | None:
             if FINALIZER in node.finalizers and Step(Action.REMOVE_NODE_FINALIZER, node.ref) not in earlier:
                 return unsafe(f"{node.ref} must lose its finalizer before its NodeClaim does")
     return None
+
+
+def _in_use(message: str, name: str) -> Blocker:
+    pods = f"`kubectl get pods -A --field-selector spec.nodeName={quote(name)}`"
+    return Blocker(Reason.NAME_IN_USE, message, f"See what still runs under that name with {pods}.")

@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from healer.model.down import held_pods, tied_pods
+from healer.model.down import held_pods, pods_down, tied_pods
 from healer.model.durations import exact
-from healer.model.machines import Machine
+from healer.model.machines import HEARTBEAT_LASTS, Machine
 from healer.model.marks import has_do_not_disrupt
 from healer.model.reasons import Blocker, Reason
 from healer.model.view import ClusterView
+from healer.policy.rules import RuleSettings
 from healer.safety import capacity
 from healer.safety.breaker import Failure
 from healer.safety.guard_input import GuardInput
@@ -25,15 +26,19 @@ def is_given_up(machine: Machine) -> bool:
     return bool(machine.workloads or machine.volumes) and all(pod.deleted for pod in machine.workloads)
 
 
-def holds_a_pod(machine: Machine, view: ClusterView) -> bool:
+def holds_a_pod(machine: Machine, view: ClusterView, settings: RuleSettings) -> bool:
     """Whether a pod waits for this silent machine, and no pod on it is still wanted there."""
-    if machine.silent_since is None or machine.pods is None or not all(pod.deleted for pod in machine.workloads):
+    if machine.silent_since is None or machine.pods is None or _has_protected_work(machine, view):
         return False
-    # A pod that is marked for deletion may go on working under a dead kubelet.
+    if not settings.wait_for_eviction:
+        return bool(pods_down(machine, view))
+    return all(pod.deleted for pod in machine.workloads) and bool(held_pods(machine, view))
+
+
+def _has_protected_work(machine: Machine, view: ClusterView) -> bool:
+    """A pod that is marked for deletion may go on working under a dead kubelet."""
     tied = tied_pods(machine, view)
-    if any(has_do_not_disrupt(pod, view.now) for pod in machine.workloads if pod not in tied):
-        return False
-    return bool(held_pods(machine, view))
+    return any(has_do_not_disrupt(pod, view.now) for pod in machine.workloads if pod not in tied)
 
 
 def failed_alone(machine: Machine, since: datetime, failures: list[Failure]) -> bool:
@@ -56,10 +61,16 @@ def short_wait_is_earned(given: GuardInput) -> Blocker | None:
     return Blocker(Reason.TOO_RECENT, message, until=full_wait_ends)
 
 
-def when_pods_get_marked(machine: Machine, view: ClusterView, since: datetime) -> datetime | None:
-    """The loop watches no running pod, so it looks again around the time when Kubernetes marks them."""
-    if machine.silent_since is None or is_given_up(machine) or view.now - since >= _MARKED_WITHIN:
+def when_it_will_hold_a_pod(
+    machine: Machine, view: ClusterView, since: datetime, settings: RuleSettings
+) -> datetime | None:
+    """The loop watches no running pod and no Lease's end, so it looks again around the time that this returns."""
+    if not (machine.has_lost_contact or machine.silent_since) or view.now - since >= _MARKED_WITHIN:
         return None
-    if not tied_pods(machine, view):
+    if is_given_up(machine) or not tied_pods(machine, view) or _has_protected_work(machine, view):
         return None
-    return max(since + MARKED_AFTER, view.now + _LOOKS_EVERY)
+    if settings.wait_for_eviction:
+        return max(since + MARKED_AFTER, view.now + _LOOKS_EVERY)
+    if machine.kubelet_alive and machine.heartbeat:
+        return machine.heartbeat + HEARTBEAT_LASTS + timedelta(seconds=1)
+    return None

@@ -1,7 +1,6 @@
 """How much may be disrupted, and when: the circuit breaker, the windows, the budget and the loop guard."""
 
 from datetime import timedelta
-from shlex import quote
 
 from msgspec.structs import replace
 
@@ -42,11 +41,12 @@ def may_ask_now(given: GuardInput) -> Blocker | None:
     if charge and charge.asked_cloud and now < (again := charge.asked_cloud + _REFUSAL_STANDS_FOR):
         said = charge.refusal or "The cloud agreed to end the machine, but it is still there"
         return Blocker(Reason.CLOUD_REFUSED, f"{said}. healer asks again at {format_time(again)}")
-    if charge or windows.is_open(context.policy.windows, now):
+    schedules = context.policy.schedules_for(given.machine.labels)
+    if charge or all(windows.is_open(each, now) for each in schedules):
         return None
-    opening = windows.next_opening(context.policy.windows, now)
+    opening = windows.next_common_opening(schedules, now)
     message = "No maintenance window is open" + (f"; the next opens at {format_time(opening)}" if opening else "")
-    return Blocker(Reason.OUTSIDE_WINDOW, message, f"Wait, or run `healer heal {quote(given.machine.ref.name)}`.")
+    return Blocker(Reason.OUTSIDE_WINDOW, message)
 
 
 def check_limits(given: GuardInput) -> Blocker | None:

@@ -42,8 +42,8 @@ def _seen_to_be_stopped(target: Ref, view: ClusterView, state: State, context: S
         return unread("healer's state could not be read, so it may be paused")
     if snapshot.state_is_illegible:
         return Blocker(Reason.STATE_DAMAGED, f"healer may be paused. {snapshot.state_damage}")
-    if Override.PAUSE not in context.despite and (paused := context.policy.pause_blocker(state, view.now)):
-        return paused
+    if Override.PAUSE not in context.despite and context.policy.stops_everything(state, view.now):
+        return context.policy.pause_blocker(state, view.now)
     objects: list[Object] = (
         [*machine.objects, *machine.vanished] if machine else [*snapshot.crds.values(), *snapshot.attachments]
     )
@@ -87,6 +87,12 @@ def is_not_stopped(given: GuardInput) -> Blocker | None:
     return told_to_stop(given.step.target, given.view, given.state, given.context)
 
 
+def replacements_are_not_paused(given: GuardInput) -> Blocker | None:
+    if Override.PAUSE in given.context.despite:
+        return None
+    return given.context.policy.pause_blocker(given.state, given.view.now)
+
+
 def is_not_seen_to_be_stopped(given: GuardInput) -> Blocker | None:
     """A defence cannot wait for a NodeClaim or NodePool to be readable, so it goes by their marks as last seen."""
     return _seen_to_be_stopped(given.step.target, given.view, given.state, given.context)
@@ -128,7 +134,8 @@ def _pool_is_frozen(given: GuardInput) -> Blocker | None:
             if forbids_repair(budget, given.view.now):
                 when = f", for {budget.duration} from {budget.schedule!r}" if budget.schedule else ""
                 return Blocker(
-                    Reason.POOL_BUDGET, f'NodePool/{machine.pool} has the budget nodes: "{budget.nodes}"{when}'
+                    Reason.POOL_BUDGET,
+                    f'NodePool/{machine.pool} has the disruption budget nodes: "{budget.nodes}"{when}',
                 )
     return None
 

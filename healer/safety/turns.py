@@ -98,7 +98,7 @@ def no_pod_is_the_cause(given: GuardInput) -> Blocker | None:
         others = [sighting for sighting in earlier if sighting.machine != given.machine.key]
         if len(others) >= 2:
             message = f"{name} was on {len(others)} other machines that failed within a day, so it may be the cause"
-            fix = "Check that pod's memory and disk limits. Then run `healer resume`, or `healer heal` on this node."
+            fix = "Check that pod's memory and disk limits. Then run `healer resume`."
             return Blocker(Reason.SUSPECT_POD, message, fix)
     return None
 

@@ -13,9 +13,10 @@ from healer.model.findings import Decision, Finding, Outcome
 from healer.model.history import Day, Episode, History
 from healer.model.instances import InstanceState
 from healer.model.reasons import WAITS_ITS_TURN
-from healer.model.repairs import Ending, Repair
+from healer.model.repairs import Course, Ending, Repair
 from healer.model.view import ClusterView
 from healer.repair.progress import has_recovered
+from healer.repair.records import with_its_start
 
 KEPT_FOR = timedelta(days=90)
 # Each kind has its own room, so that a storm of ghosts never pushes out a disruption.
@@ -65,6 +66,8 @@ def _episode_of(repair: Repair, earlier: Episode | None) -> Episode:
         pods_down=repair.toll.pods_down,
         down_since=repair.toll.down_since,
         lost=repair.toll.lost,
+        course=repair.course,
+        pool=repair.pool,
     )
     if earlier is None:
         return episode
@@ -73,6 +76,7 @@ def _episode_of(repair: Repair, earlier: Episode | None) -> Episode:
         episode,
         machine=episode.machine or earlier.machine,
         machine_type=episode.machine_type or earlier.machine_type,
+        course=episode.course if episode.course.steps else earlier.course,
         pods=pods,
         unnamed_pods=max(0, len(episode.pods) + episode.unnamed_pods - len(pods)),
     )
@@ -128,6 +132,8 @@ def _would_have(decision: Decision, now: datetime) -> Episode:
         began=finding.since,
         due=now,
         dry_run=True,
+        course=with_its_start(Course(), finding),
+        pool=finding.pool,
         pods_down=len(finding.harm.down),
         down_since=finding.harm.down_since if finding.harm.down else None,
         disrupts=takes(finding.steps, ActionClass.DISRUPTION),

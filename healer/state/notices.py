@@ -6,13 +6,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from healer.actions.declaration import keeps_the_machine
-from healer.model.durations import format_age
-from healer.model.findings import Action, Decision, Finding, Outcome
+from healer.model.findings import Decision, Finding, Outcome
 from healer.model.names import POOL_LABEL
-from healer.model.reasons import Reason, needs_a_person
 from healer.model.state import Entry, FailedPosts, Notice, State
 from healer.model.text import counted, join_names, shorten
+from healer.state.notice_texts import is_left_waiting, occasion, tell
 
 _MOST_ENTRIES = 100
 _MOST_ANNOUNCED = 2000
@@ -68,14 +66,14 @@ def news_of(decisions: Iterable[Decision], now: datetime, route: Route) -> News:
     news = {}
     for decision in decisions:
         is_of_a_node = decision.finding.machine or decision.finding.object.kind == "NodePool"
-        if (told := _tell(decision, now)) and (to := route(decision.finding.labels if is_of_a_node else {})):
+        if (told := tell(decision, now)) and (to := route(decision.finding.labels if is_of_a_node else {})):
             finding = decision.finding
-            (kind, change, text) = told
+            change = _short(told.change) if told.type == "acted" else told.change
             news[f"{_short(*finding.identity)}/{change}"] = Notice(
                 at=now,
-                type=kind,
+                type=told.type,
                 to=to,
-                text=shorten(text, 400),
+                text=shorten(told.text, 500),
                 rule=finding.rule,
                 object=finding.object,
                 outcome=decision.outcome,
@@ -85,31 +83,6 @@ def news_of(decisions: Iterable[Decision], now: datetime, route: Route) -> News:
                 next=shorten(decision.next or "", 400) or None,
             )
     return news
-
-
-def _needs_a_person(decision: Decision) -> bool:
-    """Whether a person must act, and hears of it from no breaker or other finding. A dying kubelet may wait."""
-    is_told = decision.explained_by or decision.reason in (Reason.BREAKER_OPEN, Reason.KUBELET_ALIVE)
-    return needs_a_person(decision.outcome, decision.reason) and not is_told
-
-
-def is_left_waiting(decision: Decision) -> bool:
-    """Safety rule 14. Not while healer is taking its steps."""
-    return decision.is_overdue and not decision.done and decision.outcome is not Outcome.HEALED
-
-
-def occasion(decision: Decision, now: datetime) -> str:
-    """It changes with the reason, and daily."""
-    return f"{decision.reason or decision.outcome}{(now - decision.finding.since).days}"
-
-
-def call_for_help(decision: Decision, now: datetime) -> str:
-    finding = decision.finding
-    down = f"{join_names(pod.name for pod in finding.harm.down)} cannot run: " if finding.harm.down else ""
-    parts = [f"{down}{finding.object} has needed repair for {format_age(now - finding.since)}", finding.summary]
-    if decision.defence and decision.defence.is_urgent:
-        parts.insert(1, decision.defence.text)
-    return ". ".join(filter(None, [*parts, decision.message, None if decision.blocker else decision.idle]))
 
 
 def to_warn_of(state: State, decisions: Iterable[Decision], now: datetime) -> dict[str, Decision]:
@@ -124,45 +97,6 @@ def to_warn_of(state: State, decisions: Iterable[Decision], now: datetime) -> di
 
 def with_announced(state: State, keys: Iterable[str]) -> State:
     return replace(state, announced=tuple(dict.fromkeys([*state.announced, *keys]))[-_MOST_ANNOUNCED:])
-
-
-def _tell(decision: Decision, now: datetime) -> tuple[str, str, str] | None:
-    """The notice's type, what tells it from others about the same finding, and its text."""
-    finding = decision.finding
-    actions = ", ".join(decision.actions)
-    if finding.harm.lost and decision.earlier_actions:
-        return _tell_of_loss(decision)
-    if is_left_waiting(decision) and decision.outcome not in (Outcome.FAILED, Outcome.PLANNED):
-        return (
-            "needs-person",
-            f"waits{occasion(decision, now)}",
-            f"{finding.rule} needs a person. {call_for_help(decision, now)}",
-        )
-    if decision.outcome is Outcome.FAILED:
-        return "step-failed", "failed", f"{finding.rule} failed on {finding.object}: {decision.message}"
-    if _needs_a_person(decision):
-        parts = [f"{finding.rule} needs a person: {finding.object}", finding.summary, decision.message]
-        return "needs-person", f"person{decision.reason or ''}", ". ".join(filter(None, parts))
-    if decision.outcome is Outcome.PLANNED:
-        text = f"Dry run: {finding.rule} would repair {finding.object}. {decision.consequence}"
-        if decision.is_overdue:
-            return "needs-person", f"waits{occasion(decision, now)}", f"{call_for_help(decision, now)}. {text}"
-        return "would-act", "would", text
-    if not actions and decision.outcome is not Outcome.HEALED:
-        return None
-    asked = f", asked for by {decision.asked_by}" if decision.asked_by else ""
-    text = f"{finding.rule} {decision.outcome}: {finding.object}{asked}. {finding.summary}"
-    text += f" ({actions})" if actions else ""
-    return "acted", _short(decision.outcome.value, actions), text
-
-
-def _tell_of_loss(decision: Decision) -> tuple[str, str, str]:
-    """Nobody is woken over what a dead machine took along, unless healer had kept it and nobody gave it up."""
-    finding = decision.finding
-    was_kept = any(map(keeps_the_machine, decision.actions))
-    was_given_up = str(Action.CORDON) in decision.actions
-    kind = "needs-person" if was_kept and not was_given_up else "acted"
-    return kind, "lost", f"{decision.message}. {finding.rule}, {finding.object}: {finding.summary}"
 
 
 def with_news(state: State, news: Mapping[str, Notice]) -> State:

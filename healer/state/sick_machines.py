@@ -65,6 +65,7 @@ def _record_of(machine: Machine, fault: Finding | None, view: ClusterView) -> Si
             record,
             node_uid=node.uid,
             failed=before.failed if is_ready else view.bad_since(node, node.readiness),
+            was_silent=before.was_silent if is_ready else node.readiness.status == "Unknown",
             boot_id=node.boot_id,
             rebooted=touches.rebooted(machine, fault.since if fault else view.now, view),
             cordoned=touches.cordoned(machine, view),

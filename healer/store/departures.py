@@ -11,9 +11,10 @@ from healer.kube import paths
 from healer.kube.api import Api
 from healer.kube.wire import Json, as_json
 from healer.model import stores
-from healer.model.departures import DEPARTURES_VERSION, Departure, Span, bare_name
+from healer.model.departures import DEPARTURES_VERSION, Departure, Span
 from healer.model.durations import Time
 from healer.model.record import Record
+from healer.model.typed_names import TypedName, bare_name
 from healer.packing import pack, unpack
 from healer.tasks import all_of
 
@@ -88,7 +89,7 @@ async def load_departures(api: Api, name: str | None = None) -> Kept:
     """Read the stored departures, or only those that bear a name. A damaged page hides no other."""
     problems: list[str] = []
     firsts: list[datetime] = []
-    wanted = bare_name(name or "").lower().encode()
+    wanted = TypedName.of(bare_name(name or "")).name.lower().encode()
 
     async def read(page_name: str) -> tuple[Index, list[Departure]]:
         try:

@@ -8,13 +8,14 @@ import msgspec
 
 from healer.errors import ServiceError
 from healer.files import read_at_most
-from healer.kube import paths
+from healer.kube import paths, sources
 from healer.kube.api import Api
 from healer.kube.leases import ACTOR, LEADER, read_lease
 from healer.kube.reader import Reader
 from healer.kube.wire import Json, as_json
 from healer.model import names
 from healer.model.crds import Crd
+from healer.model.objects import NodePool
 from healer.model.state import InstallSource, State
 from healer.store.state import StateStore, Stored, find_states, has_run_lately, is_running
 
@@ -132,6 +133,7 @@ class Installed:
     now: datetime
     has_chart: bool
     lacks_chart: bool
+    pools: list[NodePool] | None  # None where they could not be read
 
 
 async def read_installed(reader: Reader, namespace: str) -> Installed:
@@ -143,7 +145,15 @@ async def read_installed(reader: Reader, namespace: str) -> Installed:
         reader.api.now,
         reader.api.home.has_chart,
         reader.api.home.lacks_chart,
+        await _pools(reader),
     )
+
+
+async def _pools(reader: Reader) -> list[NodePool] | None:
+    try:
+        return (await reader.custom(sources.POOLS, None)).whole()
+    except ServiceError:  # the rest of the status matters most when a CRD is broken
+        return None
 
 
 async def _lease(reader: Reader, namespace: str, name: str) -> Json | None:

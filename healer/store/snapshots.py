@@ -75,6 +75,7 @@ def _as_stored(snapshot: Snapshot) -> dict[str, Any]:
     lists = {"read": snapshot.read, "unread": unread, "left_out": unread - snapshot.unreadable}
     stored: dict[str, Any] = msgspec.to_builtins(snapshot, order="deterministic")
     stored.pop("unreadable", None)
+    stored.pop("asker", None)
     stored = spread(spread(stored, "past"), "standpoint")
     if "ledger" in stored:
         stored["ledger"] = laid_out(stored["ledger"])

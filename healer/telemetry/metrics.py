@@ -1,4 +1,4 @@
-"""healer's metrics. No label holds the name of a node or a pod, so their number is bounded."""
+"""healer's metrics. No series stands for a node or a pod, so their number is bounded."""
 
 import itertools
 from collections import Counter
@@ -19,6 +19,7 @@ GAUGES = {
     "healer_findings": "Findings of the last pass, by rule and outcome",
     "healer_pool_findings": "The same, by pool too, for those that have one",
     "healer_held_pods": "Pods that are down because of a machine or a volume, by pool",
+    "healer_first_held_pod": "1 for the first of those in each pool, with its namespace/name as the label name",
     "healer_unschedulable_pods": "Pods for which no node is coming, by pool",
     "healer_cannot_scale": "Findings that keep Karpenter from launching, by rule, and by pool where one is meant",
     "healer_pool_breaker_open": "1 for each pool whose circuit breaker is open",
@@ -138,6 +139,7 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
     on_machines = [each.finding for each in unresolved if not each.finding.harm.is_for_want_of_a_node]
     pool_of_held = {pod.name: finding.pool or "" for finding in on_machines for pod in finding.harm.down}
     held.update(pool_of_held.values())
+    first_held = {pool: pod for pod, pool in sorted(pool_of_held.items(), reverse=True)}
     pool_of_down = {pod: each.finding.pool or "" for each in unresolved for pod in each.down}
     unscheduled.update(pool for pod, pool in pool_of_down.items() if pod not in pool_of_held)
     # One outage raises one alert: that of its cause.
@@ -151,6 +153,7 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
         ],
         "healer_pool_findings": counted(of_pools, "pool", "rule", "outcome"),
         "healer_held_pods": [(number, {"pool": pool}) for pool, number in held.items()],
+        "healer_first_held_pod": [(1, {"pool": pool, "name": pod}) for pool, pod in first_held.items()],
         "healer_unschedulable_pods": [(number, {"pool": pool}) for pool, number in unscheduled.items()],
         "healer_cannot_scale": counted(stopping, "pool", "rule"),
     }

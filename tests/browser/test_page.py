@@ -16,7 +16,10 @@ TEXT = "document.body.innerText"  # only what is shown
 @pytest.mark.browser
 def test_the_page_renders_and_its_findings_open(tmp_path):
     page = tmp_path / "report.html"
-    page.write_text(render_html([PassResult.of_dry_run(plan_of(demo_snapshot(), default_policy()))]), encoding="utf-8")
+    page.write_text(
+        render_html([PassResult.of_dry_run(plan_of(demo_snapshot(every_rule=True), default_policy()))]),
+        encoding="utf-8",
+    )
     with Chromium(tmp_path / "profile") as browser:
         browser.look(1200, 800, "light")
         browser.open(page)

@@ -63,3 +63,35 @@ def test_it_is_back_as_soon_as_with_the_last_release(new_cluster, tmp_path, stor
     show(f"{story.__name__}, down", down)
     show(f"{story.__name__}, down with 0.2.0", before)
     assert statistics.mean(down) <= AT_MOST * statistics.mean(before)
+
+
+def test_a_quick_pool_is_back_sooner_and_outlasts_a_minute_of_silence(new_cluster):
+    cluster = new_cluster("aws")
+    quick = {"selector": "karpenter.sh/nodepool=quick", "heldAfter": "30s", "waitForEviction": False}
+    cluster.start_healer(policy={"rules": {"not-ready-node": {"overrides": [quick]}}})
+    pools = {"usual": "general", "quick": "quick", "silent": "quick"}
+    runs = range(3)
+    for run in runs:
+        for name, pool in pools.items():
+            cluster.database(f"{name}{run}", pool=pool)
+    cluster.wait_until_pools_are_full()
+    silent = [cluster.wait_until_serving(f"silent{run}")[0] for run in runs]
+
+    down = {"usual": [], "quick": []}
+    for run in runs:
+        with ThreadPoolExecutor() as threads:
+            usual = threads.submit(kill_a_kubelet, cluster, f"usual{run}", 20 + 7 * run)
+            sooner = threads.submit(kill_a_kubelet, cluster, f"quick{run}", 20 + 7 * run + APART)
+            kill_a_kubelet(cluster, f"silent{run}", 20 + 7 * run + 2 * APART, back_after=MINUTE)
+        down["usual"].append(usual.result())
+        down["quick"].append(sooner.result())
+    time.sleep(2 * MINUTE)
+
+    for name, seconds in down.items():
+        show(f"a dead kubelet in the {name} pool, down", seconds)
+    assert all(sooner <= 0.4 * usual for usual, sooner in zip(down["usual"], down["quick"], strict=True))
+    assert [(machine.ended_by, machine.reboots) for machine in silent] == [(None, 0)] * len(runs)
+    timeline = cluster.ask_healer("history", "sts/quick0")["timeline"]
+    print(*(f"{each['at']} {each['source']}: {each['text']}" for each in timeline), sep="\n")
+    assert "last heartbeat" in timeline[0]["text"]
+    assert any("quick0-0 was Ready again" in each["text"] for each in timeline)

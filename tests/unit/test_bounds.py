@@ -27,8 +27,8 @@ from healer.model.objects import Event, Ref, Term
 from healer.model.scheduling import PendingPod, Placement, count_of
 from healer.offline.files import read_files
 from healer.policy import windows
-from healer.policy.schema import Window
 from healer.policy.values import DAYS
+from healer.policy.windows import Window
 from tests.lab import objects
 from tests.lab.command import HEALER
 from tests.lab.long_names import longest, longest_pod

@@ -9,7 +9,7 @@ from healer.rules import RULES
 from tests.fixtures.dumps import demo_story
 from tests.unit.clusters import plan_of
 
-REPORT = build_report(PassResult.of_dry_run(plan_of(demo_snapshot(), default_policy())))
+REPORT = build_report(PassResult.of_dry_run(plan_of(demo_snapshot(every_rule=True), default_policy())))
 
 
 def test_every_rule_has_its_finding():

@@ -10,7 +10,7 @@ from healer.report.build import build_report
 from healer.report.folding import Section, section_of, sections
 from tests.unit.clusters import plan_of
 
-DEMO = demo_snapshot()
+DEMO = demo_snapshot(every_rule=True)
 
 
 def report_of(snapshot):

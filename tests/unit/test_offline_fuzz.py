@@ -36,7 +36,7 @@ DUMP = [
     reservations(instance("a"), instance("b")),
     [vm("c")],
 ]
-SNAPSHOT = json.loads(encode_snapshot(demo_snapshot(), default_policy()))
+SNAPSHOT = json.loads(encode_snapshot(demo_snapshot(every_rule=True), default_policy()))
 ODD = [None, True, -1, 1e300, "", "\ud800", "List", [], [None], [[]], {}, {"a": {}}, "9999-12-31T23:59:59Z"]
 ODD += ["0001-01-01T00:00:00+14:00", "0001-01-01T00:00:00Z", "2026-06-05T05:36:00"]
 SPLINTERS = [b"\x00", b"\xff", b"\n---\n", b"!!bool ", b"!!binary ", b"? ", b"{", b"]", b'"', b"\n", b"<<: ", b"on: "]

@@ -19,7 +19,7 @@ from tests.fixtures.dumps.samples import node, outcomes, replay, save
 
 # Users keep their snapshots. This file is never written again.
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "snapshot-v1.json.gz"
-DEMO = demo_snapshot()
+DEMO = demo_snapshot(every_rule=True)
 
 
 def content() -> dict:

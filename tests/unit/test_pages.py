@@ -27,7 +27,7 @@ from healer.report.table import print_report
 from tests.fixtures.dumps.demo_story import crowd
 from tests.unit.clusters import plan_of, sketches, snapshot_of
 
-DEMO = demo_snapshot()
+DEMO = demo_snapshot(every_rule=True)
 UNREACHABLE = Snapshot(
     now=DEMO.now,
     cluster=Cluster(context="edge"),

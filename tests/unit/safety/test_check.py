@@ -12,7 +12,7 @@ from healer.model.objects import (
     Ref,
 )
 from healer.model.state import Breaker, State
-from healer.plan.planner import context_of
+from healer.plan.steps import context_of
 from healer.rules import RULES
 from tests.unit.clusters import (
     GHOST,

@@ -6,7 +6,12 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: Pods cannot run, because a sick machine holds them{{ with $labels.pool }} in pool {{ . }}{{ end }}
+          # The pod's name is looked up here, because as a label it would restart the alert whenever it changed.
+          summary: >-
+            {{ with printf "healer_first_held_pod{cluster=%q,namespace=%q,pool=%q}" $labels.cluster $labels.namespace
+            $labels.pool | query }}{{ . | first | label "name" }}{{ else }}A pod{{ end }} is down
+            {{- if gt $value 1.0 }}, with others: {{ $value }} in all{{ end }}
+            {{- with $labels.pool }} (pool {{ . }}){{ end }}
           description: Run `healer report`. It names the pods, and the command that gets each back.
           runbook_url: docs/runbook.md#healerpodsheld
       - alert: HealerCannotScale
