@@ -38,7 +38,7 @@ def demo(flags: Flags, printer: Printer, *, every_rule: bool) -> int:
 
 
 def _replay_demo(invocation: Invocation, snapshot: Snapshot, request: Request) -> PassResult:
-    snapshot = replace(snapshot, asker=invocation.asker_with(("--demo", "")))
+    snapshot = replace(snapshot, asker=invocation.asker_with(*snapshot.asker.flags))
     return run_to_end(Reconciler.replaying(snapshot).run_pass(invocation.policy or default_policy(), request))
 
 
@@ -90,14 +90,14 @@ def look_at_clusters(
 def explain(
     flags: Flags, context: str | None, name: str, paths: Sequence[str], output: Format, *, in_the_demo: bool
 ) -> int:
-    from healer.offline.demo import demo_with
+    from healer.offline.demo import demo_snapshot
     from healer.report.explanation import explain as build_explanation
     from healer.report.explanation_table import print_explanation
 
     invocation = Invocation.of(flags)
     request = Request(shows_all=True)
     if in_the_demo:
-        result = _replay_demo(invocation, demo_with(name), request)
+        result = _replay_demo(invocation, demo_snapshot(), request)
     elif paths:
         result = _replay(invocation, paths, request)
     else:

@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
@@ -55,7 +55,7 @@ class Session:
     policy: Policy
     identity: str
     shared: Shared | None  # the installation that this process is a guest of
-    asker: Asker
+    asker: Asker = field(default_factory=Asker)
     is_dry_run: bool | None = None  # of `healer run`
 
     def observer(self, progress: Callable[[str], None]) -> Observer:

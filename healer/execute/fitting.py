@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from healer.errors import StateError
 from healer.model import stores
+from healer.model.repairs import Course
 from healer.model.state import State
 from healer.state.notices import is_routine
 from healer.store.state import encode_state
@@ -31,7 +32,7 @@ def _with_fewer_pods(state: State) -> State:
 
 
 def _with_no_pods(state: State) -> State:
-    repairs = tuple(replace(repair.naming(0), summary="") for repair in state.repairs)
+    repairs = tuple(replace(repair.naming(0), summary="", course=Course()) for repair in state.repairs)
     return replace(state, repairs=repairs, history=state.history[-5:])
 
 

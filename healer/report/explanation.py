@@ -142,7 +142,8 @@ def _explain(plan: Plan, name: str) -> Explanation:
         decision.finding.machine if decision and decision.finding.machine in machines else next(iter(machines), None)
     )
     history = list(_history(view, {*machine.uids, machine.key} if machine else set(), name))
-    if not (machine or subject or decision or history or departures or not result.is_complete):
+    exists = bool(machine or subject) or name in view.snapshot.crds
+    if not (exists or decision or history or departures or not result.is_complete):
         raise unknown_name(view, name)
     root = next((each for each in plan.decisions if decision and each.finding is decision.explained_by), None)
     explanation = Explanation(
@@ -158,7 +159,7 @@ def _explain(plan: Plan, name: str) -> Explanation:
         trail=subject.trail if subject else (),
         related=tuple(finding_report(each, view) for each in dict.fromkeys([root, *others]) if each),
         next=_why_it_is_pending(view, subject, decision)
-        or _what_next(machine, decision, is_complete=result.is_complete, exists=bool(machine or subject)),
+        or _what_next(machine, decision, is_complete=result.is_complete, exists=exists),
         timeline=tuple(
             sorted([*history, *(of_a_machine(view, machine) if machine else ())], key=lambda moment: moment.at)
         ),

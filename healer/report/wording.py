@@ -60,25 +60,19 @@ def _who_is_down(report: Report) -> str:
 
 
 def _who_acts(report: Report) -> str:
-    outcomes = Counter(
-        "needs you" if needs_a_person(finding.outcome, finding.reason) else finding.outcome
-        for finding in report.findings
-    )
-    deeds = {
-        "repaired": outcomes["healed"],
-        "is repairing": outcomes["started"],
-        "can repair": outcomes["planned"],
-        "is waiting on": outcomes["waiting"] + outcomes["blocked"],
+    yours = [each for each in report.findings if needs_a_person(each.outcome, each.reason)]
+    outcomes = Counter(each.outcome for each in report.findings if not needs_a_person(each.outcome, each.reason))
+    deeds = {"repaired": outcomes["healed"], "is repairing": outcomes["started"], "can repair": outcomes["planned"]}
+    parts = [f"healer {verb} {pluralize(number, 'thing')}" for verb, number in deeds.items() if number]
+    states = {
+        ("needs you", "need you"): len(yours),
+        ("is waiting", "are waiting"): outcomes["waiting"] + outcomes["blocked"],
     }
-    counts = [(verb, number) for verb, number in deeds.items() if number]
-    healers = [
-        f"{verb} {number if place else pluralize(number, 'thing')}" for place, (verb, number) in enumerate(counts)
-    ]
-    yours = outcomes["needs you"]
-    need = "needs" if yours == 1 else "need"
-    if not healers:
-        return f"{pluralize(yours, 'thing')} {need} you."
-    return f"healer {', '.join(healers)}" + (f", and {yours} {need} you." if yours else ".")
+    for verbs, number in states.items():
+        if number:
+            parts.append(f"{number if parts else pluralize(number, 'thing')} {verbs[number > 1]}")
+    *first, last = parts
+    return f"{', '.join(first)}, and {last}." if first else f"{last}."
 
 
 def what_is_wrong(finding: FindingReport) -> str:

@@ -120,6 +120,16 @@ tests:
       - {series: 'healer_cannot_scale{namespace="healer", pool="gpu", rule="launch-loop"}', values: 1x70}
       - {series: 'healer_cannot_scale{namespace="healer", rule="missing-crd"}', values: _x10 1x60}
       - {series: 'healer_notifications_unsent{namespace="healer"}', values: 3x70}
+      - {series: 'healer_first_held_pod{namespace="healer", pool="db", name="shop/orders-0"}', values: 1x70}
+    alert_rule_test:
+      - alertname: HealerPodsHeld
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: healer, pool: db, severity: critical}
+            exp_annotations:
+              summary: shop/orders-0 is down (pool db)
+              description: A sick machine holds it. Run `healer report`, which gives the command that gets it back.
+              runbook_url: docs/runbook.md#healerpodsheld
     promql_expr_test:
       - expr: count by (alertname, pool, severity) (ALERTS{alertstate="firing"})
         eval_time: 6m

@@ -179,3 +179,14 @@ async def test_a_person_who_waits_sees_the_repair_through_or_is_told_what_is_lef
         )
     else:
         assert (decision.outcome, box.attachments, box.pods) == ("healed", [], [])
+
+
+@simulated
+async def test_a_blip_is_counted_once_and_only_where_the_short_wait_would_apply(scene):
+    async with looping(scene):
+        for pods in (("database",), ("web",)):
+            box = scene.fail("sick", pods=pods)
+            await asyncio.sleep(3 * MINUTE)
+            scene.world.afflict(box, "crash", None)
+            await asyncio.sleep(10 * MINUTE)
+    assert [(blip["pool"], 100 < blip["seconds"] <= 190) for blip in scene.history["blips"]] == [("default", True)]

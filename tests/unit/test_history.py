@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from healer.errors import StateError
 from healer.model.departures import Departure, Span
-from healer.model.history import Day, History
+from healer.model.history import Day, Episode, History
 from healer.model.instances import InstanceState
+from healer.model.objects import Ref
 from healer.model.repairs import Ending
 from healer.model.snapshot import Cluster, Past, Standpoint
-from healer.report import history_markdown, html
+from healer.report import history_markdown, history_wording, html
 from healer.report.history import build_history
 from healer.state.episodes import with_repairs, with_would_haves
 from healer.store.history import decode_history, encode_history
@@ -29,7 +30,9 @@ def stored(text):
 
 def report_of(history, name=None, watched=(), **fields):
     plan = plan_of(among_healthy({}, **fields))
-    return build_history(history, watched, plan.view, plan.policy, name, plan.view.now - timedelta(days=7))
+    return build_history(
+        history, watched, plan.view, plan.policy, name, Span(plan.view.now - timedelta(days=7), plan.view.now)
+    )
 
 
 def a_week(text="shop/db-0", cluster="prod"):
@@ -113,8 +116,8 @@ def test_with_a_name_it_speaks_of_that_name_alone():
 @pytest.mark.parametrize("render", [history_markdown.render_history, html.render_history])
 def test_a_document_has_what_a_change_board_asks_for(render):
     text = render([a_week()], is_fleet=False)
-    wanted = ("history of prod", "This installation heals", "watched for 4d23h of the last 7d", "held for 14 minutes")
-    wanted += ("not-ready-node heals after 20m", "would have acted 2 times", "150 machines left", "in each 6h")
+    wanted = ("history of prod", "This installation heals", "watched for 4d23h of these 7d", "held for 14 minutes")
+    wanted += ("not-ready-node heals after 20m", "would have acted 2 times", "150 nodes were removed", "in each 6h")
     assert [each for each in wanted if each not in text] == [] and "```" not in text and "<pre" not in text
     assert "2 clusters" in render([a_week(), a_week(cluster="edge")], is_fleet=True)
 
@@ -129,3 +132,25 @@ def test_users_text_stays_text_in_the_documents(text):
         return [[tag for tag, _ in Page(page).tags if tag != "code"] for page in pages]
 
     assert tags(a_week(text)) == tags(a_week())
+
+
+@pytest.mark.parametrize(
+    ("pods_down", "advice"),
+    [
+        (0, "`after: 25m` and `heldAfter: 5m` for that rule. Set both"),
+        (1, "`after: 25m` and `heldAfter: 25m` for that rule. A pod that is down then waits 25m, and no longer 5m."),
+    ],
+)
+def test_a_suggested_wait_says_what_becomes_of_the_wait_for_a_held_pod(pods_down, advice):
+    times = {"began": ago("1h"), "due": ago("40m"), "ended": ago("38m"), "ending": Ending.RECOVERED}
+    episode = Episode(
+        rule="not-ready-node",
+        object=Ref("Node", "a"),
+        key="a",
+        disrupts=True,
+        actions=("cordon",),
+        pods_down=pods_down,
+        **times,
+    )
+    report = report_of(History(episodes=(episode,), days={"2026-06-03": Day()}))
+    assert advice in " ".join(history_wording.deeds(report))

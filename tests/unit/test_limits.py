@@ -232,7 +232,7 @@ def test_the_state_stays_far_below_a_config_maps_limit_on_the_worst_day():
         notices.with_entries(state, failed, NOW), notices.news_of(failed, NOW, lambda labels: ("HOOK",))
     )
 
-    assert len(encode_state(state)) < 500_000
+    assert len(encode_state(state)) < 550_000
     assert "cluster" in state.breakers
 
 

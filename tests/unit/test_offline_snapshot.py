@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from healer.errors import InputError
 from healer.model.crds import CrdCandidate
-from healer.model.snapshot import Kind
+from healer.model.snapshot import Asker, Kind
 from healer.model.state import Installation, InstallSource, State
 from healer.offline.demo import demo_snapshot
 from healer.offline.load import load_saved
@@ -19,7 +19,7 @@ from tests.fixtures.dumps.samples import node, outcomes, replay, save
 
 # Users keep their snapshots. This file is never written again.
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "snapshot-v1.json.gz"
-DEMO = demo_snapshot(every_rule=True)
+DEMO = replace(demo_snapshot(every_rule=True), asker=Asker())
 
 
 def content() -> dict:

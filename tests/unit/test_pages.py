@@ -145,15 +145,21 @@ def test_errors_and_brakes_come_before_the_findings():
         breakers={"pool spot": Breaker(cause="none is Ready", opened=DEMO.now)},
     )
     snapshot = replace(DEMO, sources=(Source("aws/eu-west-1", False, "denied"),), state=state)
-    parts = ["Incomplete. 2", "aws/eu-west-1: denied", "Paused by ana", "open for pool spot", "holds 10 pods"]
+    parts = [
+        "Incomplete. 6 pods are down",
+        "aws/eu-west-1: denied",
+        "Paused by ana",
+        "open for pool spot",
+        "holds 10 pods",
+    ]
     for text in (Page(html(snapshot)).text, markdown(snapshot)):
         assert sorted(parts, key=text.index) == parts
 
 
 def test_every_finding_on_the_page_ends_with_the_next_thing():
     endings = re.findall(r'<dd class="next">(.+)</dd>\s*</dl>\s*</div>\s*</details>', html(DEMO))
-    assert len(endings) == 22
-    assert any("<code>healer heal ip-192-0-2-7.ec2.internal</code>" in each for each in endings)
+    assert len(endings) == 23
+    assert any("<code>healer heal i-0937438baa62e7088</code>" in each for each in endings)
 
 
 def test_the_map_places_each_machine_by_pool_zone_and_state():
@@ -186,8 +192,8 @@ def test_a_large_cluster_gives_a_small_page_and_a_ticket_that_fits():
 
 def test_markdown_for_one_cluster():
     text = markdown(DEMO)
-    assert text.startswith("# prod: 22 findings: 3 planned, 3 blocked, 14 reported, 2 waiting.\n")
-    assert text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n") < text.index("## Needs a person\n")
+    assert text.startswith("# prod: 6 pods are down. healer can repair 3 things, 18 need you, and 2 are waiting.\n")
+    assert text.index("### ghost-node: `Node/ip-192-0-2-7.ec2.internal`\n") < text.index("## These need you\n")
     assert "2. taint-out-of-service `Node/ip-192-0-2-7.ec2.internal`: planned\n" in text
     assert "**Next:** Remove the annotation, or set ignorePodProtection for this rule.\n" in text
 
@@ -211,5 +217,5 @@ def test_a_storm_fits_a_screen_with_what_needs_a_person_first():
     print_report(Screen(drawn := io.StringIO()), build_report(result(storm)), map_cluster(result(storm)))
     assert len(drawn.getvalue().splitlines()) <= 50
     for text in (drawn.getvalue(), markdown(storm), Page(html(storm)).text):
-        assert text.index("Needs a person") < text.index("DoNotDisrupt") < text.index("120 Nodes")
+        assert text.index("These need you") < text.index("do-not-disrupt protects") < text.index("120 Nodes")
         assert "spot 60" in text

@@ -22,7 +22,7 @@ def interruptible():
 def test_a_command_never_spells_out_its_whole_pass(interruptible, monkeypatch, capfd):
     spelt = []
     monkeypatch.setattr(PassResult, "__repr__", lambda _: spelt.append("pass") or "")
-    reporting.demo({}, Printer(Format.JSON))
+    reporting.demo({}, Printer(Format.JSON), every_rule=False)
     assert "ghost-node" in capfd.readouterr().out
     assert spelt == []
 

@@ -101,3 +101,27 @@ def test_healer_promises_only_what_will_happen(machine, dry_run, is_promised):
     installed = Installation(source=InstallSource.POD, healer_version="1", policy=None, dry_run=dry_run)
     snapshot = among_healthy(SICK | {"since": "2m"} | machine, state=State(installation=installed))
     assert ("healer will repair it" in plan_of(snapshot).decisions[0].message) == is_promised
+
+
+QUICK = {"rules": {"not-ready-node": {"heldAfter": "30s", "waitForEviction": False}}}
+UNMARKED = SICK | {"since": "31s", "heartbeat": "80s", "pod_says": {"is_stateful": True}}
+
+
+def test_a_pool_that_waits_for_no_eviction_ends_a_silent_machine_with_no_drain():
+    assert steps_of(plan_of(among_healthy(UNMARKED), QUICK)) == ["cordon", "delete-nodeclaim", "terminate-instance"]
+    assert steps_of(plan_of(among_healthy(UNMARKED), {"rules": {"not-ready-node": {"heldAfter": "30s"}}})) == []
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "expected"),
+    [
+        (among_healthy(UNMARKED | {"since": "29s"}), "TooRecent"),
+        (among_healthy(UNMARKED | {"heartbeat": "59s"}), "TooRecent"),
+        (among_healthy(UNMARKED | {"pod_says": {}}), "TooRecent"),
+        (among_healthy(UNMARKED | {"protected": True}), "DoNotDisrupt"),
+        (among_healthy(UNMARKED | {"pod_says": {"is_stateful": True, "host_paths": ("/var/lib/db",)}}), "reboot"),
+        (snapshot_of(sketches((2, UNMARKED), (10, {}))), "TooRecent"),
+    ],
+)
+def test_every_other_guard_still_holds_there(snapshot, expected):
+    assert verdicts(plan_of(snapshot, QUICK))["node-0"] == expected

@@ -12,7 +12,7 @@ groups:
             $labels.pool | query }}{{ . | first | label "name" }}{{ else }}A pod{{ end }} is down
             {{- if gt $value 1.0 }}, with others: {{ $value }} in all{{ end }}
             {{- with $labels.pool }} (pool {{ . }}){{ end }}
-          description: Run `healer report`. It names the pods, and the command that gets each back.
+          description: A sick machine holds it. Run `healer report`, which gives the command that gets it back.
           runbook_url: docs/runbook.md#healerpodsheld
       - alert: HealerCannotScale
         expr: max by (cluster, namespace, pool, rule) (healer_cannot_scale) > 0
