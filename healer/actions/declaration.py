@@ -24,6 +24,7 @@ class ActionClass(Enum):
     DISRUPTION = auto()  # ends or restarts a machine that still exists, so it is charged to the limits
     DEFENCE = auto()  # keeps Karpenter from ending a machine
     CHANGE = auto()  # changes an object, and ends no machine
+    DRILL = auto()  # ends a sound machine that `healer drill` made for that. It is no repair, and is charged to nothing
     UNDO = auto()  # takes back a step of another repair, and so is no repair of its own
 
 
@@ -68,7 +69,7 @@ class Declaration:
 
     @property
     def is_a_repair(self) -> bool:
-        return self.kind is not ActionClass.UNDO
+        return self.kind not in (ActionClass.UNDO, ActionClass.DRILL)
 
 
 @dataclass(frozen=True, kw_only=True)

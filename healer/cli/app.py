@@ -248,6 +248,34 @@ def preflight(
     return checks.preflight(flags, (karpenter, kubernetes), paths, contexts or [], all_contexts, output)
 
 
+@app.command(
+    cls=Command,
+    epilog=_examples("healer drill", "healer drill --compare -o html > drill.html", "healer drill --cleanup"),
+)
+@command(CLUSTER, CLOUDS)
+def drill(
+    flags: Flags,
+    node_class: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For its machine. Default: the one that most machines use.")
+    ] = None,
+    image: Annotated[str, typer.Option(metavar="NAME", help="For its pod: any image with a shell.")] = "busybox:1.37",
+    compare: Annotated[bool, typer.Option("--compare", help="Also run a twin that is left to Karpenter.")] = False,
+    cleanup: Annotated[bool, typer.Option("--cleanup", help="Only remove what earlier drills have left.")] = False,
+    yes: options.Yes = False,
+    context: options.Context = None,
+    output: options.Output = Format.TABLE,
+) -> int:
+    """Prove the repair on your cluster: make a small machine, end it, and see its pod come back. Asks first.
+
+    It has been tried only against stand-in clouds.
+    """
+    from healer.cli import drill as drilling
+
+    if cleanup:
+        return drilling.cleanup(flags, context)
+    return drilling.drill(flags, context, node_class, image, output, compare=compare, confirmed=yes)
+
+
 @app.command(cls=Command, epilog=_examples("healer snapshot night.snapshot"))
 @command(CLUSTER, CLOUDS)
 def snapshot(

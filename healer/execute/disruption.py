@@ -107,6 +107,16 @@ async def terminate(clients: Clients, attempt: Attempt, step: Step) -> str:
     return "the cloud is terminating it"
 
 
+@handles(Action.END_DRILL_MACHINE)
+async def end_drill_machine(clients: Clients, attempt: Attempt, step: Step) -> str:
+    """It is forced where the cloud allows that, since a machine that fails does not shut down first either."""
+    instance = attempt.machine.id
+    assert instance is not None
+    check = _while_admitted(clients, f"termination of {instance.name}")
+    await writing.terminate(clients.clouds, instance, check, force=True)
+    return "the cloud is terminating it"
+
+
 @handles(Action.REBOOT)
 async def reboot(clients: Clients, attempt: Attempt, step: Step) -> str:
     """The gate has recorded it already, so whatever goes wrong here, nobody asks a second time."""

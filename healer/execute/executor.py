@@ -11,32 +11,27 @@ from msgspec import structs
 
 from healer.actions.declaration import ACTIONS
 from healer.errors import HealerError
-from healer.execute.attempt import Attempt, Clients, StopRepair
-from healer.execute.audit_log import AuditLog
+from healer.execute.attempt import Attempt, StopRepair
 from healer.execute.backup_writer import back_up_crds
-from healer.execute.gate import INTERRUPTED, Gate
+from healer.execute.gate import INTERRUPTED
 from healer.execute.lease import Lease, LeaseHeldError
 from healer.execute.notify import send_outbox, webhooks_of
 from healer.execute.owners import remove_owners
 from healer.execute.recorder import Recorder
 from healer.execute.runner import Runner
 from healer.execute.state_writer import StateWriter
-from healer.execute.writer import Writer
-from healer.kube.sources import ATTACHMENTS
-from healer.kube.writing import WritingApi
+from healer.execute.wiring import gate_for
 from healer.model.findings import Action, Decision, Outcome
-from healer.model.objects import VolumeAttachment
 from healer.model.reasons import Blocker, Reason
 from healer.model.repairs import Ending
 from healer.model.snapshot import Source
 from healer.model.state import Installation
 from healer.observe.observer import Observer
-from healer.observe.refresh import Refresher
 from healer.plan.follow_up import ended, is_worth_telling
 from healer.plan.planner import Plan, with_defences
 from healer.plan.result import PassResult
 from healer.policy.schema import Limits
-from healer.tasks import SharedRead, StoppedError, all_of, clock, unless_stopped
+from healer.tasks import StoppedError, all_of, clock, unless_stopped
 
 _LEASE_TIMEOUT = 20.0
 _REPAIRS_AT_ONCE = 100  # with more, each write would queue for seconds behind the others' reads
@@ -178,26 +173,7 @@ class PlanExecutor:
         self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
     ) -> list[Decision]:
         is_a_mass = sum(decision.steps[0].action is Action.CONFIRM_GONE for decision in planned) > _A_FEW
-        reader = self.observer.reader.live()
-        reader = replace(reader, api=replace(reader.api, can_wait=is_a_mass))
-        api = WritingApi(reader.api, self.lease.check)
-        names = {decision.finding.object.name for decision in planned}
-
-        async def attachments() -> list[VolumeAttachment]:
-            listing = await reader.read(ATTACHMENTS, lambda each: each.node in names or each.name in names)
-            return listing.whole()
-
-        clients = Clients(
-            reader=reader,
-            attachments=SharedRead(attachments, 0.5),
-            stop=stop,
-            writer=Writer(api, reader),
-            clouds=self.observer.clouds,
-            state=self._store,
-            check_lease=self.lease.check,
-        )
-        gate = Gate(plan, clients, Refresher(replace(self.observer, reader=reader), plan.view, plan.policy))
-        audit_log = AuditLog(api, plan.request.asker)
+        gate, audit_log = gate_for(plan, planned, self.observer, self.lease, self._store, stop, can_wait=is_a_mass)
         room = asyncio.Semaphore(_REPAIRS_AT_ONCE)
         finished = 0
 

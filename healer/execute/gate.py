@@ -68,7 +68,11 @@ class Gate:
                 is_needed = self._is_the_same_machine(attempt, step, view)
             else:
                 view = view_of(snapshot, self._plan.policy)
-                is_needed = self._is_still_planned(attempt, step, view)
+                # No rule plans a drill's fault, so its guards alone decide.
+                is_the_same = (
+                    self._is_the_same_machine if declared.kind is ActionClass.DRILL else self._is_still_planned
+                )
+                is_needed = is_the_same(attempt, step, view)
             if not is_needed:
                 return None
             self._check(attempt, step, view, view.state)
@@ -77,9 +81,8 @@ class Gate:
 
         has_a_target = machine is None or attempt.machine.objects or by_name
         writes = step.action not in READ_ONLY_ACTIONS and has_a_target
-        if (
-            writes and declared.is_a_repair and declared.kind is not ActionClass.DISRUPTION
-        ):  # whose charge is its record
+        is_on_record = declared.kind is ActionClass.DISRUPTION  # by its charge
+        if writes and declared.is_a_repair and not is_on_record:
             await self._open_record(attempt, step, view)
         attempt.was_admitted = True
         taken = TakenStep(str(step.action), self._clients.reader.api.now.replace(microsecond=0), self._asker)

@@ -34,6 +34,7 @@ class Action(Enum):
     UNCORDON = "uncordon"
     EVICT_PODS = "evict-pods"
     TERMINATE = "terminate-instance"
+    END_DRILL_MACHINE = "terminate-instance:drill"
     REBOOT = "reboot-instance"
     DELETE_ATTACHMENT = "delete-volumeattachment"
     DELETE_LEFT_ATTACHMENTS = "delete-volumeattachment:left"

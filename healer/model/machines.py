@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from healer.model import names
+from healer.model.drills import drill_that_made
 from healer.model.durations import parse_time
 from healer.model.instance_ids import InstanceId, can_be_listed, short_name
 from healer.model.instances import NO_STATE_GIVEN, Instance, InstanceState
@@ -110,6 +111,11 @@ class Machine:
         if not self.objects:
             return self.instance is not None and self.instance.karpenter
         return bool(self.claims) or any(node.is_karpenters for node in self.nodes)
+
+    @property
+    def is_a_drills(self) -> bool:
+        """Its NodeClaim decides, because a kubelet can put any label on its Node."""
+        return any(drill_that_made(claim.pool, claim.labels) for claim in self.claims if names.DRILL in claim.labels)
 
     @property
     def deleted(self) -> datetime | None:

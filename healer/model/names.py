@@ -48,6 +48,7 @@ OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 OUR_TAINT_VALUE = "healer"
 
 IGNORE = "healer/ignore"
+DRILL = "healer/drill"  # a label and a taint, whose value is the id of the drill that made the object
 DRAINING = "healer/draining"  # the rule that began the drain
 DRAINING_SINCE = "healer/draining-since"
 CORDONED = "healer/cordoned"  # only where the cordon is healer's own

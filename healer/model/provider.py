@@ -67,6 +67,7 @@ class Provider:
     foreign_id_mark: str | None = None  # a part of the providerID of a node that is no machine
     node_name_prefix: str | None = None  # where a machine is named after its NodeClaim
     disk_driver: str | None = None  # the CSI driver that knows a node by its machine
+    built_in_disk_driver: str | None = None  # the name under which older StorageClasses ask for that driver
     # From the ID that this driver writes, the Node's name and the scopes in use.
     id_in_attachment: Callable[[str, str, Sequence[str]], InstanceId | None] = lambda node_id, node, scopes: None
     # Where Karpenter would launch, from its variables, the nodes' regions and healer's own variables.
@@ -78,6 +79,7 @@ class Provider:
     class_crd: str = ""
     class_kind: str = ""
     class_label: str = ""
+    cpu_label: str | None = None  # by which a NodePool asks for machines with so many processors
     repository: str | None = None
     image_mark: str | None = None  # a part of its controller's image name
     setting_mark: str | None = None  # a variable that only its controller has

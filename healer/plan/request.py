@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from healer.errors import InputError
+from healer.model.drills import DrillMachine
 from healer.model.findings import Action, Decision, Finding, RiskKind
 from healer.model.reasons import Blocker, Reason
 from healer.model.snapshot import Snapshot
@@ -74,6 +76,7 @@ class Request:
     shows_all: bool = False  # `healer explain` answers at once, even of what healthy clusters pass through
     despite: frozenset[Override] = frozenset()
     pool: str | None = None  # `healer report --pool`
+    drill: DrillMachine | None = None  # which is to be ended
 
     @property
     def asker(self) -> str | None:
@@ -83,6 +86,8 @@ class Request:
         return self.asked_by
 
     def settings_for(self, finding: Finding, policy: Policy) -> RuleSettings:
+        if self.drill:  # no rule of the policy speaks for a drill's fault
+            return RuleSettings(Mode.HEAL, timedelta(0))
         settings = policy.by_rule[finding.rule].settings_for(finding.labels)
         if finding.only_reports:
             settings = settings.held_to(Mode.REPORT, f"{settings.entry}.conditions")

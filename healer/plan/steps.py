@@ -27,6 +27,7 @@ def context_of(finding: Finding, state: State, now: datetime, policy: Policy, re
     return StepContext(
         policy=policy,
         despite=request.despite,
+        drill=request.drill,
         settings=request.settings_for(finding, policy),
         since=finding.since,
         fault=finding.fault,

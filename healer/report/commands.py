@@ -14,7 +14,7 @@ T = TypeVar("T")
 _ADVICE = ("next", "lead", "hints", "warnings", "lost")
 _COMMAND = re.compile(r"`(healer [a-z]+|kubectl|helm)\b([^`]*)`")
 _CLUSTER = ("--context", "--kubeconfig")
-_WITH_A_CLOUD = ("explain", "report", "heal", "doctor", "preflight")
+_WITH_A_CLOUD = ("explain", "report", "heal", "doctor", "preflight", "drill")
 _READ_FILES = ("explain", "report", "preflight")
 
 
@@ -37,6 +37,8 @@ def _completed(value: Any, asker: Asker, *, is_advice: bool) -> Any:
 
 
 def _with_flags(program: str, rest: str, asker: Asker) -> str:
+    if " --from " in rest:  # it names its own files
+        return f"`{program}{rest}`"
     words = [f"{flag} {quote(value)}" if value else flag for flag, value in _flags_for(program, asker)]
     if program.startswith("healer"):
         return f"`{' '.join([program + rest, *words])}`"

@@ -18,6 +18,7 @@ from healer.report import history_wording, wording
 from healer.report.build import build_report
 from healer.report.cluster_map import LEGEND, map_cluster
 from healer.report.document import FindingReport, Report
+from healer.report.drill import STAGE_HEADING, DrillReport
 from healer.report.facts import stakes_of
 from healer.report.folding import sections
 from healer.report.history import HistoryReport
@@ -32,6 +33,10 @@ def render_html(results: Sequence[PassResult]) -> str:
 
 def render_history(reports: Sequence[HistoryReport], *, is_fleet: bool) -> str:
     return _environment().get_template("history.html").render(reports=reports, is_fleet=is_fleet, past=history_wording)
+
+
+def render_drill(report: DrillReport) -> str:
+    return _environment().get_template("drill.html").render(report=report, heading=STAGE_HEADING)
 
 
 @cache

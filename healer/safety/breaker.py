@@ -86,11 +86,12 @@ def _is_ignored(machine: Machine, view: ClusterView) -> bool:
 
 
 def _counted_machines(view: ClusterView) -> list[Machine]:
-    """Every cloud machine of the cluster. Fargate, hybrid and virtual nodes fail for reasons of their own."""
+    """Every cloud machine of the cluster. Fargate, hybrid, virtual and drills' nodes fail for reasons of their own."""
     return [
         machine
         for machine in view.by_key.values()
         if machine.is_karpenters or (machine.node and (machine.id or not machine.is_foreign))
+        if not machine.is_a_drills
     ]
 
 

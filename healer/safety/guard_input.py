@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from healer.model.drills import DrillMachine
 from healer.model.findings import Step
 from healer.model.machines import Machine
 from healer.model.reasons import Blocker
@@ -34,6 +35,7 @@ class StepContext:
     by_hand: bool = False  # a person asks in this pass
     requested_by_user: bool = False  # or asked in an earlier one, about this same fault
     despite: frozenset[Override] = frozenset()
+    drill: DrillMachine | None = None
     earlier: tuple[Step, ...] = ()  # for the planner: the steps that will have been taken by then
 
 

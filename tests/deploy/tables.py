@@ -25,6 +25,7 @@ CLASSES = {
     ActionClass.DISRUPTION: "Disruption",
     ActionClass.CHANGE: "Change",
     ActionClass.UNDO: "Undo",
+    ActionClass.DRILL: "Drill",
 }
 
 

@@ -64,6 +64,7 @@ class Refusal(Exception):
 @dataclass(kw_only=True)
 class Instance(Machine):
     tags: dict[str, str]
+    is_spot: bool = True
 
     def attribute(self, name: str) -> list[str]:
         own = {"instance-id": [self.id], "instance-state-name": [self.state], "tag-key": list(self.tags)}
@@ -73,20 +74,24 @@ class Instance(Machine):
     def describe(self) -> dict:
         why = "Server.SpotInstanceTermination" if self.ended_by == "reclaim" else "Client.UserInitiatedShutdown"
         when = f"User initiated ({str(self.ended_at)[:19].replace('T', ' ')} GMT)"
-        return ({"stateReason": {"code": why, "message": why}, "reason": when} if self.ended_by else {}) | {
-            "instanceId": self.id,
-            "imageId": IMAGE,
-            "instanceState": {"name": self.state},
-            "privateDnsName": "" if self.state == "terminated" else self.name,
-            "instanceType": SIZE,
-            "launchTime": self.launched,
-            "placement": PLACE,
-            "subnetId": SUBNET["subnetId"],
-            "groupSet": [{"groupId": "sg-0a"}],
-            "instanceLifecycle": "spot",
-            "spotInstanceRequestId": f"sir-{self.id[-4:]}",
-            "tagSet": [{"key": key, "value": value} for key, value in self.tags.items()],
-        }
+        ending = {"stateReason": {"code": why, "message": why}, "reason": when} if self.ended_by else {}
+        spot = {"instanceLifecycle": "spot", "spotInstanceRequestId": f"sir-{self.id[-4:]}"} if self.is_spot else {}
+        return (
+            ending
+            | spot
+            | {
+                "instanceId": self.id,
+                "imageId": IMAGE,
+                "instanceState": {"name": self.state},
+                "privateDnsName": "" if self.state == "terminated" else self.name,
+                "instanceType": SIZE,
+                "launchTime": self.launched,
+                "placement": PLACE,
+                "subnetId": SUBNET["subnetId"],
+                "groupSet": [{"groupId": "sg-0a"}],
+                "tagSet": [{"key": key, "value": value} for key, value in self.tags.items()],
+            }
+        )
 
 
 class Aws(HttpServer):
@@ -195,9 +200,12 @@ class Aws(HttpServer):
         spec = next(key for key, value in form.items() if key.endswith(".ResourceType") and value == "instance")
         tags = _tags(form, spec.replace("ResourceType", "Tag"))
         ids = [self.launch(dict(tags)).id for _ in range(int(form["TargetCapacitySpecification.TotalTargetCapacity"]))]
+        lifecycle = form["TargetCapacitySpecification.DefaultTargetCapacityType"]
+        for each in ids:
+            self.instances[each].is_spot = lifecycle == "spot"
         overrides = {"instanceType": SIZE, "subnetId": SUBNET["subnetId"], "imageId": IMAGE, "availabilityZone": ZONE}
         launched = {"instanceIds": ids, "instanceType": SIZE, "launchTemplateAndOverrides": {"overrides": overrides}}
-        return {"fleetId": "fleet-0a", "fleetInstanceSet": [launched | {"lifecycle": "spot"}]}
+        return {"fleetId": "fleet-0a", "fleetInstanceSet": [launched | {"lifecycle": lifecycle}]}
 
     def _find(self, form: dict) -> list[Instance]:
         ids = _values(form, "InstanceId")

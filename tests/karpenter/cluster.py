@@ -16,6 +16,7 @@ from tests.lab.clock import wait_until
 from tests.lab.command import HEALER, Process
 from tests.lab.control_plane import ControlPlane, kubeconfig
 from tests.lab.crd_installer import CrdInstaller
+from tests.lab.disks import Disks
 
 from .aws import Aws
 from .azure import Azure
@@ -43,7 +44,8 @@ class Cluster(ExitStack):
             *cloud.karpenter(program, self.plane), directory, self.plane.admin_kubeconfig, gates
         )
         self.callback(self.karpenter.stop)
-        self.nodes = Nodes(self.kube, cloud, self.kube.request("GET", "/version")["gitVersion"])
+        self.disks = Disks(self.kube, cloud.driver, directory)
+        self.nodes = Nodes(self.kube, cloud, self.kube.request("GET", "/version")["gitVersion"], self.disks)
         self.callback(self.nodes.stop)
         self.nodes.is_ready = lambda pod: pod["metadata"]["namespace"] != "kube-system" or self.karpenter.keep_running()
         cloud.launch_system_machine().born -= 3600
@@ -74,6 +76,14 @@ class Cluster(ExitStack):
     def ask_healer(self, *args: str) -> dict:
         streams = Path(tempfile.mkdtemp(dir=self.directory))
         return Process([HEALER, *args, "-o", "json"], self._healers_env, streams, streams).wait().json
+
+    def as_a_person(self, *args: str) -> Process:
+        """Start healer as an administrator would, from a laptop."""
+        home = Path(tempfile.mkdtemp(dir=self.directory))
+        login = kubeconfig(self.plane.url, self.certs.ca, self.plane.tokens["nobody"])
+        (home / "kubeconfig").write_text(json.dumps(login))
+        env = {"PATH": os.defpath, "HOME": str(home), "KUBECONFIG": str(home / "kubeconfig")}
+        return Process([HEALER, *args], env | self.cloud.login("PERSON"), home, home)
 
     def logged(self, event: str) -> list[dict]:
         return [line for line in log_lines(self.healer.stderr) if line["event"] == event]

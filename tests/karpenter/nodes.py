@@ -6,6 +6,7 @@ import time
 from tests.lab import objects
 from tests.lab.background import Ticker
 from tests.lab.clock import ago, ago_micro
+from tests.lab.disks import Disks
 from tests.lab.kube import Kube, KubeError
 
 from .machines import POOL, Machine
@@ -39,7 +40,8 @@ def _volumes(pod: dict, driver: str) -> set[str]:
 
 
 class Nodes:
-    def __init__(self, kube: Kube, cloud, kubernetes_version: str):
+    def __init__(self, kube: Kube, cloud, kubernetes_version: str, disks: Disks):
+        self._provisioner = disks
         self._kube, self._cloud, self._version = kube, cloud, kubernetes_version
         self.is_ready = lambda pod: True  # for a pod that is a real process
         self.breaks_after: dict[str, float] = {}  # by pool: how long a kubelet lasts, as after a bad rollout
@@ -69,6 +71,8 @@ class Nodes:
                 elif node and instance.state == "terminated" and not is_ready(node):
                     self._kube.delete("Node", instance.name)
         self.serving = serving
+        with contextlib.suppress(KubeError):
+            self._provisioner.sync()
         for attachment in self._kube.list("VolumeAttachment", resourceVersion="0"):
             with contextlib.suppress(KubeError):
                 self._attacher(attachment)
@@ -112,7 +116,8 @@ class Nodes:
                 only_this = {"uid": pod["metadata"]["uid"]}
                 kube.delete("Pod", name, namespace, gracePeriodSeconds=0, preconditions=only_this)
             elif (wanted := _volumes(pod, self._cloud.driver) <= attached and self.is_ready(pod)) != is_ready(pod):
-                kube.patch("Pod", name, {"status": ready_status(wanted)}, namespace, "status")
+                started = {"initContainerStatuses": self._provisioner.init_statuses(pod)} if wanted else {}
+                kube.patch("Pod", name, {"status": ready_status(wanted) | started}, namespace, "status")
 
     def _attacher(self, attachment: dict) -> None:
         """A disk serves one instance at a time. The cloud takes it off one that has terminated."""

@@ -136,6 +136,10 @@ class Lab(Runner):
         self._pools[name] = self.put(pool)
         return pool
 
+    def adopt_pool(self, pool: dict) -> None:
+        """Let machines belong to a pool that something else has made."""
+        self._pools[pool["metadata"]["name"]] = pool
+
     def ensure_pool(self, name: str | None, cloud: str) -> dict | None:
         return name and (self._pools.get(name) or self.pool(name, cloud))
 

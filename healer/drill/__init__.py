@@ -1,0 +1,1 @@
+"""`healer drill`: break a machine that was made for that, and see its workload come back."""
