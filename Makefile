@@ -3,7 +3,7 @@ PYTHON ?= python3
 RUN := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test test-unit test-browser test-karpenter lint soak bench
+.PHONY: demo test test-unit test-browser test-karpenter test-kubelet lint soak bench dist
 
 demo: .venv/installed
 	@$(RUN)/healer demo
@@ -24,6 +24,18 @@ test-karpenter: .venv-dev/installed
 	$(DEV)/python -c 'from tests.lab.binaries import binary; binary("etcd"), binary("helm")'
 	KARPENTER=$(abspath $(KARPENTER)) unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 		$(DEV)/pytest -n 10 --dist worksteal -rP -m 'karpenter and not baseline' tests/karpenter $(ARGS)
+
+# Needs root, and Debian's qemu-system-x86, buildah and debootstrap. Only the build has a network.
+test-kubelet: .venv-dev/installed
+	$(DEV)/python -m tests.kubelet.build
+	unshare --net sh -c 'ip link set lo up && exec "$$@"' - $(DEV)/pytest -rP -m kubelet tests/kubelet $(ARGS)
+
+# What a release publishes, but for the image.
+dist: .venv-dev/installed
+	rm -rf dist
+	$(DEV)/pip wheel --quiet --no-deps --wheel-dir dist .
+	"$$($(DEV)/python -c 'from tests.lab.binaries import binary; print(binary("helm"))')" package deploy/helm/healer --destination dist
+	cd dist && sha256sum -- * > SHA256SUMS
 
 lint: .venv-dev/installed
 	$(DEV)/ruff check healer tests

@@ -19,6 +19,7 @@ rules:
     after: 20m
     heldAfter: 5m               # in place of `after` while a StatefulSet's pod or a volume is held. Left out, it
                                 # follows an `after` that you set
+    waitForEviction: true       # false: heldAfter does not also wait for Kubernetes to mark the pods for deletion
     reboot: true                # a machine whose end would lose data or capacity is rebooted once instead
     rebootTimeout: 15m          # and then a person is asked
     # escalateAfter: 10m        # how long the drain may take before the machine is terminated. Left out, it is 10m,
@@ -74,6 +75,9 @@ limits:
 
 # Disruptions start only inside a window. No window means always.
 windows: []
+
+# Hold pools back under every rule, as in [{selector: karpenter.sh/nodepool=gpu, mode: report}]. Also takes windows.
+overrides: []
 
 # Webhooks beside HEALER_WEBHOOK_URL, as in [{selector: karpenter.sh/nodepool=db, urlFrom: DB_TEAM_WEBHOOK}].
 notifications: []

@@ -5,13 +5,15 @@ import contextlib
 from healer.drill.site import CLAIMS, NAMESPACES, POOLS, VOLUMES, DrillError, Site, stateful_sets
 from healer.errors import NotServedError
 from healer.execute.drill import delete, have_its_disk_deleted
-from healer.kube import paths, records, sources
+from healer.kube import paths, sources
 from healer.kube.wire import Json
 from healer.model import names
 from healer.model.drills import Drill, drill_that_made
 from healer.model.text import join_names
+from healer.tasks import clock
 
 _GOES_WITHIN = 12 * 60  # seconds
+_CLEARS_EVERY = 10
 
 
 async def drills_in(site: Site) -> list[Drill]:
@@ -34,11 +36,15 @@ async def remove(site: Site, drill: Drill) -> None:
     namespaces = [manifest for maker, manifest in await _made(site, NAMESPACES) if maker == drill]
     is_open = any("deletionTimestamp" not in each["metadata"] for each in namespaces)
     left: list[str] = []
+    next_clearing = clock()
 
     async def is_empty() -> bool:
+        nonlocal next_clearing
         left[:] = await _remove_contents(site, drill)
-        if left and is_open:
-            await _clear_dead_machines(site, drill)
+        # A dead machine that nobody heals would hold its pod and its disk for many minutes.
+        if left and is_open and clock() >= next_clearing:
+            await site.clear_dead_machines(drill, drill.pools)
+            next_clearing = clock() + _CLEARS_EVERY
         return not left
 
     async def is_gone() -> bool:
@@ -89,15 +95,3 @@ def _is_of_its_claim(volume: Json) -> bool:
     """Someone may have bound a disk of their own in the drill's namespace."""
     is_provisioned = "pv.kubernetes.io/provisioned-by" in volume["metadata"].get("annotations", {})
     return is_provisioned and volume["spec"]["claimRef"].get("name") in ("data-drill-0", "data-twin-0")
-
-
-async def _clear_dead_machines(site: Site, drill: Drill) -> None:
-    """A machine that nobody has healed would hold its pod and its disk for many minutes."""
-    listing = await site.api.list(sources.NODES.path, records.node, labelSelector=f"{names.DRILL}={drill.id}")
-    site.nodes |= {node.name: node for node in listing.items}
-    pods = await site.listed(paths.core(drill.namespace, "pods"))
-    ready = {node.name for node in listing.items if node.is_ready}
-    if any(not node.is_ready for node in listing.items) or any(
-        pod["spec"].get("nodeName") not in ready for pod in pods
-    ):
-        await site.clear_dead_machines(drill, drill.pools)

@@ -14,8 +14,9 @@ from healer.kube.leases import ACTOR
 from healer.kube.wire import Json, as_json
 from healer.model import names
 from healer.model.drills import Drill
-from healer.model.findings import Decision
+from healer.model.findings import Decision, Finding
 from healer.model.objects import Node
+from healer.model.view import ClusterView
 from healer.observe.observer import ExtraReads, Observer
 from healer.plan.planner import Plan
 from healer.plan.request import Request
@@ -72,7 +73,7 @@ class Site:
     async def clear_dead_machines(self, drill: Drill, pools: Collection[str]) -> list[Decision]:
         """Clean up after those pools' dead machines, as an installation would. Returns all that concerns them."""
         plan = await self.look(Request(rules=CLEAN_UPS, follows=True))
-        own = [decision for decision in plan.decisions if decision.finding.pool in pools]
+        own = [decision for decision in plan.decisions if _is_the_drills(decision.finding, drill, pools, plan.view)]
         planned = [decision for decision in plan.planned if decision in own]
         plan = replace(plan, request=replace(plan.request, asked_by=self.person))
         return [*await self.take(drill, plan, planned), *(decision for decision in own if decision not in planned)]
@@ -92,3 +93,12 @@ class Site:
             await unless_stopped(asyncio.sleep(_LOOKS_EVERY), self.stop)
             if self.stop.is_set():
                 raise StoppedError("healer was asked to stop")
+
+
+def _is_the_drills(finding: Finding, drill: Drill, pools: Collection[str], view: ClusterView) -> bool:
+    """A Node that has gone took its pool's name along. Then only what it has left behind says whose it was."""
+    if finding.pool or finding.machine is None:
+        return finding.pool in pools
+    volumes = (view.volumes.get(attachment.volume) for attachment in finding.machine.volumes)
+    namespaces = {volume.claim.partition("/")[0] if volume else None for volume in volumes}
+    return namespaces | {pod.namespace for pod in finding.machine.workloads} == {drill.namespace}

@@ -220,8 +220,8 @@ def test_a_cluster_without_admission_policies_can_still_heal(values):
     assert not {kind for kind in kinds if "Admission" in kind}
 
 
-def test_the_values_in_the_operations_guide_render():
-    blocks = re.findall(r"```yaml\n(.*?)```", (chart.DEPLOY.parent / "docs" / "operations.md").read_text(), re.S)
+def test_the_values_in_the_monitoring_guide_render():
+    blocks = re.findall(r"```yaml\n(.*?)```", (chart.DEPLOY.parent / "docs" / "monitoring.md").read_text(), re.S)
     kinds = {each["kind"] for block in blocks for each in chart.render(yaml.safe_load(block))}
     assert {"Deployment", "ServiceMonitor", "PrometheusRule", "NetworkPolicy"} <= kinds
 

@@ -169,7 +169,7 @@ def killed_after(services, nth):
             drill = ground.start("--yes")
             lab.wait_until(lambda: not drill.running(), 180)
             was_killed = len(writes) >= nth
-            assert ground.start("--cleanup").wait(180).code == 0
+            assert ground.start("--cleanup").wait(180).code == 0, nth
             assert [ground.left(), foreign_writes(lab, ground)] == [[], []]
             assert all(machine.untouched() for machine in bystanders)
             return was_killed

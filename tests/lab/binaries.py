@@ -19,6 +19,7 @@ PACKAGES = {
     "kube-controller-manager": CONTROL_PLANE,
     "kube-scheduler": CONTROL_PLANE,
     "kubectl": ("kubernetes-client=1.34",),
+    "kubelet": (f"kubernetes-node={KUBERNETES}",),
     "helm": ("kubernetes-helm=4",),
 }
 

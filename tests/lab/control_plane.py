@@ -61,9 +61,10 @@ def kubeconfig(server: str, ca: Path, token: str, name: str = "lab") -> dict:
 
 
 class ControlPlane:
-    def __init__(self, directory: Path, certs: Certs, *, saves_cpu: bool = False):
+    def __init__(self, directory: Path, certs: Certs, *, saves_cpu: bool = False, api_flags: dict | None = None):
         """Benchmarks want the servers as they run in a cluster. Tests trade memory for less collecting of garbage."""
         self.directory, self.certs = directory, certs
+        self._api_flags = api_flags or {}
         self._env = {"GOGC": "300"} if saves_cpu else {}
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody")}
         self.audit_log = directory / "audit.log"
@@ -115,7 +116,7 @@ class ControlPlane:
             "audit-log-maxsize": 10_000,
             "profiling": "false",
         }
-        self._launch("kube-apiserver", flags, lambda: self.kube.send("GET", "/readyz").status == 200)
+        self._launch("kube-apiserver", flags | self._api_flags, lambda: self.kube.send("GET", "/readyz").status == 200)
 
     def restart_api_server(self) -> None:
         self.stop_api_server()
@@ -153,7 +154,8 @@ class ControlPlane:
         """With Kubernetes' own timings."""
         self.start_scheduler()
         flags = {"kubeconfig": self.admin_kubeconfig, "leader-elect": "false", "secure-port": 0}
-        self._launch("kube-controller-manager", flags | {"flex-volume-plugin-dir": self.directory}, lambda: True)
+        flags |= {"flex-volume-plugin-dir": self.directory, "root-ca-file": self.certs.ca}
+        self._launch("kube-controller-manager", flags, lambda: True)
 
     def stop_controllers(self) -> None:
         self._stop("kube-scheduler")
@@ -177,7 +179,7 @@ class ControlPlane:
         return {key: revision for key, revision in everything.items() if not key.startswith(HOUSEKEEPING)}
 
     def _start(self) -> None:
-        self._port = free_port()
+        self._port = self._api_flags.get("secure-port") or free_port()
         self.url = f"https://127.0.0.1:{self._port}"
         self._etcd_url, peer_url = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self.etcd = Etcd(self._etcd_url)

@@ -45,10 +45,19 @@ LAPTOP_ACCESS = [
 ]
 
 
+def _access() -> list[dict]:
+    return [each for each in chart.render(VALUES, RELEASE, NAMESPACE) if each["kind"] in chart.ACCESS_KINDS]
+
+
+def uninstall(plane: ControlPlane) -> None:
+    """Makes room for the chart itself, whose cluster-wide objects may have the same names."""
+    for manifest in _access():
+        plane.kube.delete(chart.collection(manifest), manifest["metadata"]["name"])
+
+
 def install(plane: ControlPlane) -> str:
     """Grants healer its rights, once for all tests, and returns its bearer token."""
-    access = [each for each in chart.render(VALUES, RELEASE, NAMESPACE) if each["kind"] in chart.ACCESS_KINDS]
-    for manifest in access + LAPTOP_ACCESS:
+    for manifest in _access() + LAPTOP_ACCESS:
         plane.kube.request("POST", chart.collection(manifest), manifest)
     token = plane.kube.token(RELEASE, NAMESPACE)
 

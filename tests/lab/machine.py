@@ -87,6 +87,11 @@ class Machine:
         self._kube.etcd.delete(map(etcd_key, gone))
         self._node, self._revisions = None, {k: v for k, v in self._revisions.items() if k not in map(etcd_key, gone)}
 
+    def hand_over_to_a_real_kubelet(self) -> None:
+        """The Node keeps its labels and taints, as under a kubelet that has restarted."""
+        self._lab.heartbeats.silence(self._lease)
+        self._kube.delete("Lease", self.name, "kube-node-lease")
+
     def recover(self) -> None:
         self.set_ready(True)
 

@@ -18,17 +18,17 @@ from .proxy import Proxy
 
 
 class Services:
-    def __init__(self, *, saves_cpu: bool = False):
+    def __init__(self, *, saves_cpu: bool = False, more_hosts=(), api_flags: dict | None = None):
         with ExitStack() as stack:
 
             def started(service):
                 return stack.enter_context(closing(service))
 
             self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="healer-lab-")))
-            self.certs = Certs(self.directory)
+            self.certs = Certs(self.directory, ("localhost", "127.0.0.1", *more_hosts))
             tls, trust = self.certs.server_context(), self.certs.client_context()
             self.forker = started(Forker({"SSL_CERT_FILE": str(self.certs.ca), "LANG": "C.UTF-8"}))
-            self.plane = started(ControlPlane(self.directory, self.certs, saves_cpu=saves_cpu))
+            self.plane = started(ControlPlane(self.directory, self.certs, saves_cpu=saves_cpu, api_flags=api_flags))
             self.ec2 = started(Ec2())
             self.arm = started(Arm(tls))
             self.kube_proxy = started(Proxy(self.plane.url, KubeDialect(), tls, trust))

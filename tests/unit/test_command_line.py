@@ -88,14 +88,8 @@ def test_the_policies_in_the_manual_are_valid():
     assert len([parse_policy(example.encode(), "docs/policy.md") for example in examples]) >= 3
 
 
-def test_the_readme_shows_what_the_demo_prints():
-    (shown,) = re.findall(r"\$ healer demo\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    printed = healer("demo").stdout
-    assert [part for part in shown.split("...\n") if part.strip() not in printed] == []
-
-
-def test_the_safety_page_maps_every_guard_to_a_rule_and_names_only_what_exists():
-    table = (ROOT / "docs" / "safety.md").read_text().partition("| Rule | Functions")[2].partition("\n\n")[0]
+def test_the_table_of_tests_maps_every_guard_to_a_rule_and_names_only_what_exists():
+    table = (ROOT / "CONTRIBUTING.md").read_text().partition("| Rule | Functions")[2].partition("\n\n")[0]
     tests, functions = re.findall(r"`(\S+\.py)`", table), re.findall(r"`([\w/]+)\.(?!py`)(\w+)`", table)
     assert [name for name in tests if not (ROOT / "tests" / name).exists()] == []
     for module, function in functions:

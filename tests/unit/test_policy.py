@@ -169,16 +169,21 @@ def test_each_example_meets_the_schema_and_survives_show_and_storing(file):
     ("name", "hours", "expected"),
     [
         ("report-only", 0, ["reported", "reported", "TooRecent", "reported"]),
-        ("ci-runners", 0, ["planned", "planned", "planned", "planned"]),
+        ("ci-runners", 0, ["planned", "planned", "planned", "reported"]),
         ("stateful", 0, ["planned", "planned", "TooRecent", "reported"]),
-        ("stateful", -12, ["planned", "OutsideWindow", "TooRecent", "reported"]),
+        ("stateful", -12, ["planned", "planned", "TooRecent", "reported"]),
     ],
 )
 def test_each_example_does_what_its_name_says(name, hours, expected, monkeypatch):
     monkeypatch.setattr("tests.unit.clusters.NOW", now := NOW + timedelta(hours=hours))
     ghost, sick = {"ready": "Unknown", "state": InstanceState.GONE}, {"ready": "Unknown"}
     machines = sketches(
-        (1, ghost), (1, sick), (1, sick | {"since": "6m", "protected": True}), (1, {"claim": False}), (30, {})
+        (1, ghost),
+        (1, sick),
+        (1, sick | {"since": "6m", "protected": True, "pool": "ci"}),
+        (1, {"claim": False}),
+        (30, {}),
+        (9, {"pool": "ci"}),
     )
     plan = second_plan(snapshot_of(machines, now=now), load_policy(POLICIES / f"{name}.yaml"))
     assert [verdicts(plan)[f"node-{number}"] for number in range(4)] == expected

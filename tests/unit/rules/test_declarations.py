@@ -73,6 +73,5 @@ def test_it_does_not_run_without_its_needs_and_the_report_says_so(policy):
 
 
 def test_every_action_has_its_guards_and_its_handler_and_a_rule_that_takes_it():
-    assert (
-        set(Action) == set(ACTIONS) == set(HANDLERS) == {action for rule in RULES.values() for action in rule.actions}
-    )
+    assert set(Action) == set(ACTIONS) == set(HANDLERS)
+    assert set(Action) - {action for rule in RULES.values() for action in rule.actions} == {Action.END_DRILL_MACHINE}
