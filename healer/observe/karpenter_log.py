@@ -5,9 +5,11 @@ import contextlib
 
 from healer.errors import ServiceError
 from healer.kube import paths
+from healer.kube.access import is_allowed
 from healer.kube.reader import Reader
 from healer.model.karpenter_log import LONGEST_LINE, LogErrors
 from healer.model.objects import Controller, Pod
+from healer.model.permissions import Permission
 from healer.observe.builder import SnapshotBuilder
 
 _TAKES_AT_MOST = 10  # seconds
@@ -19,6 +21,10 @@ async def read_log(builder: SnapshotBuilder, reader: Reader, controller: Control
     errors = LogErrors()
     try:
         async with asyncio.timeout(_TAKES_AT_MOST):
+            # The chart grants this only on request, and each refusal would litter the audit log.
+            right = Permission("get", "pods/log", namespace=controller.namespace)
+            if reader.api.connection.in_pod and not await is_allowed(reader.api, right):
+                return
             pods = await reader.pods_selected(controller.namespace, controller.selector, lambda pod: bool(pod.node))
             leader = builder.snapshot.leaders.get(controller.namespace)
             leading = [pod for pod in pods if leader and leader.holder.partition("_")[0] == pod.name]

@@ -74,7 +74,8 @@ def with_its_start(course: Course, finding: Finding) -> Course:
     node = next(iter((*machine.nodes, *machine.vanished)), None) if machine else None
     if machine is None or node is None or node.is_ready:
         return replace(course, down=down)
-    heartbeat = machine.heartbeat if machine.has_lost_contact or not machine.kubelet_alive else None
+    is_silent = machine.has_lost_contact or not machine.kubelet_alive
+    heartbeat = machine.heartbeat.replace(microsecond=0) if machine.heartbeat and is_silent else None
     return replace(
         course, down=down, heartbeat=course.heartbeat or heartbeat, not_ready=course.not_ready or node.readiness.since
     )

@@ -66,7 +66,7 @@ class Explanation(Part, frozen=True, kw_only=True):
     finding: FindingReport | None
     next: str
     idle: str | None = None  # why no pass will act by itself
-    lead: tuple[str, ...] = ()  # who is down, when healer acts, and the command to type
+    lead: tuple[str, ...] = ()  # who is down or what is wrong, when healer acts, and the command to type
     departures: tuple[DepartureReport, ...] = ()  # of that name, the newest first
     trail: tuple[str, ...] = ()  # from a pod or volume to its node
     related: tuple[FindingReport, ...] = ()
@@ -154,7 +154,7 @@ def _explain(plan: Plan, name: str) -> Explanation:
         sources=result.sources,
         warnings=build_warnings(result),
         finding=finding_report(decision, view) if decision else None,
-        lead=tuple(_lead(view, decision, subject)) if decision and decision.finding.harm.down else (),
+        lead=tuple(_lead(view, decision, subject)) if decision else (),
         departures=tuple(map(departure_report, departures)),
         trail=subject.trail if subject else (),
         related=tuple(finding_report(each, view) for each in dict.fromkeys([root, *others]) if each),
@@ -188,7 +188,8 @@ def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Ite
     finding = decision.finding
     down = [pod.name for pod in finding.harm.down]
     asked = [pod for pod in down if subject and pod in subject.pods] or down
-    yield f"{are_down(asked)}: {_why_down(view, finding)}."
+    what_is_wrong = about(finding.object.in_words, finding.summary).removesuffix(".")
+    yield f"{are_down(asked)}: {_why_down(view, finding) or what_is_wrong}." if asked else f"{what_is_wrong}."
     if decision.defence and decision.defence.is_urgent:
         yield f"{decision.defence.text}. {decision.defence.fix}"
     yield _when_healer_acts(decision)
@@ -196,14 +197,19 @@ def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Ite
     is_blocked = decision.outcome is Outcome.BLOCKED
     if is_blocked and decision.blocker and f"`{HEAL} " in decision.blocker.fix:
         yield decision.blocker.fix
-    else:
+    elif down:
         yield decision.to_get_it_back or (is_blocked and decision.next) or finding.advice
+    elif decision.next:
+        yield decision.next
+    elif decision.command:
+        yield f"Repair it now: `{decision.command}`."
 
 
-def _why_down(view: ClusterView, finding: Finding) -> str:
+def _why_down(view: ClusterView, finding: Finding) -> str | None:
+    """Put a failed machine into a few words."""
     machine = finding.machine
     if machine is None or not (machine.is_not_ready or machine.state is InstanceState.GONE):
-        return about(finding.object.in_words, finding.summary).removesuffix(".")
+        return None
     if machine.state is InstanceState.GONE:
         return "its machine is gone, and still holds its volume" if machine.volumes else "its machine is gone"
     state = "NotReady" if _is_heard_from(machine) else "silent"

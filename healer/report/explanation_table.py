@@ -27,13 +27,12 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
     if not is_there:
         _print_departures(screen, explanation)
     print_trouble(screen, explanation.sources, explanation.warnings)
-    if not explanation.lead:
+    if not (explanation.finding and explanation.finding.down_pods):
         for link in explanation.trail:
             screen.line(f"{link}.")
     finding = explanation.finding
     if finding:
-        if explanation.lead:
-            screen.blank()
+        screen.blank()
         said = " ".join(explanation.lead)
         is_said = finding.next and (finding.next in said or f"`{HEAL} " in said)
         # The lead has named the pods that are down, and the lists below name the others.
@@ -48,7 +47,7 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
         print_in_full(screen, unsaid)
     elif is_there or not explanation.departures:
         screen.line(f"{explanation.name}: no finding.", "bold")
-    if not (finding and (finding.message or explanation.lead)) and (is_there or not explanation.departures):
+    if not finding and (is_there or not explanation.departures):
         screen.blank()
         screen.line(explanation.next, label="What happens next: ", label_style="bold")
     if explanation.related:

@@ -76,6 +76,7 @@ def _ghost(view: ClusterView, machine: Machine, node: Node, settings: RuleSettin
 def _may_be_exempt(machine: Machine, rule: RulePolicy) -> bool:
     """A Node that healer never saw took its labels with it. Then only stuck-volume speaks of its volumes."""
     keys = {term.key for terms, settings in rule.overrides if settings.mode is not Mode.HEAL for term in terms}
+    keys |= {term.key for override in rule.pool_overrides if override.mode for term in override.terms}
     return not machine.vanished[0].labels and not keys <= machine.labels.keys()
 
 

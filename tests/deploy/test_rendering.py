@@ -290,3 +290,15 @@ def test_the_chart_refuses_what_healer_would_and_no_more(policy, good, bad):
             parse_policy(text.encode(), "values")
         with pytest.raises(chart.HelmError, match="schema"):
             chart.render(f"policy: {{{text}}}")
+
+
+@pytest.mark.parametrize("reads_log", [True, False])
+def test_karpenters_log_is_granted_only_on_request_and_only_in_its_namespace(reads_log):
+    rendered = chart.render({"karpenter": {"namespace": "karpenter", "readLog": reads_log}})
+    granting = [
+        (each["kind"], each["metadata"].get("namespace"))
+        for each in rendered
+        for rule in each.get("rules") or ()
+        if "pods/log" in rule["resources"]
+    ]
+    assert granting == [("Role", "karpenter")] * reads_log

@@ -191,7 +191,7 @@ def test_a_pause_from_a_laptop_reaches_the_installation_in_another_namespace(lab
     lab.run(policy={}, **admin)
     assert is_cleared(dead) and lab.state() is None
     assert json.loads(lab.state("ops")["installation"]["policy"])["limits"]["disruptionsPerHour"] == 7
-    assert "ghost-node healed" in lab.healer("status", **admin).stdout
+    assert "ago: repaired Node" in lab.healer("status", **admin).stdout
 
 
 def test_with_several_installations_a_laptop_refuses_to_heal(lab):
@@ -284,7 +284,7 @@ def test_heal_shows_its_steps_asks_and_records_who_asked(lab):
     admin = {"token": lab.plane.tokens["admin"]}
 
     declined, unanswered = (lab.healer("heal", rogue.name, input=answer, **admin) for answer in ("n\n", ""))
-    assert "evict-pods" in declined.stderr and (declined.code, unanswered.code) == (0, 2)
+    assert "evict its pods" in declined.stderr and (declined.code, unanswered.code) == (0, 2)
     assert rogue.untouched()
 
     assert lab.healer("heal", rogue.instance_id, input="y\n", **admin).code == 0

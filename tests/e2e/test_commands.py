@@ -44,16 +44,15 @@ def test_all_is_well_says_what_it_covers_and_findings_fit_80_columns_with_a_pers
     ghost(lab, pods=5)
     table = lab.healer("report", "--fail-on-findings")
     assert table.code == 3 and max(map(len, table.stdout.splitlines())) <= 80
-    assert (
-        table.stdout.index("leaked-instance") < table.stdout.index("ghost-node") < table.stdout.index("not-ready-node")
-    )
+    order = ["- Instance i-", "its instance is terminated", "been NotReady"]
+    assert sorted(order, key=words(table).index) == order
     assert "\x1b" not in table.stdout and "[bold]cleared" in table.stdout
     assert lab.run("--dry-run").json["dryRun"] and lab.audit_writes() == []
 
 
 def test_a_terminal_gets_progress_and_colour_unless_no_color_is_set(lab):
     ghost(lab)
-    assert "\x1b[1;36mplanned" in on_a_terminal(lab, "report", env={})
+    assert "\x1b[1;36m- " in on_a_terminal(lab, "report", env={})
     plain = on_a_terminal(lab, "report", env={"NO_COLOR": "1"})
     assert "Listing" in plain and "36m" not in plain and "32m" not in plain
 
@@ -166,7 +165,7 @@ def test_explain_takes_any_name_of_a_machine_and_joins_its_views(lab):
 def test_explain_tells_what_became_of_a_node_that_healer_removed(lab):
     dead = ghost(lab)
     lab.run()
-    assert "ghost-node healed" in words(lab.healer("explain", dead.name))
+    assert "The repair was done" in words(lab.healer("explain", dead.name))
 
 
 def test_text_from_the_cluster_stays_text_in_an_explanation(lab):

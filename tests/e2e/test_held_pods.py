@@ -103,11 +103,11 @@ def test_explain_leads_with_the_one_command_which_frees_the_volume_beside_a_dry_
     database = stuck_database(lab)
     lead = said(lab.healer("explain", "shop/orders-0").stdout.split("\n\n")[0])
     assert lead.startswith("shop/orders-0 is down: its node has been silent for 7m")
-    assert "`healer heal shop/orders-0 --now` This installation is a dry run" in lead
+    assert lead.endswith("nothing will happen by itself. Get it back now: `healer heal shop/orders-0 --now`.")
 
     healed = lab.healer("heal", "shop/orders-0", "--now", "-o", "json", input="y\n")
     assert (healed.code, reasons(healed)) == (0, {database.name: "healed"})
-    assert "Held: shop/orders-0" in said(healed.stderr) and "shutdown: " in healed.stderr
+    assert "Held: shop/orders-0" in said(healed.stderr) and "healer cordoned the Node" in healed.stderr
     assert is_cleared(database) and database.attachments() == []
 
 
@@ -118,7 +118,7 @@ def test_an_interrupted_heal_says_what_is_left_and_how_to_go_on(lab):
     database = stuck_database(lab)
     lab.ec2.terminate_slowly(database.instance_id)
     process = lab.start("heal", "shop/orders-0", "--now", "--yes")
-    lab.wait_until(lambda: "shutdown: " in process.stderr)
+    lab.wait_until(lambda: "healer cordoned the Node" in process.stderr)
     process.send_signal(signal.SIGINT)
     result = process.wait()
     assert (result.code, "What is left" in said(result.stdout), len(database.attachments())) == (1, True, 1)

@@ -64,6 +64,7 @@ def test_the_loop_heals_and_tells_prometheus_and_nothing_can_be_changed_over_htt
     names = {sample.name.removesuffix("_sum") for sample in loop.samples()}
     only_when_so = {
         "healer_cannot_scale",
+        "healer_first_held_pod",
         "healer_pool_breaker_open",
         "healer_departures_total",
         "healer_pool_findings",

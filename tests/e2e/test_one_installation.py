@@ -89,6 +89,6 @@ def test_a_namespace_where_healer_is_not_installed_is_refused(lab):
     node = sick(lab)
     lab.namespace("shop")
     Pod(lab, {"kind": "CronJob"})
-    refused = lab.healer("heal", node.name, "--yes", "-n", "shop", **as_admin(lab))
+    refused = lab.healer("heal", node.name, "--yes", "--namespace", "shop", **as_admin(lab))
     assert (refused.code, f"installed in {NAMESPACE}" in refused.stderr) == (2, True)
     assert node.untouched() and lab.state("shop") is None

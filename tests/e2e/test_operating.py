@@ -20,7 +20,7 @@ def dead_with(lab, pod, namespace="shop"):
     return machine
 
 
-@pytest.mark.parametrize("name", ["sts/orders", "shop/orders", "orders -n shop", "orders-0 -n shop", "{short}"])
+@pytest.mark.parametrize("name", ["sts/orders -n shop", "shop/orders", "orders -n shop", "orders-0 -n shop", "{short}"])
 def test_heal_takes_the_names_that_people_type_and_keeps_its_state_at_home(lab, name):
     lab.healthy(3)
     workload(lab, "StatefulSet", "orders")
@@ -73,7 +73,7 @@ def test_a_suggested_command_works_as_it_is_and_shows_stages_and_the_timeline_fo
     assert "healer cordoned the Node" in healed.stderr
     assert "step done" not in healed.stderr
 
-    lab.pod("orders-0", "elsewhere", namespace="shop", age=0)
+    lab.pod("orders-0", "elsewhere", namespace="shop")
     ready = {"conditions": [objects.condition("Ready", True, 0)]}
     lab.kube.patch("Pod", "orders-0", {"status": ready}, "shop", "status")
     lab.run()

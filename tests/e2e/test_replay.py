@@ -64,7 +64,7 @@ def without_ages(findings: list[dict]) -> list[dict]:
 
 
 def test_a_snapshot_gives_the_findings_of_a_live_report_without_a_call(lab, expected):
-    live = lab.report()
+    live = lab.report("--context", "lab")  # a replay's commands name the snapshot's context too
     assert lab.healer("snapshot", "night.json.gz").code == 0
     lab.clear_audit()
     replayed = lab.report("--from", "night.json.gz")

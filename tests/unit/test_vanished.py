@@ -76,3 +76,9 @@ def test_a_policy_that_may_have_exempted_the_node_is_not_overridden():
 
     assert outcome(InstanceState.GONE, policy("report")) is None
     assert outcome(InstanceState.GONE, policy("heal")) == "planned"
+
+
+def test_nor_is_one_that_holds_a_pool_back():
+    gpu = {"selector": "karpenter.sh/nodepool=gpu"}
+    assert outcome(InstanceState.GONE, {"overrides": [gpu | {"mode": "report"}]}) is None
+    assert outcome(InstanceState.GONE, {"overrides": [gpu | {"windows": [{"days": ["Sun"]}]}]}) == "planned"
