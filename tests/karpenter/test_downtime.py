@@ -65,33 +65,28 @@ def test_it_is_back_as_soon_as_with_the_last_release(new_cluster, tmp_path, stor
     assert statistics.mean(down) <= AT_MOST * statistics.mean(before)
 
 
-def test_a_quick_pool_is_back_sooner_and_outlasts_a_minute_of_silence(new_cluster):
+@pytest.mark.parametrize("run", range(3))
+def test_a_quick_pool_is_back_sooner_and_outlasts_a_minute_of_silence(new_cluster, run):
+    """Each run has a cluster to itself, or so many failures in an hour would open its circuit breaker."""
     cluster = new_cluster("aws")
     quick = {"selector": "karpenter.sh/nodepool=quick", "heldAfter": "30s", "waitForEviction": False}
     cluster.start_healer(policy={"rules": {"not-ready-node": {"overrides": [quick]}}})
-    pools = {"usual": "general", "quick": "quick", "silent": "quick"}
-    runs = range(3)
-    for run in runs:
-        for name, pool in pools.items():
-            cluster.database(f"{name}{run}", pool=pool)
+    for name, pool in {"usual": "general", "quick": "quick", "silent": "quick"}.items():
+        cluster.database(name, pool=pool)
     cluster.wait_until_pools_are_full()
-    silent = [cluster.wait_until_serving(f"silent{run}")[0] for run in runs]
+    (silent,) = cluster.wait_until_serving("silent")
 
-    down = {"usual": [], "quick": []}
-    for run in runs:
-        with ThreadPoolExecutor() as threads:
-            usual = threads.submit(kill_a_kubelet, cluster, f"usual{run}", 20 + 7 * run)
-            sooner = threads.submit(kill_a_kubelet, cluster, f"quick{run}", 20 + 7 * run + APART)
-            kill_a_kubelet(cluster, f"silent{run}", 20 + 7 * run + 2 * APART, back_after=MINUTE)
-        down["usual"].append(usual.result())
-        down["quick"].append(sooner.result())
-    time.sleep(2 * MINUTE)
+    delay = 20 + 7 * run
+    with ThreadPoolExecutor() as threads:
+        usual = threads.submit(kill_a_kubelet, cluster, "usual", delay)
+        sooner = threads.submit(kill_a_kubelet, cluster, "quick", delay + APART)
+        kill_a_kubelet(cluster, "silent", delay + 2 * APART, back_after=MINUTE)
+    time.sleep(MINUTE)
 
-    for name, seconds in down.items():
-        show(f"a dead kubelet in the {name} pool, down", seconds)
-    assert all(sooner <= 0.4 * usual for usual, sooner in zip(down["usual"], down["quick"], strict=True))
-    assert [(machine.ended_by, machine.reboots) for machine in silent] == [(None, 0)] * len(runs)
-    timeline = cluster.ask_healer("history", "sts/quick0")["timeline"]
+    show("a dead kubelet, down by default and in the quick pool", [usual.result(), sooner.result()])
+    assert sooner.result() <= 0.4 * usual.result()
+    assert (silent.ended_by, silent.reboots) == (None, 0)
+    timeline = cluster.ask_healer("history", "sts/quick")["timeline"]
     print(*(f"{each['at']} {each['source']}: {each['text']}" for each in timeline), sep="\n")
     assert "last heartbeat" in timeline[0]["text"]
-    assert any("quick0-0 was Ready again" in each["text"] for each in timeline)
+    assert any("quick-0 was Ready again" in each["text"] for each in timeline)
