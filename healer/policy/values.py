@@ -61,13 +61,17 @@ class Mode(StrEnum):
         return list(Mode).index(self) > list(Mode).index(other)
 
 
-def _mode(value: object) -> Mode:
+def _one_of(choices: str, value: object) -> Mode:
     word = str(value).lower()
     if word in ("off", "false"):
         return Mode.DISABLED
     if word not in list(Mode):
-        raise ValueError(f"{repr(value) if word else 'a blank'} is not a mode; use heal, report or disabled")
+        raise ValueError(f"{repr(value) if word else 'a blank'} is not a mode; use {choices}")
     return Mode(word)
+
+
+def _mode(value: object) -> Mode:
+    return _one_of("heal, report or disabled", value)
 
 
 def _lesser_mode(value: object) -> Mode:
@@ -76,11 +80,11 @@ def _lesser_mode(value: object) -> Mode:
             "an override here can only hold healer back, so its mode is report or disabled. "
             "To heal one pool alone, report on the others: {selector: karpenter.sh/nodepool!=NAME, mode: report}"
         )
-    return _mode(value)
+    return _one_of("report or disabled", value)
 
 
 def _condition_mode(value: object) -> Mode:
-    mode = _mode(value)
+    mode = _one_of("heal or report", value)
     if mode is Mode.DISABLED:
         raise ValueError("a condition's mode is heal or report. To disable it, leave it out")
     return mode

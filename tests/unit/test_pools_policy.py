@@ -97,7 +97,7 @@ def test_a_disabled_pool_does_not_make_all_well_while_a_pod_is_down():
     [
         ({"overrides": [{"selector": POOL, "mode": "heal"}]}, "can only hold healer back"),
         ({"overrides": [{"selector": POOL}]}, "needs a mode, or windows"),
-        ({"overrides": [{"selector": POOL, "mode": None}]}, "a blank is not a mode"),
+        ({"overrides": [{"selector": POOL, "mode": None}]}, "a blank is not a mode; use report or disabled"),
         ({"rules": {"not-ready-node": {"waitForEviction": False, "heldAfter": "29s"}}}, "30s or more"),
         (
             {"rules": {"not-ready-node": {"waitForEviction": False, "overrides": [{"selector": POOL, "after": "0s"}]}}},
