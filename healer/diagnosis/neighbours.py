@@ -98,6 +98,8 @@ def _is_odd(condition: Condition, tally: Counter[tuple[str, str]], size: int) ->
 
 def odd_conditions(node: Node, view: ClusterView) -> list[Condition]:
     """Return the conditions in which a Ready node differs from its pool's healthy ones."""
+    if all(each.type in _KUBERNETES_OWN for each in node.conditions):
+        return []
     return _health(view).odd.get(node.name, [])
 
 

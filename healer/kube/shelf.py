@@ -48,6 +48,7 @@ class Shelf(Generic[T]):
 
     def clear(self) -> None:
         self._records: dict[Hashable, T] = {}
+        self._needed_sizes: dict[Hashable, int] = {}
         self._needed_bytes = 0
         self._detail_sizes: dict[Hashable, int] = {}
         self._detail_bytes = 0
@@ -64,6 +65,7 @@ class Shelf(Generic[T]):
         size = _size_of(record)
         detail = self.bound.detail
         if detail is None or detail.is_needed(record):
+            self._needed_sizes[key] = size
             self._needed_bytes += size
         else:
             self._detail_sizes[key] = size
@@ -76,13 +78,9 @@ class Shelf(Generic[T]):
 
     def remove(self, key: Hashable) -> None:
         self._counted.pop(hash(key), None)
-        if key not in self._records:
-            return
-        record = self._records.pop(key)
-        if key in self._detail_sizes:
-            self._detail_bytes -= self._detail_sizes.pop(key)
-        else:
-            self._needed_bytes -= _size_of(record)
+        self._records.pop(key, None)
+        self._detail_bytes -= self._detail_sizes.pop(key, 0)
+        self._needed_bytes -= self._needed_sizes.pop(key, 0)
 
     def records(self) -> list[T]:
         """Return what is kept. Each record that is only counted is added to the first like one."""

@@ -24,20 +24,24 @@ def cluster_name(view: ClusterView) -> tuple[str | None, str | None]:
         f"the Deployment {controller.full_name}": controller.settings.get("CLUSTER_NAME")
         for controller in snapshot.controllers
     }
-    said: dict[tuple[str, ...], list[str]] = {}
+    said: dict[tuple[str, ...], list[str | Machine]] = {}
     for who, name in stated.items():
         if name:
             said.setdefault((name,), []).append(who)
     records = {machine: snapshot.listing.get(machine.key) or machine.instance for machine in live}
     for machine, record in records.items():
         if record and record.exists and record.clusters:
-            said.setdefault(record.clusters, []).append(f"the tags of {machine.ref.name}")
+            said.setdefault(record.clusters, []).append(machine)
     shared = set.intersection(*map(set, said)) if said else set()
     if said and not shared:
-        return None, "; ".join(f"{' or '.join(name)}, by {join_names(who, 2)}" for name, who in sorted(said.items()))
+        return None, "; ".join(f"{' or '.join(name)}, by {_witnesses(who)}" for name, who in sorted(said.items()))
     ours = [record for machine, record in records.items() if machine.is_karpenters]
     all_read = bool(ours) and all(record and record.state is not InstanceState.UNKNOWN for record in ours)
     return (shared.pop() if len(shared) == 1 and (any(stated.values()) or all_read) else None), None
+
+
+def _witnesses(who: list[str | Machine]) -> str:
+    return join_names([each if isinstance(each, str) else f"the tags of {each.ref.name}" for each in who], 2)
 
 
 def vpcs(view: ClusterView) -> frozenset[str]:

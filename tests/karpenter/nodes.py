@@ -12,6 +12,15 @@ from tests.lab.kube import Kube, KubeError
 from .machines import POOL, Machine
 
 HEARTBEAT = 10
+STARTS_IN = 8  # a kubelet that has just started says that it is not ready
+BOOT_EVENTS = (
+    ("Normal", "Starting", "Starting kubelet."),
+    ("Warning", "InvalidDiskCapacity", "invalid capacity 0 on image filesystem"),
+    ("Normal", "NodeAllocatableEnforced", "Updated Node Allocatable limit across pods"),
+    ("Normal", "NodeHasSufficientMemory", "Node status is now: NodeHasSufficientMemory"),
+    ("Normal", "NodeHasNoDiskPressure", "Node status is now: NodeHasNoDiskPressure"),
+    ("Normal", "NodeHasSufficientPID", "Node status is now: NodeHasSufficientPID"),
+)
 LOCAL = "local-"  # begins the name of a claim that needs no attachment
 
 
@@ -47,6 +56,7 @@ class Nodes:
         self.breaks_after: dict[str, float] = {}  # by pool: how long a kubelet lasts, as after a bad rollout
         self.serving: dict[str, Machine] = {}  # by pod name; only while a working machine runs it
         self._joined: dict[str, float] = {}
+        self._booted: dict[str, float] = {}  # by machine: when its kubelet started again after a reboot
         self._beats: dict[str, float] = {}
         self._disks: dict[str, Machine] = {}
         self._ticker = Ticker(self._tick, 1)
@@ -96,16 +106,33 @@ class Nodes:
         owner = objects.owned_by(self._kube.create(node) | {"kind": "Node"})
         self._kube.create(objects.lease(instance.name, ownerReferences=owner))
         self._joined[instance.id] = time.monotonic()
+        self._tell_of_the_boot(instance)
+
+    def _tell_of_the_boot(self, instance: Machine, *more: tuple[str, str, str]) -> None:
+        # A kubelet gives its Node's name in place of the uid.
+        about = {"kind": "Node", "name": instance.name, "uid": instance.name}
+        for kind, reason, message in (*BOOT_EVENTS, *more):
+            self._kube.create(objects.event(reason, about, message, age=0, kind=kind, source="kubelet"))
+
+    def _start_again(self, instance: Machine) -> None:
+        self._booted[instance.id] = time.monotonic()
+        starting = {"conditions": [objects.ready_condition(False, 0)], "nodeInfo": {"bootID": str(instance.reboots)}}
+        self._kube.patch("Node", instance.name, {"status": starting}, subresource="status")
+        said = f"Node {instance.name} has been rebooted, boot id: {instance.reboots}"
+        self._tell_of_the_boot(instance, ("Warning", "Rebooted", said))
 
     def _kubelet(self, instance: Machine, node: dict, pods: list[dict]) -> None:
         kube, status = self._kube, node["status"]
         if time.monotonic() - self._beats.get(instance.id, 0) >= HEARTBEAT:
             self._beats[instance.id] = time.monotonic()
             kube.patch("Lease", instance.name, {"spec": {"renewTime": ago_micro()}}, "kube-node-lease")
+        if status["nodeInfo"]["bootID"] != str(instance.reboots):
+            self._start_again(instance)
+        if time.monotonic() - self._booted.get(instance.id, 0) < STARTS_IN:
+            return
         if not is_ready(node):
             conditions = objects.node(instance.name, None, age=0)["status"]["conditions"]
-            back = {"conditions": conditions, "nodeInfo": {"bootID": str(instance.reboots)}}
-            kube.patch("Node", instance.name, {"status": back}, subresource="status")
+            kube.patch("Node", instance.name, {"status": {"conditions": conditions}}, subresource="status")
         in_use = sorted({volume for pod in pods for volume in _volumes(pod, self._cloud.driver)})
         if in_use != status.get("volumesInUse", []):
             kube.patch("Node", instance.name, {"status": {"volumesInUse": in_use}}, subresource="status")

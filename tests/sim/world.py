@@ -27,6 +27,7 @@ from healer.model.providers import parse_provider_id, provider_of
 from .clock import DAY, at, clock, later, now
 
 BOOTS_IN, SHUTS_DOWN_IN, UNKNOWN_AFTER, TOLERATES_FOR, POD_GRACE = 25, 40, 50, 300, 30
+STARTS_IN = 8  # after a reboot, a kubelet says for that long that it is not ready
 COLLECTS_PODS_IN, DETACHES_BY_FORCE_IN = 71, 360
 CONSOLIDATES_EVERY, SUCCESSOR_STARTS_IN = 45, 100
 DISRUPTION_BUDGET = 2  # the default 10%, in a pool of 11 to 20 nodes. Each NotReady node takes one
@@ -220,7 +221,9 @@ class World:
         if box.node and box.power == "running":
             self.reboot(box)
             box.broken_since = None
+            self.afflict(box, "starting", "False")
             self.afflict(box, "crash", None)
+            later(STARTS_IN, self.afflict, box, "starting", None)
 
     def afflict(self, box: Box, cause: object, status: str | None) -> None:
         box.troubles = {key: value for key, value in (box.troubles | {cause: status}).items() if value}
