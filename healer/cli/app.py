@@ -216,7 +216,7 @@ def explain(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Say why a pod, volume, node or pool is stuck, or why a node went. Leads with the command to type."""
+    """Say why something is stuck, or why a node went. Leads with the command to type."""
     from healer.cli import reporting
 
     if in_the_demo and (saved or context):
@@ -265,9 +265,9 @@ def drill(
     context: options.Context = None,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Prove the repair on your cluster: make a small machine, end it, and see its pod come back. Asks first.
+    """Prove the repair on a machine that is made for it.
 
-    It has been tried only against stand-in clouds.
+    It asks, makes a small machine, ends it, and sees its pod come back. It has been tried only against stand-in clouds.
     """
     from healer.cli import drill as drilling
 
@@ -334,7 +334,7 @@ def history(
     all_contexts: options.AllContexts = False,
     output: options.Output = Format.TABLE,
 ) -> int:
-    """Show what healer did or would have done, and which nodes were removed and why."""
+    """Show past repairs, and why nodes were removed. After a dry run, what healer would have done."""
     from healer.cli import controls
     from healer.cli import history as past
 

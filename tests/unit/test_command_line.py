@@ -51,6 +51,12 @@ def test_every_commands_help_has_an_example(command):
     assert f"Examples:\n    healer {command}" in CliRunner().invoke(app, [*command.split(), "--help"]).stdout
 
 
+def test_the_list_of_commands_cuts_no_sentence_short():
+    commands = CliRunner().invoke(app, ["--help"]).stdout.partition("Commands:")[2]
+    assert "preflight" in commands
+    assert "..." not in commands
+
+
 def test_the_shell_completes_commands_and_flags():
     def complete(line):
         return healer(_HEALER_COMPLETE="complete_bash", COMP_WORDS=line, COMP_CWORD=str(line.count(" "))).stdout.split()
