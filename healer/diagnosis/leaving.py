@@ -239,7 +239,11 @@ def with_nodes_and_pods(found: Sequence[Traces], view: ClusterView, pod_events: 
     for event in view.snapshot.events:
         if event.reason in OF_A_LIFE or event.reason == "Finalized":
             told.setdefault((event.reason, event.first, event.about.kind), set()).add(event.about.name)
+    repaired = {uid: each for each in view.state.repairs if each.object.kind == "Node" for uid in each.uids}
     for traces in found:
+        if repair := repaired.get(traces.id):
+            traces.node_name = traces.node_name or repair.object.name
+            traces.pods |= set(repair.pods)
         for prefix in filter(None, (provider.node_name_prefix for provider in PROVIDERS.values())):
             name = f"{prefix}{traces.claim_name}"
             if not traces.node_name and (name in pods or view.all_events_about("Node", name)):

@@ -15,6 +15,7 @@ class Section(StrEnum):
     NEEDS_A_PERSON = "These need you"
     HEALERS = "healer can repair these"
     WATCHING = "healer is watching these"
+    REPAIRED = "healer repaired these"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def section_of(finding: FindingReport) -> Section:
         return Section.DOWN
     if needs_a_person(finding.outcome, finding.reason):
         return Section.NEEDS_A_PERSON
+    if finding.outcome == "healed":
+        return Section.REPAIRED
     return Section.WATCHING if finding.outcome == "waiting" or finding.reason in LEFT_TO_OTHERS else Section.HEALERS
 
 

@@ -95,6 +95,8 @@ def timeline_rows(report: HistoryReport) -> list[list[str]]:
 def leavers(report: HistoryReport) -> str:
     number = len(report.departures)
     removed = f"{pluralize(number, 'node')} {'was' if number == 1 else 'were'} removed"
+    if not number:
+        removed = f"No removed node is on record{' under that name' if report.name else ''}"
     return f"{removed}. The record of removed nodes reaches back to {format_time(report.departures_since)}."
 
 

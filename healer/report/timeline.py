@@ -96,14 +96,18 @@ def _the_fault(episode: Episode) -> Iterator[Moment]:
 
 
 def _the_steps(episode: Episode) -> Iterator[Moment]:
+    asker = None
     for step in episode.course.steps:
-        text = capitalized(in_words.done([step.action], episode.machine))
-        yield Moment(at=step.at, source=f"healer, for {step.by}" if step.by else "healer", text=text)
+        if step.by and step.by != asker:
+            yield Moment(at=step.at, source="healer", text=f"Was asked to repair it by {step.by}")
+        asker = step.by or asker
+        yield Moment(at=step.at, source="healer", text=capitalized(in_words.done([step.action], episode.machine)))
     undated = [action for action in episode.actions if action not in {step.action for step in episode.course.steps}]
     if undated:
-        source = f"healer, for {episode.asked_by}" if episode.asked_by else "healer"
+        if episode.asked_by and asker is None:
+            yield Moment(at=episode.due, source="healer", text=f"Was asked to repair it by {episode.asked_by}")
         opening = "In a dry run, would have" if episode.dry_run else "From this time on,"
-        yield Moment(at=episode.due, source=source, text=f"{opening} {in_words.done(undated, episode.machine)}")
+        yield Moment(at=episode.due, source="healer", text=f"{opening} {in_words.done(undated, episode.machine)}")
 
 
 def _the_end(episode: Episode) -> Iterator[Moment]:

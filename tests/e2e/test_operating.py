@@ -70,6 +70,7 @@ def test_a_suggested_command_works_as_it_is_and_shows_stages_and_the_timeline_fo
     assert f"terminated {machine.instance_id}" in said
     assert "shop/orders-0 and 1 volume are free" in said
     assert "No machine is ended" not in said
+    assert "can repair" not in said
     assert "healer cordoned the Node" in healed.stderr
     assert "step done" not in healed.stderr
 
@@ -78,11 +79,14 @@ def test_a_suggested_command_works_as_it_is_and_shows_stages_and_the_timeline_fo
     lab.kube.patch("Pod", "orders-0", {"status": ready}, "shop", "status")
     lab.run()
     lab.kube.delete("Pod", "orders-0", "shop", gracePeriodSeconds=0)
-    timeline = lab.healer("history", "shop/orders-0", "-o", "json").json["timeline"]
+    history = lab.healer("history", "shop/orders-0", "-o", "json").json
+    assert [(each["node"], each["cause"]) for each in history["departures"]] == [(machine.name, "Healer")]
+    assert "healer removed it" in lab.healer("explain", machine.name).stdout
+    timeline = history["timeline"]
     story = " | ".join(f"{each['source']}: {each['text']}" for each in timeline)
     parts = ["The last heartbeat", "turned NotReady", ": Cordoned", ": Terminated", "shop/orders-0 was Ready again"]
     assert sorted(parts, key=story.index) == parts
-    assert re.search(r"healer, for \S+: Terminated", story)
+    assert len(re.findall(r"healer: Was asked to repair it by \S+ \| healer: Cordoned", story)) == 1
     for form, row in (("markdown", "| {} |"), ("html", "<td>{}</td>")):
         assert row.format(timeline[0]["at"]) in lab.healer("history", "shop/orders-0", "-o", form).stdout.replace(
             "\\", ""
