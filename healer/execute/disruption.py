@@ -84,7 +84,9 @@ async def _note_refusals(clients: Clients, attempt: Attempt, refusals: dict[str,
         return
     if not machine.kubelet_alive:  # waiting is pointless there, and `escalateAfter` ends it
         raise StopRepair(Outcome.STARTED, note=held)
-    raise StopRepair.blocked(Blocker(Reason.PODS_REMAIN, held, "Scale that workload up, or loosen its budget."))
+    raise StopRepair.blocked(
+        Blocker(Reason.PODS_REMAIN, held, "Scale that workload up, or loosen its PodDisruptionBudget.")
+    )
 
 
 @_disrupts(Action.DELETE_CLAIM)

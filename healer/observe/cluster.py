@@ -83,7 +83,7 @@ class ClusterReads:
             if others := {*stored.other_installations, *self._reader.api.home.conflicts}:
                 self._builder.warn(
                     f"healer is also installed in {join_names(others)}. The installations share one pause and "
-                    "one budget, and each follows its own policy: keep one."
+                    "one hourly limit, and each follows its own policy: keep one."
                 )
 
     async def crds(self) -> None:

@@ -105,7 +105,7 @@ def _budget(view: ClusterView, pool: NodePool) -> Cause | None:
     members = [machine for machine in view.by_pool[pool.name] if machine.node]
     allowed = allowed_for("Drifted", pool.budgets, len(members), view.now)
     if allowed <= 0:
-        fix = f"If that freeze is not on purpose, raise the budget with `kubectl edit nodepool {quote(pool.name)}`."
+        fix = f"If that is not on purpose, raise its disruption budget: `kubectl edit nodepool {quote(pool.name)}`."
         return Cause("The pool's disruption budget allows none", fix, code=CauseCode.POOL_BUDGET)
     using = [machine for machine in members if machine.deleted or not machine.nodes[0].is_ready]
     stuck = [machine.ref.name for machine in using if view.now - (machine.deleted or machine.last_sign_of_life) > HOUR]

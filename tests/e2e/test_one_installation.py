@@ -1,4 +1,4 @@
-"""A laptop and the chart share one policy, one pause and one budget, whichever came first."""
+"""A laptop and the chart share one policy, one pause and one hourly limit, whichever came first."""
 
 from tests.e2e.scenes import changes, charges, ghost, is_cleared, reasons, sick
 from tests.e2e.test_chart_pod import NAMESPACE, Pod
