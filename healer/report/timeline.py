@@ -7,6 +7,7 @@ from healer.actions import in_words
 from healer.actions.consequences import loss_sentences
 from healer.model.departures import Departure
 from healer.model.durations import format_age
+from healer.model.events import HARMLESS_WARNINGS
 from healer.model.history import Episode
 from healer.model.machines import Machine
 from healer.model.repairs import Ending
@@ -16,9 +17,8 @@ from healer.report.document import Part
 
 # What a sound kubelet says whenever it starts. After a reboot, the Event `Rebooted` tells all that these do.
 _AT_EACH_START = (
+    *HARMLESS_WARNINGS,
     "Starting",
-    "CgroupV1",
-    "InvalidDiskCapacity",
     "NodeAllocatableEnforced",
     "NodeHasNoDiskPressure",
     "NodeHasSufficientMemory",

@@ -118,7 +118,7 @@ def test_a_frozen_kubelet_over_a_host_directory_is_rebooted_and_keeps_its_data(l
         lab.wait_until(lambda: not is_ready(machine.node()), 2 * MINUTE)
         explained = lab.healer("explain", "sts/db").stdout
         assert "kubelet alive" not in " ".join(explained.split())
-        assert "InvalidDiskCapacity" not in explained
+        assert not re.search("InvalidDiskCapacity|MissingClusterDNS", explained)
         assert re.search(r"in about \dm\S*, at \S+, healer will reboot it", " ".join(explained.split()))
 
         lab.wait_until(lambda: ready_pod(lab, "db-0", but=first), 20 * MINUTE)

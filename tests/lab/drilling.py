@@ -26,7 +26,7 @@ def administrator(kube, user="nobody") -> None:
 
 
 class DrillGround:
-    """Like some releases of Karpenter, it never clears a machine that something else has ended."""
+    """Like some releases of Karpenter, it overlooks a machine that something else has ended, until its pool goes."""
 
     def __init__(self, lab, reclaim_policy="Delete"):
         self._lab = lab
@@ -65,10 +65,13 @@ class DrillGround:
         node = machine.node()
         claim = machine.claim()
         is_deleted = claim is not None and "deletionTimestamp" in claim["metadata"]
+        is_drained = is_deleted and not machine.pods() and not machine.attachments()
         if machine.state() != "terminated":
-            if is_deleted and not machine.pods() and not machine.attachments():
+            if is_drained:
                 machine.terminate()
                 machine.lose_node()
+        elif is_drained and not self._kube.get("NodePool", claim["metadata"]["labels"][POOL]):
+            machine.lose_node()
         elif node and any((each["type"], each["status"]) == ("Ready", "True") for each in node["status"]["conditions"]):
             machine.set_ready("Unknown")
         elif node and self.frees_dead_machines:
@@ -90,13 +93,17 @@ class DrillGround:
             status = {"phase": "Running", "conditions": [objects.condition("Ready", True, 0)]}
             status["initContainerStatuses"] = self.disks.init_statuses(pod)
             self._kube.patch("Pod", name, {"status": status}, namespace, "status")
+        elif pod["status"]["phase"] != "Running":
+            # The attach-detach controller may have seen the pod before its Node, and looks again when the pod changes.
+            self._kube.patch("Pod", name, {"metadata": {"annotations": {"waited": objects.suffix()}}}, namespace)
 
     def _schedule(self, pod: dict) -> None:
         metadata = pod["metadata"]
         pool = self._kube.get("NodePool", pod["spec"]["nodeSelector"][POOL])
-        self._lab.attacher.volumes.update(self.disks.existing())
-        if pool is None or f"data-{metadata['name']}" not in self._lab.attacher.volumes:
+        claim = self._kube.get("PersistentVolumeClaim", f"data-{metadata['name']}", metadata["namespace"])
+        if pool is None or claim is None or claim["status"]["phase"] != "Bound":
             return
+        self._lab.attacher.volumes.update(self.disks.existing())
         self._lab.adopt_pool(pool)
         labels = pool["spec"]["template"]["metadata"]["labels"]
         machine = self._lab.machine(pool=pool["metadata"]["name"], labels=labels, age=0)

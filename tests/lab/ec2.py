@@ -71,6 +71,7 @@ class Ec2:
         self._server.shutdown()
         self._thread.join()
         self._server.server_close()
+        self.reset()  # moto keeps its instances for the whole process
 
     def reset(self) -> None:
         with self._lock:

@@ -88,7 +88,8 @@ class Machine:
         self._node, self._revisions = None, {k: v for k, v in self._revisions.items() if k not in map(etcd_key, gone)}
 
     def hand_over_to_a_real_kubelet(self) -> None:
-        """The Node keeps its labels and taints, as under a kubelet that has restarted."""
+        """The Node keeps its labels and taints. It loses its boot ID, or the kubelet would tell of a reboot."""
+        self._kube.patch("Node", self.name, {"status": {"nodeInfo": {"bootID": ""}}}, subresource="status")
         self._lab.heartbeats.silence(self._lease)
         self._kube.delete("Lease", self.name, "kube-node-lease")
 
