@@ -212,8 +212,10 @@ def _why_down(view: ClusterView, finding: Finding) -> str | None:
         return None
     if machine.state is InstanceState.GONE:
         return "its machine is gone, and still holds its volume" if machine.volumes else "its machine is gone"
-    state = "NotReady" if _is_heard_from(machine) else "silent"
-    why = f"its node has been {state} for {view.ago(machine.silent_since or finding.since)}"
+    if _is_heard_from(machine):
+        why = f"its node has been NotReady for {view.ago(finding.since)}"
+    else:
+        why = f"its node has been silent for {view.ago(min(machine.heartbeat or finding.since, finding.since))}"
     return f"{why}, and holds its volume" if machine.volumes else why
 
 

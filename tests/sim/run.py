@@ -1,4 +1,4 @@
-"""Living through one generated day. To see why a day failed: python -m tests.sim.run SEED [loop]"""
+"""Living through one generated day. To see why a day failed: python -m tests.sim.run SEED [loop] [quick]"""
 
 import asyncio
 import contextlib
@@ -19,9 +19,11 @@ LOOP_HOURS = 4
 
 
 @cache
-def _policy(heals_strays: bool):
-    strays = {rule: {"mode": "heal"} for rule in ("unclaimed-node", "leaked-instance") if heals_strays}
-    return policy_of({"rules": strays, "crds": {"sources": []}})
+def _policy(heals_strays: bool, is_quick: bool):
+    rules = {rule: {"mode": "heal"} for rule in ("unclaimed-node", "leaked-instance") if heals_strays}
+    if is_quick:
+        rules["not-ready-node"] = {"heldAfter": "30s", "waitForEviction": False}
+    return policy_of({"rules": rules, "crds": {"sources": []}})
 
 
 async def _one_pass(day: Day, healer: Healer, show, *, is_alone: bool) -> None:
@@ -76,10 +78,10 @@ async def _as_a_deployment(day: Day, server: ApiServer, policy, show) -> None:
         day.judge.check_progress() if is_awake else day.judge.note_disturbance()
 
 
-def live_through(seed: int, show=lambda line: None, *, looping=False) -> Day:
+def live_through(seed: int, show=lambda line: None, *, looping=False, is_quick=False) -> Day:
     async def main() -> Day:
         day = Day(seed)
-        server, policy = ApiServer(day.world, day.judge), _policy(day.random.random() < 0.5)
+        server, policy = ApiServer(day.world, day.judge), _policy(day.random.random() < 0.5, is_quick)
         asyncio.get_running_loop().set_exception_handler(lambda _, context: day.judge.violate("crashed", None, context))
         with capture_logs() as logs:
             playing = asyncio.create_task(day.play())
@@ -95,5 +97,5 @@ def live_through(seed: int, show=lambda line: None, *, looping=False) -> Day:
 
 
 if __name__ == "__main__":
-    lived = live_through(int(sys.argv[1]), print, looping="loop" in sys.argv)
+    lived = live_through(int(sys.argv[1]), print, looping="loop" in sys.argv, is_quick="quick" in sys.argv)
     print(*lived.told, *lived.judge.violations, sep="\n")

@@ -36,6 +36,11 @@ def test_nor_when_healer_runs_as_a_loop(seed):
     assert live_through(seed, looping=True).judge.violations == []
 
 
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.soak] * (seed >= 10)) for seed in range(200)])
+def test_nor_where_the_policy_does_not_wait_for_eviction(seed):
+    assert live_through(seed, is_quick=True).judge.violations == []
+
+
 def forget_who_just_recovered(patch):
     patch.setattr(breaker, "_recovering", lambda *args: {})
 

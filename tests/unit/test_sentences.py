@@ -35,7 +35,7 @@ def lead(machine, **fields):
 
 def test_explain_gives_the_wait_that_will_apply():
     assert lead(DATABASE) == (
-        "default/node-0-0 is down: its node has been silent for 1m.",
+        "default/node-0-0 is down: its node has been silent for 1m50s.",
         "If the node stays silent, then in about 4m, at 2026-06-03T12:04:00Z, healer will repair it. "
         "If a pod tolerates the silence for longer, healer waits until 2026-06-03T12:19:00Z.",
         "Get it back now: `healer heal default/node-0-0 --now`.",
