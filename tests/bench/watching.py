@@ -35,7 +35,8 @@ def _side_by_side(bench: Bench, fleet: Fleet, minutes: float) -> Iterator[Figure
         # From the end of the first pass, which leaves out starting up.
         fleet.lab.clear_audit()
         began, before = time.monotonic(), {name: (loops[name].process.cpu(), relays[name].received()) for name in loops}
-        while time.monotonic() - began < 60 * minutes:
+        # It ends between two passes, or the loop that was started first would be charged for one more.
+        while time.monotonic() - began < 60 * int(minutes) + 30:
             took = {name: loop.probe() for name, loop in loops.items()}  # each pays for its answers
             answers.append(took["healer"])
             passes = {name: loop.passes() for name, loop in loops.items()}
@@ -47,7 +48,7 @@ def _side_by_side(bench: Bench, fleet: Fleet, minutes: float) -> Iterator[Figure
     expect(not any(each.write and each.resource in ("nodes", "nodeclaims") for each in audit), "healer touched a node")
     for name in loops:
         cost = f"{cpu[name]:.1f} s of CPU, {read[name] / 1e6:.0f} MB, {peak[name]:.0f} MiB, {passes[name]} passes"
-        yield Figure(f"{name}, {len(fleet.members):,} nodes, {minutes:g} min", cost)
+        yield Figure(f"{name}, {len(fleet.members):,} nodes, {int(minutes) + 0.5} min", cost)
     yield at_most("lists of Events", sum((each.verb, each.resource) == ("list", "events") for each in audit), 0, "")
     yield at_most(f"slowest of {len(answers)} probes", max(answers), _PROBE_TIMEOUT, " s")
     if bench.earlier:
