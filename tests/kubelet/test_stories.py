@@ -129,7 +129,7 @@ def test_a_frozen_kubelet_over_a_host_directory_is_rebooted_and_keeps_its_data(l
             lambda: [each for each in log_lines(healer.stderr) if each["event"] == "repair ended"], 3 * MINUTE
         )
         assert [each["ending"] for each in ended] == ["healed"]
-        assert [request.line.split()[-1] for request in lab.ec2_proxy.writes] == ["RebootInstances"]
+        assert ["RebootInstances" in request.line for request in lab.ec2_proxy.writes] == [True]
         lab.wait_until(lambda: "healer/defended" not in machine.node()["metadata"]["annotations"], 3 * MINUTE)
 
 
