@@ -24,11 +24,13 @@ def test_the_page_renders_and_its_findings_open(tmp_path):
         browser.look(1200, 800, "light")
         browser.open(page)
         assert browser.ask(BACKGROUND) == "rgb(245, 246, 248)"  # so the page's policy lets its style sheet in
-        assert "shop/orders-db-0 down. Its instance is terminated; it holds 10 pods and 1 volume" in browser.ask(TEXT)
+        assert "shop/orders-db-0 is down. Its instance is terminated; it holds 10 pods and 1 volume" in browser.ask(
+            TEXT
+        )
         assert (
             browser.ask(TEXT).index("Pods are down")
-            < browser.ask(TEXT).index("Needs a person")
-            < browser.ask(TEXT).index("healer repairs these")
+            < browser.ask(TEXT).index("These need you")
+            < browser.ask(TEXT).index("healer can repair these")
         )
         assert "--crd-file" not in browser.ask(TEXT)
 
