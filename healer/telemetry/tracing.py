@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from opentelemetry import trace
 
+_TRACER = trace.get_tracer("healer")  # it follows a provider that is installed later
+
 
 @contextlib.contextmanager
 def span(name: str, **attributes: str | bool) -> Iterator[None]:
     named = {f"healer.{key}": value for key, value in attributes.items()}
-    with trace.get_tracer("healer").start_as_current_span(name, attributes=named):
+    with _TRACER.start_as_current_span(name, attributes=named):
         yield
 
 
