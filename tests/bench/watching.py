@@ -35,7 +35,7 @@ def _side_by_side(bench: Bench, fleet: Fleet, minutes: float) -> Iterator[Figure
         # From the end of the first pass, which leaves out starting up.
         fleet.lab.clear_audit()
         began, before = time.monotonic(), {name: (loops[name].process.cpu(), relays[name].received()) for name in loops}
-        # It ends between two passes, or the loop that was started first would be charged for one more.
+        # At a whole number of intervals, the loop that was started first would often have made one pass more.
         while time.monotonic() - began < 60 * int(minutes) + 30:
             took = {name: loop.probe() for name, loop in loops.items()}  # each pays for its answers
             answers.append(took["healer"])
