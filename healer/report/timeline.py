@@ -99,15 +99,20 @@ def _the_steps(episode: Episode) -> Iterator[Moment]:
     asker = None
     for step in episode.course.steps:
         if step.by and step.by != asker:
-            yield Moment(at=step.at, source="healer", text=f"Was asked to repair it by {step.by}")
+            yield _asked(step.at, step.by)
         asker = step.by or asker
         yield Moment(at=step.at, source="healer", text=capitalized(in_words.done([step.action], episode.machine)))
-    undated = [action for action in episode.actions if action not in {step.action for step in episode.course.steps}]
+    dated = {step.action for step in episode.course.steps}
+    undated = [action for action in episode.actions if action not in dated]
     if undated:
         if episode.asked_by and asker is None:
-            yield Moment(at=episode.due, source="healer", text=f"Was asked to repair it by {episode.asked_by}")
+            yield _asked(episode.due, episode.asked_by)
         opening = "In a dry run, would have" if episode.dry_run else "From this time on,"
         yield Moment(at=episode.due, source="healer", text=f"{opening} {in_words.done(undated, episode.machine)}")
+
+
+def _asked(at: datetime, asker: str) -> Moment:
+    return Moment(at=at, source="healer", text=f"Was asked to repair it by {asker}")
 
 
 def _the_end(episode: Episode) -> Iterator[Moment]:
