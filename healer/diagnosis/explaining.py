@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from healer.model.findings import Decision, Finding
-from healer.model.objects import Ref
 
 
 def with_explanations(decisions: Sequence[Decision]) -> tuple[Decision, ...]:
@@ -21,17 +20,17 @@ def with_explanations(decisions: Sequence[Decision]) -> tuple[Decision, ...]:
         decision.finding: root for decision in decisions if (root := root_of(decision.finding)) is not decision.finding
     }
     hurt: dict[Finding, list[str]] = {}
-    down: dict[Finding, list[Ref]] = {}
+    symptoms: dict[Finding, list[Finding]] = {}
     for finding, root in roots.items():
         hurt.setdefault(root, []).extend(finding.pods)
         if finding.is_symptom:
-            down.setdefault(root, []).extend(finding.harm.down)
+            symptoms.setdefault(root, []).append(finding)
     explained = [
         replace(
             decision,
             explained_by=roots.get(decision.finding),
             more_pods=tuple(hurt.get(decision.finding, ())),
-            more_down=tuple(down.get(decision.finding, ())),
+            symptoms=tuple(symptoms.get(decision.finding, ())),
         )
         for decision in decisions
         if not (decision.finding.is_symptom and decision.finding in roots)

@@ -1,5 +1,6 @@
 """What a rule found, what would repair it, and what was decided."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, StrEnum
@@ -134,7 +135,6 @@ class Finding:
     cause: CauseCode | None = None
     subkey: str = ""  # tells apart findings that may stand beside the object's main one
     pods: tuple[str, ...] = ()  # those that it hurts, beyond its machine's
-    unnamed_pods: int = 0  # in a flood, the Pending pods that are only counted
     depends_on: tuple[Ref, ...] = ()  # a finding on any of these would explain this one
     is_symptom: bool = False  # it then only adds its pods to that finding
     covers: tuple[Ref, ...] = ()  # objects that need no finding of their own beside this one
@@ -209,7 +209,9 @@ class Decision:
     obstacle: Blocker | None = None  # what would refuse that person
     explained_by: Finding | None = None
     more_pods: tuple[str, ...] = ()  # of the findings that this one explains
-    more_down: tuple[Ref, ...] = ()  # of those that get no line of their own
+    symptoms: tuple[Finding, ...] = ()  # those of them that get no line of their own
+    # In a flood, a Pending pod may stand for like ones.
+    stands_for: Mapping[str, int] = field(default_factory=dict, compare=False, repr=False)
     consequence: str | None = None
     stage: Stage | None = None  # of its open repair
     is_overdue: bool = False  # a person must hear of it, whatever holds it: safety rule 14
@@ -224,8 +226,16 @@ class Decision:
 
     @property
     def down(self) -> list[str]:
-        pods = () if self.outcome is Outcome.HEALED else (*self.finding.harm.down, *self.more_down)
-        return list(dict.fromkeys(pod.name for pod in pods))
+        return [] if self.outcome is Outcome.HEALED else self.harmed
+
+    @property
+    def harmed(self) -> list[str]:
+        """The pods that were down when the pass began."""
+        return list(dict.fromkeys(pod.name for each in (self.finding, *self.symptoms) for pod in each.harm.down))
+
+    def count(self, pods: Iterable[str]) -> int:
+        """Count these pods, with those that they stand for."""
+        return sum(self.stands_for.get(pod, 1) for pod in pods)
 
     @property
     def message(self) -> str | None:

@@ -52,8 +52,8 @@ def about(subject: str, summary: str) -> str:
     return f"{subject}: {'its' + summary.removeprefix('Its') if summary.startswith('Its ') else summary}"
 
 
-def are_down(pods: Sequence[str], most: int = 3) -> str:
-    return f"{join_names(pods, most)} {'is' if len(pods) == 1 else 'are'} down"
+def are_down(pods: Sequence[str], unnamed: int) -> str:
+    return f"{join_names(pods, unnamed=unnamed)} {'is' if len(pods) + unnamed == 1 else 'are'} down"
 
 
 def capitalized(text: str) -> str:

@@ -200,6 +200,11 @@ class ClusterView:
         return {placement: pods for placement, pods in found.items() if not placement.avoids_karpenter}
 
     @cached_property
+    def stands_for(self) -> dict[str, int]:
+        """By a Pending pod's namespace/name: how many it stands for, where that is more than itself."""
+        return {pod.full_name: pod.stands_for for pod in self.snapshot.pending_pods if pod.stands_for > 1}
+
+    @cached_property
     def pool_chooser(self) -> PoolChooser:
         return PoolChooser(self.pools)
 

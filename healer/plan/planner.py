@@ -70,7 +70,7 @@ def make_plan(view: ClusterView, policy: Policy, request: Request | None = None)
         decisions[finding] = planner.completed(planner.decide(finding), defending.get(finding.key))
     unfinished = follow_up.unspoken(state, view, findings, matches)
     in_order = [decisions[finding] for finding in findings]
-    in_order += [planner.with_urgency(decision) for decision in unfinished if request.wants(decision.finding)]
+    in_order += [planner.with_circumstances(decision) for decision in unfinished if request.wants(decision.finding)]
     shown = request.of_its_pool(with_explanations(in_order))
     return Plan(view, policy, request, tuple(matches), shown, state, tuple(defending.values()))
 
@@ -208,8 +208,9 @@ class _Planner:
             return f"would {deed}, but as things stand it may not: {blocker.message}"
         return f"would {deed}. {self.view.idle}, so nothing will happen by itself" if self.view.idle else f"will {deed}"
 
-    def with_urgency(self, decision: Decision) -> Decision:
-        return replace(decision, is_overdue=self._is_overdue(decision), idle=self.view.idle)
+    def with_circumstances(self, decision: Decision) -> Decision:
+        view = self.view
+        return replace(decision, is_overdue=self._is_overdue(decision), idle=view.idle, stands_for=view.stands_for)
 
     def _is_overdue(self, decision: Decision) -> bool:
         """Whether a person must hear of it: safety rule 14."""
@@ -236,7 +237,7 @@ class _Planner:
             stage=repair.stage if repair else None,
             defence=self._defence(decision, context, annotating),
         )
-        return self.with_urgency(with_its_command(decision, self.view, self.observed, self.policy, self.request))
+        return self.with_circumstances(with_its_command(decision, self.view, self.observed, self.policy, self.request))
 
     def _consequence(self, decision: Decision, context: StepContext, skipped: datetime | None) -> str | None:
         """Say what the whole repair comes to. `skipped` is when it would have begun, had nobody asked."""

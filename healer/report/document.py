@@ -64,12 +64,17 @@ class FindingReport(Part, frozen=True, kw_only=True):
     consequence: str | None = None
     explained_by: ExplainedBy | None = None
     held_pods: tuple[str, ...] = ()
-    down_pods: tuple[str, ...] = ()
+    down_pods: tuple[str, ...] = ()  # the first 50
+    down_pod_count: int = 0
     lost: tuple[str, ...] = ()
     at_risk: tuple[RiskReport, ...] = ()
     defence: str | None = None  # of a machine that is kept for its data
     stage: str | None = None
     log: tuple[str, ...] = ()  # errors about it in Karpenter's log, the latest first
+
+    @property
+    def unnamed_down(self) -> int:
+        return self.down_pod_count - len(self.down_pods)
 
 
 class KnownFaultReport(Part, frozen=True, kw_only=True):

@@ -187,9 +187,10 @@ def _lead(view: ClusterView, decision: Decision, subject: Subject | None) -> Ite
     """Say who is down, when healer will act, and what to type."""
     finding = decision.finding
     down = [pod.name for pod in finding.harm.down]
-    asked = [pod for pod in down if subject and pod in subject.pods] or down
+    asked = [pod for pod in down if subject and pod in subject.pods]
+    who = are_down(asked, 0) if asked else are_down(down, decision.count(down) - len(down))
     what_is_wrong = about(finding.object.in_words, finding.summary).removesuffix(".")
-    yield f"{are_down(asked)}: {_why_down(view, finding) or what_is_wrong}." if asked else f"{what_is_wrong}."
+    yield f"{who}: {_why_down(view, finding) or what_is_wrong}." if down else f"{what_is_wrong}."
     if decision.defence and decision.defence.is_urgent:
         yield f"{decision.defence.text}. {decision.defence.fix}"
     yield _when_healer_acts(decision)

@@ -40,6 +40,7 @@ def print_explanation(screen: Screen, explanation: Explanation) -> None:
             in_brief(finding) if explanation.pods else finding,
             pods=() if explanation.pods else finding.pods,
             down_pods=(),
+            down_pod_count=0,
             held_pods=(),
             message=None if finding.message and finding.message in said else finding.message,
             next=None if is_said else finding.next,

@@ -11,11 +11,12 @@ class Fact:
     short_label: str  # for a terminal's narrow column
     items: tuple[str, ...]
     are_names: bool = False  # else each item is a phrase
+    unnamed: int = 0  # beyond the items
 
 
 def stakes_of(finding: FindingReport) -> list[Fact]:
     facts = [
-        Fact("Down", "Down", finding.down_pods or finding.held_pods, are_names=True),
+        Fact("Down", "Down", finding.down_pods or finding.held_pods, are_names=True, unnamed=finding.unnamed_down),
         Fact("At risk", "Risk", tuple(risk.what for risk in finding.at_risk)),
         Fact("Lost", "Lost", finding.lost),
         Fact("Kept", "Kept", (finding.defence,) if finding.defence else ()),

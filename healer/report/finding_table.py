@@ -19,7 +19,7 @@ def print_headline(screen: Screen, block: Block) -> None:
     first = block.first
     text = wording.what_is_wrong(first)
     if block.is_folded:
-        down = f"{are_down(block.down)}. " if block.down else ""
+        down = f"{are_down(block.down, block.unnamed_down)}. " if block.down else ""
         example = about(first.object.name, first.summary).removesuffix(".")
         text = f"{down}{block.title} are alike{f', with {block.held} in all' if block.held else ''}. {example}."
     screen.line(text, indent=_margin(first) - 2, label="- ", label_style=OUTCOME_STYLES[first.outcome])
@@ -43,7 +43,8 @@ def print_in_words(screen: Screen, block: Block, idle: str | None, hinted: set[s
         for fact in _news_in(first)[:_MOST_EVIDENCE]:
             say(f"{fact.removesuffix('.')}.", style="dim")
         others = [pod for pod in first.pods if pod not in first.down_pods]
-        say(join_names(others, 3, first.pod_count - len(first.pods)), "Pods")
+        if others:
+            say(join_names(others, 3, max(0, first.pod_count - first.down_pod_count - len(others))), "Pods")
 
     for stake in (each for each in stakes_of(first) if not each.are_names):
         for item in (each for each in stake.items if each not in (first.message or "")):
@@ -87,7 +88,7 @@ def print_in_full(screen: Screen, finding: FindingReport, hinted: set[str] | Non
     effect = None if finding.outcome == "healed" else finding.consequence
     for stake in stakes_of(finding):
         unsaid = [item for item in stake.items if item not in f"{finding.message} {effect}"]
-        for line in [join_names(stake.items, 10)] if stake.are_names else unsaid:
+        for line in [join_names(stake.items, 10, stake.unnamed)] if stake.are_names else unsaid:
             _detail(screen, f"{stake.short_label}:", line)
     for step in (step for step in finding.steps if step.result != "skipped"):
         _detail(screen, f"{step.result}: ", f"{step.action} {step.target}{f' ({step.detail})' if step.detail else ''}")

@@ -51,6 +51,10 @@ class Block:
         return list(dict.fromkeys(pod for finding in self.findings for pod in finding.down_pods))
 
     @property
+    def unnamed_down(self) -> int:
+        return sum(finding.unnamed_down for finding in self.findings)
+
+    @property
     def places(self) -> list[tuple[str, str]]:
         by = {
             "Pools": (finding.pool for finding in self.findings),

@@ -65,7 +65,10 @@ def _finding(finding: FindingReport) -> Iterator[str]:
         yield f"**Pods:** {', '.join(map(code, finding.pods[:_MOST_NAMED]))} ({finding.pod_count} in all)"
     for fact in stakes_of(finding):
         if fact.are_names:
-            yield f"**{fact.label}:** {', '.join(map(code, fact.items[:_MOST_NAMED]))}"
+            named = fact.items[:_MOST_NAMED]
+            number = len(fact.items) + fact.unnamed
+            in_all = f" ({number} in all)" if number > len(named) else ""
+            yield f"**{fact.label}:** {', '.join(map(code, named))}{in_all}"
         else:
             yield from (f"**{fact.label}:** {escaped(item)}" for item in fact.items)
     if finding.consequence and finding.outcome == "planned":

@@ -9,7 +9,7 @@ from healer.model.reasons import needs_a_person
 from healer.model.snapshot import Kind, Source
 from healer.model.text import about, are_down, join_names, pluralize
 from healer.repair.budget import Budget
-from healer.report.document import MOST_PODS, FindingReport, Report
+from healer.report.document import FindingReport, Report
 from healer.rules import RULES
 
 _SUBJECTS = {
@@ -52,10 +52,13 @@ def headline(report: Report) -> str:
 
 
 def _who_is_down(report: Report) -> str:
-    number = len({pod for finding in report.findings for pod in finding.down_pods})
-    if not number:
+    named = {pod for finding in report.findings for pod in finding.down_pods}
+    if not named:
         return ""
-    is_cut = any(len(finding.down_pods) >= MOST_PODS for finding in report.findings)
+    # Two findings may share a pod that neither names, so their counts cannot be added up.
+    counts = [finding.down_pod_count for finding in report.findings if finding.down_pods]
+    number = max(len(named), *counts)
+    is_cut = len(counts) > 1 and any(finding.unnamed_down for finding in report.findings)
     return f"{'At least ' if is_cut else ''}{pluralize(number, 'pod')} {'is' if number == 1 else 'are'} down."
 
 
@@ -77,8 +80,10 @@ def _who_acts(report: Report) -> str:
 
 def what_is_wrong(finding: FindingReport) -> str:
     sentence = f"{about(finding.object.in_words, finding.summary).removesuffix('.')}."
-    is_said = finding.down_pods == (finding.object.name,)
-    return f"{are_down(finding.down_pods)}. {sentence}" if finding.down_pods and not is_said else sentence
+    is_said = finding.down_pods == (finding.object.name,) and not finding.unnamed_down
+    if is_said or not finding.down_pods:
+        return sentence
+    return f"{are_down(finding.down_pods, finding.unnamed_down)}. {sentence}"
 
 
 def what_healer_does(finding: FindingReport, idle: str | None) -> list[str]:

@@ -53,7 +53,6 @@ def _looping(view: ClusterView, pool: NodePool, failures: list[Failure]) -> Find
         hints=cause.hints,
         cause=cause.code,
         pods=tuple(pod.full_name for pod in held_up),
-        unnamed_pods=count_of(held_up) - len(held_up),
         stops_launches=not cause.spares_replacements,
         stopped_launches_at=failures[-1].at,
         impact=Impact(pools=1 + len(behind)),

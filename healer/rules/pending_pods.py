@@ -110,7 +110,6 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
         advice=cause.advice,
         cause=cause.code,
         pods=tuple(pod.full_name for pod in group.pods),
-        unnamed_pods=count_of(group.pods) - len(group.pods),
         impact=Impact(pods=count_of(group.pods), pools=int(pool is not None)),
         harm=Harm(down=tuple(pod.ref for pod in group.pods), is_for_want_of_a_node=True),
         grace_period=timedelta(0) if cause.code in _WILL_NOT_MEND else timedelta.max,

@@ -14,7 +14,6 @@ from healer.model.causes import Cause, CauseCode
 from healer.model.findings import BRIEFLY, Action, Finding, Impact
 from healer.model.objects import Condition, Event, NodeClass, NodePool
 from healer.model.providers import CRD_KINDS
-from healer.model.scheduling import count_of
 from healer.model.snapshot import Kind
 from healer.model.text import join_names, shorten
 from healer.model.view import ClusterView
@@ -94,7 +93,6 @@ def _stalled_pools(view: ClusterView) -> Iterator[Finding]:
             if starts or view.missing_crds or (pool.is_static and view.state.observed_at)
             else timedelta(0),
             pods=tuple(pod.full_name for pod in waiting),
-            unnamed_pods=count_of(waiting) - len(waiting),
             depends_on=(*of_karpenter, node_class.ref) if node_class else of_karpenter,
             first_seen={sighting: first_sight},
         )

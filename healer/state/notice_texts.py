@@ -6,7 +6,7 @@ from datetime import datetime
 from healer.actions import in_words
 from healer.actions.declaration import keeps_the_machine
 from healer.model.durations import format_age
-from healer.model.findings import Action, Decision, Outcome
+from healer.model.findings import Action, Decision, Finding, Outcome
 from healer.model.reasons import Reason, needs_a_person
 from healer.model.text import about, join_names
 
@@ -69,17 +69,21 @@ def tell(decision: Decision, now: datetime) -> Told | None:
 
 
 def _who_is_down(decision: Decision, now: datetime) -> str | None:
-    harm = decision.finding.harm
-    pods = [pod.name for pod in (*harm.down, *decision.more_down)]
+    pods = decision.harmed
     if not pods:
         return None
+    number = decision.count(pods)
+    names = join_names(pods, unnamed=number - len(pods))
     if decision.outcome is Outcome.HEALED:
-        return f"{join_names(pods)} {'is' if len(pods) == 1 else 'are'} no longer held"
-    # A machine's pods stopped serving when it failed, which is before Kubernetes gave them up.
-    machine = decision.finding.machine
-    since = decision.finding.since if machine and machine.is_not_ready else harm.down_since
-    lasted = format_age(now - (since or decision.finding.since))
-    return f"{join_names(pods)} {'has' if len(pods) == 1 else 'have'} been down for {lasted}"
+        return f"{names} {'is' if number == 1 else 'are'} no longer held"
+    since = min(_down_since(each) for each in (decision.finding, *decision.symptoms) if each.harm.down)
+    return f"{names} {'has' if number == 1 else 'have'} been down for {format_age(now - since)}"
+
+
+def _down_since(finding: Finding) -> datetime:
+    """A machine's pods stopped serving when it failed, which is before Kubernetes gave them up."""
+    has_failed = finding.machine is not None and finding.machine.is_not_ready
+    return finding.since if has_failed else finding.harm.down_since or finding.since
 
 
 def _what_is_wrong(decision: Decision) -> str:

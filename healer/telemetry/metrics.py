@@ -140,8 +140,8 @@ def _of_findings(result: PassResult) -> dict[str, list[Reading]]:
     pool_of_held = {pod.name: finding.pool or "" for finding in on_machines for pod in finding.harm.down}
     held.update(pool_of_held.values())
     first_held = {pool: pod for pod, pool in sorted(pool_of_held.items(), reverse=True)}
-    pool_of_down = {pod: each.finding.pool or "" for each in unresolved for pod in each.down}
-    unscheduled.update(pool for pod, pool in pool_of_down.items() if pod not in pool_of_held)
+    for pod, decision in {pod: each for each in unresolved for pod in each.down if pod not in pool_of_held}.items():
+        unscheduled[decision.finding.pool or ""] += decision.count([pod])
     # One outage raises one alert: that of its cause.
     causes = (each.finding for each in unresolved if not each.explained_by)
     stopping = ((cause.pool or "", cause.rule) for cause in causes if cause.impact.pools and not cause.subkey)
