@@ -24,6 +24,7 @@ class Detail(Generic[T]):
     is_needed: Callable[[T], bool]  # by a guard, so it never gives way
     likeness: Callable[[T], Hashable]  # one of each likeness stays before a second of any
     rank: Callable[[T], float]  # the lowest stays longest
+    owner: Callable[[T], Hashable] = lambda _: None  # owners share the room equally, so one's flood hides no other
     # Where the number of objects matters, this makes a record stand for so many like ones.
     standing_for: Callable[[T, int], T] | None = None
 
@@ -113,11 +114,15 @@ class Shelf(Generic[T]):
         """Free a quarter of the room at once, so that the sorting is rare."""
         records = self._records
         seen: set[Hashable] = set()
-        places: dict[Hashable, tuple[bool, bool]] = {}
+        turns = Counter[Hashable]()
+        places: dict[Hashable, tuple[bool, bool, int]] = {}
         for key in sorted(self._detail_sizes, key=lambda key: detail.rank(records[key])):
             is_wanted = self.is_wanted(records[key])
             like = (is_wanted, detail.likeness(records[key]))
-            places[key] = (not is_wanted, like in seen)
+            group = (not is_wanted, like in seen)
+            queue = (group, detail.owner(records[key]))
+            turns[queue] += 1
+            places[key] = (*group, turns[queue])
             seen.add(like)
         order = sorted(places, key=lambda key: places[key])
         while self._detail_bytes > detail.room * 3 / 4:

@@ -156,6 +156,7 @@ PENDING = _declare(
             is_needed=lambda pod: pod.may_wait_for_a_machine,
             likeness=lambda pod: (pod.namespace, pod.daemon_set, pod.node, pod.requests, pod.placement),
             rank=lambda pod: pod.since.timestamp(),
+            owner=lambda pod: pod.namespace,
             standing_for=lambda pod, number: replace(pod, stands_for=number),
         ),
         is_streamed=True,

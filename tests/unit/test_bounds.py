@@ -63,6 +63,13 @@ def test_in_a_flood_of_pods_the_count_the_oldest_and_the_odd_ones_stay():
     assert (shelf.left_out, shelf.could_show_more) == (4000, True)
 
 
+def test_a_flood_of_pods_that_all_differ_hides_no_other_namespace():
+    flood = [waiting(number, requests=f"cpu={number}m") for number in range(15_000)]
+    others = [waiting(20_000 + number, namespace=longest("shop", 63), requests=f"cpu={number}") for number in range(50)]
+    shelf = shelf_of(sources.PENDING, [*others, *flood])
+    assert {flood[0], *others} <= set(shelf.records())
+
+
 def test_a_list_within_its_room_is_kept_whole():
     pods = [waiting(number) for number in range(5000)]
     shelf = shelf_of(sources.PENDING, pods)
