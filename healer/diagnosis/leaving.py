@@ -37,6 +37,7 @@ class Traces:
     instance: Instance | None = None
     ended: datetime | None = None
     pods: set[str] = field(default_factory=set)
+    pods_counted: int = 0  # by a repair's record, which may not name them all
     events: list[Event] = field(default_factory=list)
 
     def event(self, *reasons: str) -> Event | None:
@@ -82,6 +83,7 @@ def departure_of(traces: Traces, view: ClusterView) -> Departure:
         cause=cause,
         detail=shorten(detail, 150) if detail else None,
         pods=tuple(sorted(traces.pods)),
+        unnamed_pods=max(0, traces.pods_counted - len(traces.pods)),
     ).naming(_MOST_PODS)
 
 
@@ -244,6 +246,7 @@ def with_nodes_and_pods(found: Sequence[Traces], view: ClusterView, pod_events: 
         if repair := repaired.get(traces.id):
             traces.node_name = traces.node_name or repair.object.name
             traces.pods |= set(repair.pods)
+            traces.pods_counted = len(repair.pods) + repair.unnamed_pods
         for prefix in filter(None, (provider.node_name_prefix for provider in PROVIDERS.values())):
             name = f"{prefix}{traces.claim_name}"
             if not traces.node_name and (name in pods or view.all_events_about("Node", name)):

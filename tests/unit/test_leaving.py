@@ -10,6 +10,7 @@ from healer.model.objects import Condition, Ref
 from healer.model.repairs import Stage
 from healer.model.state import State
 from healer.plan.findings import unchecked
+from tests.lab.long_names import longest_pod
 from tests.unit.clusters import Sketch, ago, among_healthy, disruption, event, karpenter, plan_of
 
 CLAIM = Ref("NodeClaim", "claim-9", "claim-uid-9")
@@ -88,6 +89,16 @@ def test_events_alone_lead_from_a_pod_to_its_node_and_from_there_to_its_claim():
     for name in ("web-1", "shop/web-1", "node-9", "nodeclaim/claim-9"):
         assert [(each.node, each.cause) for each in recent_departures(view, (), name)] == [("node-9", "Underutilized")]
     assert recent_departures(view, (), "node-99") == []
+
+
+@pytest.mark.parametrize(("named", "unnamed", "expected"), [(0, 7, (1, 6)), (3, 4, (3, 4)), (100, 10, (60, 50))])
+def test_pods_that_a_repair_only_counted_are_counted_in_the_departure(named, unnamed, expected):
+    pods = [longest_pod(number) for number in range(100)]
+    state = by_healer("5m", "delete-nodeclaim", pods=tuple(pods[:named]), unnamed_pods=unnamed)
+    placed = event("Scheduled", "40m", f"Successfully assigned {pods[0]} to first", Ref("Pod", pods[0]))
+    view = plan_of(among_healthy({}, events=(said("Drained"), placed), state=state)).view
+    (departure,) = recent_departures(view, (), CLAIM.name)
+    assert (len(departure.pods), departure.unnamed_pods) == expected
 
 
 @pytest.mark.parametrize("reason", ["Underutilized/Delete", "Empty/Delete", "Drifted/Replace"])
