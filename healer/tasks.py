@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Generic, TypeVar
@@ -95,8 +96,8 @@ class SharedRead(Generic[T]):
                 try:
                     self._outcome = (await self._read(),)
                 except HealerError as error:  # shared too, or each caller in turn would wait out a time-out
-                    self._outcome = error
+                    self._outcome = copy.copy(error)  # without the traceback, which holds all that its callers do
                 self._ended = clock()
             if isinstance(self._outcome, HealerError):
-                raise self._outcome
+                raise copy.copy(self._outcome)
             return self._outcome[0]

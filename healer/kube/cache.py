@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -142,7 +143,7 @@ class Watch(Generic[T]):
             self._is_late = self._resource.share_of_the_time < 1
             raise
         if failure:
-            raise failure
+            raise copy.copy(failure)  # the one that is kept would keep the whole pass, by its traceback
         return self._as_it_stands()
 
     def _as_it_stands(self) -> Listing[T]:

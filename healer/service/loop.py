@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import gc
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -28,6 +30,7 @@ from healer.telemetry.tracing import span
 _JITTER = 0.1
 _GATHERING = 0.3  # seconds; nodes tend to fail together
 _PASS_WAITS_FOR = 5.0  # its repairs, which then go on beside the next
+_FULL_COLLECTION_EVERY = 60  # passes
 
 log = structlog.get_logger()
 
@@ -59,6 +62,7 @@ class Loop:
         self._unsaved: State | None = None
         self._published = -math.inf  # when that pass began, by a clock that never jumps
         self._logged: set[object] = set()
+        self._collections = itertools.count(1)
         worker.cache.changed = self._changed
         worker.cache.ask_for_a_pass = worker.passes.add
 
@@ -122,6 +126,7 @@ class Loop:
                 working = tasks.create_task(self._work(tasks))
                 while not self._term_over.is_set():
                     await self._make_a_pass(tasks)
+                    self._collect_garbage()
                     pause = self._worker.cache.interval * random.uniform(1 - _JITTER, 1 + _JITTER)
                     self._probes.expect_progress_within(pause)
                     with contextlib.suppress(StoppedError, TimeoutError):
@@ -199,6 +204,11 @@ class Loop:
         running = tasks.create_task(run())
         await planned.wait()
         await asyncio.wait([running], timeout=_PASS_WAITS_FOR)
+
+    def _collect_garbage(self) -> None:
+        """Free what the pass held. A caught error, even a 404, leaves its whole snapshot in a reference cycle."""
+        is_full = next(self._collections) % _FULL_COLLECTION_EVERY == 0
+        gc.collect(generation=2 if is_full else 1)
 
     def _follow_up(self, result: PassResult) -> None:
         self._metrics.count_repairs(result)

@@ -1,6 +1,7 @@
 """Repairs go on while the API server is in trouble, and healer's own records stay within their bounds."""
 
 import asyncio
+import gc
 import itertools
 import json
 from datetime import timedelta
@@ -16,7 +17,7 @@ from healer.execute.departures import DepartureLog
 from healer.execute.state_writer import StateWriter
 from healer.model.departures import Departure
 from healer.model.objects import Event, Ref
-from healer.model.snapshot import Cluster
+from healer.model.snapshot import Cluster, Snapshot
 from healer.model.state import MAIN_WEBHOOK, Notice
 from healer.plan.request import Request
 from healer.report.build import build_report
@@ -58,6 +59,31 @@ async def test_events_that_never_finish_listing_block_only_what_they_guard(scene
     assert (ghost.node, sick.claim.deleted, clock() - began < MINUTE) == (None, None, True)
     (blocked,) = (each for each in result.decisions if each.finding.object.name == sick.name)
     assert "Events" in blocked.message
+
+
+@pytest.mark.parametrize("trouble", ["none", "refused", "overloaded", "slow"])
+@simulated
+async def test_the_loop_holds_no_snapshot_of_a_pass_that_has_ended(scene, trouble):
+    """In a flood each weighs 10 MiB, and Python looks for cycles only every few passes."""
+
+    async def obstacle(path, params):
+        if trouble != "none" and path.endswith(("/nodepools", "/events")):
+            await asyncio.sleep(DAY if trouble == "slow" else 0)
+            raise ServiceError("no", transient=trouble == "overloaded")
+
+    def held():
+        return sum(isinstance(each, Snapshot) for each in gc.get_objects())
+
+    scene.server.obstacle = obstacle
+    gc.collect()
+    before = held()
+    gc.disable()
+    try:
+        async with looping(scene):
+            await asyncio.sleep(30 * MINUTE)
+            assert held() - before <= 2  # a pass may be under way
+    finally:
+        gc.enable()
 
 
 @simulated
