@@ -83,6 +83,11 @@ class Cache:
     def last_seen(self, resource: Resource[T]) -> list[T]:
         return self._watches[resource.kind].objects.shelf.records() if resource.kind in self._watches else []
 
+    def revision_of(self, kind: Kind | None) -> str | None:
+        """How far that kind's watch has come, if it is up to date."""
+        watch = self._watches.get(kind) if kind else None
+        return watch.objects.revision if watch and watch.is_current else None
+
     async def aclose(self) -> None:
         while self._watches:
             await self._watches.popitem()[1].stop()
@@ -140,7 +145,7 @@ class Watch(Generic[T]):
         try:
             failure = await asyncio.shield(self._listing)
         except asyncio.CancelledError:
-            self._is_late = self._resource.share_of_the_time < 1
+            self._is_late = self._resource.can_wait
             raise
         if failure:
             raise copy.copy(failure)  # the one that is kept would keep the whole pass, by its traceback
@@ -167,7 +172,7 @@ class Watch(Generic[T]):
         is_resumed = self.objects.token is not None and self._resource.is_read_from_etcd
         if not is_resumed:
             self.objects.start_again()
-        api = replace(self._cache.api, can_wait=self._resource.share_of_the_time < 1)
+        api = replace(self._cache.api, can_wait=self._resource.can_wait)
         try:
             await api.collect(self.path, self._query, self.objects)
             if self._resource.is_read_from_etcd and (is_resumed or self._is_late):
@@ -197,6 +202,8 @@ class Watch(Generic[T]):
         while True:
             await asyncio.sleep(self._watches_again_at - clock())
             began = clock()
+            own_start = self.objects.revision
+            wider_start = self._cache.revision_of(self._resource.is_part_of)
             try:
                 await self._watch(self._lasts)
             except TooLargeError as error:
@@ -217,6 +224,9 @@ class Watch(Generic[T]):
                 self._refusal = None
                 if clock() - began > self._lasts - 0.5:
                     self._confirmed = clock()
+                    # Events have no bookmarks, so a watch that brings nothing would fall behind what etcd keeps.
+                    if wider_start and self.objects.revision == own_start:
+                        self.objects.revision = wider_start
                 await asyncio.sleep(began + 1 - clock())
 
     async def _watch(self, seconds: int) -> None:
@@ -227,6 +237,8 @@ class Watch(Generic[T]):
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
+        if self._resource.watch_skips:
+            params["fieldSelector"] += f",{self._resource.watch_skips}"
         async with contextlib.aclosing(self._cache.api.connection.lines(self.path, params, seconds)) as lines:
             async for line in lines:
                 try:

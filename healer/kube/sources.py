@@ -52,6 +52,13 @@ class Resource(Generic[T]):
     share_of_the_time: float = 1
     is_optional: bool = False  # no guard reads it. Unread, it leaves a rule unchecked, and the pass complete
     is_read_from_etcd: bool = False  # the API server has no cache of it, so the loop lists it as rarely as it can
+    is_part_of: Kind | None = None  # whose watch sees every change that this one's does
+    watch_skips: str = ""  # a field selector for the watch alone: with it, a page of the list would be slow to fill
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether a dead machine is cleared without it."""
+        return self.share_of_the_time < 1
 
     @property
     def group(self) -> str:
@@ -239,6 +246,8 @@ POD_EVENTS = _declare(
     is_watched=True,
     share_of_the_time=1 / 8,
     is_read_from_etcd=True,
+    is_part_of=Kind.EVENTS,
+    watch_skips=",".join(f"reason!={reason}" for reason in events.OF_ANY_PODS_LIFE),
 )
 CONTROLLERS = _declare(
     Kind.CONTROLLERS, "deployments.apps", "Deployment", records.controller, SMALL, when=When.OWN_STEP

@@ -12,6 +12,8 @@ OF_UNBOUND_PODS = {
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 ATTACH_FAILED = "FailedAttachVolume"
 OF_BOUND_PODS = {reason: f"reason={reason}" for reason in (SANDBOX_FAILED, ATTACH_FAILED, "FailedMount")}
+# These make up most of a cluster's Events, and say nothing of why a pod waits.
+OF_ANY_PODS_LIFE = ("Pulling", "Pulled", "Created", "Started", "Unhealthy", "BackOff", "Killing", "Scheduled")
 # A sound kubelet says these as it starts, or of how its pods are set up.
 HARMLESS_WARNINGS = (
     *("InvalidDiskCapacity", "CgroupV1", "PossibleMemoryBackedVolumesOnDisk"),

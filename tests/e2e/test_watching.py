@@ -8,6 +8,7 @@ import pytest
 from tests.e2e.scenes import changes, ghost, is_cleared, is_deleting, let_karpenter_finish, on_cloud, sick, taints
 from tests.e2e.test_loop import Replica
 from tests.lab import objects
+from tests.lab.kube import etcd_key
 
 SURVEYING = r"GET /apis/apps/v1/deployments"
 REPORTING = {"rules": {"not-ready-node": {"mode": "report"}}}
@@ -46,6 +47,32 @@ def test_an_untidy_cluster_is_listed_once_and_a_failing_cloud_is_still_noticed(l
     lab.ec2_proxy.fail("DescribeInstances", 403, code="UnauthorizedOperation")
     loop.await_passes(lab, 2)
     assert loop.metric("healer_source_up", source="aws/us-east-1") == 0
+
+
+def test_a_pods_routine_events_arrive_once_and_a_cause_still_does_after_etcd_has_compacted(lab):
+    lab.karpenter()
+    lab.healthy(2)
+    lab.put(waiting := objects.pending_pod("web", pool="default", since="30m"))
+    loop = Replica(lab, "--status-page")
+    at_rest(lab, loop)
+    seen = len(lab.kube_proxy.requests)
+
+    def queries():
+        return [each.query for each in lab.kube_proxy.requests[seen:] if each.path == "/api/v1/events"]
+
+    lab.put(routine := objects.event("Pulled", waiting, "pulled an image", kind="Normal", source="kubelet"))
+    revision = lab.kube.etcd.revision(etcd_key(routine))
+    lab.wait_until(
+        lambda: any("fieldSelector" in each and int(each.get("resourceVersion", 0)) >= revision for each in queries())
+    )
+    assert lab.kube_proxy.relayed(b"pulled an image") == 1
+    lab.kube.etcd.compact(revision)
+    loop.await_passes(lab, 2)
+
+    said = "Failed to schedule pod, all available instance types exceed limits for nodepool"
+    lab.put(objects.event("FailedScheduling", waiting, said))
+    lab.wait_until(lambda: "exceed limits" in loop.ask("/")[1], 30)
+    assert [each for each in queries() if "watch" not in each] == []
 
 
 @pytest.mark.parametrize("fault", ["dropped", "frozen", "expired", "restarted", "refused"])

@@ -36,6 +36,10 @@ class Etcd:
             "deleterange", {"key": _encode(prefix), "range_end": _encode(prefix[:-1] + chr(ord(prefix[-1]) + 1))}
         )
 
+    def compact(self, revision: int) -> None:
+        """As the API server does every five minutes. No watch can then start before that revision."""
+        self._post("compaction", {"revision": revision, "physical": True})
+
     def revision(self, key: str) -> int | None:
         found = self._post("range", {"key": _encode(key), "keys_only": True}).get("kvs")
         return int(found[0]["mod_revision"]) if found else None

@@ -115,9 +115,9 @@ class Proxy(HttpServer):
         """From now on, no watch tells of the object with this name."""
         self._dropped = [*self._dropped, f'"name":"{name}"'.encode()]
 
-    def relayed(self, text: bytes) -> bool:
-        """Whether a watch has lately passed this on."""
-        return any(text in line for line in list(self._last_changes))
+    def relayed(self, text: bytes) -> int:
+        """How often the watches have lately passed this on."""
+        return sum(text in line for line in list(self._last_changes))
 
     def clear(self) -> None:
         """Drops the rules. The record stays."""
