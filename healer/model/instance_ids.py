@@ -5,7 +5,7 @@ from msgspec import Struct
 UNKNOWN_PLACE = "unknown-region"  # ends the scope of a machine whose providerID does not say where it is
 
 
-class InstanceId(Struct, frozen=True, omit_defaults=True):
+class InstanceId(Struct, frozen=True, omit_defaults=True, gc=False):
     scope: str  # the cloud's name and a place, such as aws/REGION: one listing, and one source in the report
     key: str  # equal for all spellings of one machine's ID
     name: str

@@ -20,7 +20,7 @@ class InstanceState(StrEnum):
 NO_STATE_GIVEN = "existing"  # an Instance's `detail`, where the cloud's answer does not say whether it runs
 
 
-class Instance(Struct, frozen=True, omit_defaults=True):
+class Instance(Struct, frozen=True, omit_defaults=True, gc=False):
     id: InstanceId
     state: InstanceState
     detail: str  # the cloud's own word, or the error

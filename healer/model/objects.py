@@ -1,4 +1,7 @@
-"""Kubernetes objects, cut down to what healer reads. Snapshots store them under these field names."""
+"""Kubernetes objects, cut down to what healer reads. Snapshots store them under these field names.
+
+Records that come by the thousand have `gc=False`: they are in no reference cycle, so Python need not search them.
+"""
 
 import operator
 import re
@@ -21,7 +24,7 @@ _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte":
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
-class Ref(Struct, frozen=True):
+class Ref(Struct, frozen=True, gc=False):
     kind: str
     name: str
     uid: str | None = None
@@ -38,7 +41,7 @@ class Ref(Struct, frozen=True):
         return "CRD" if self.kind == "CustomResourceDefinition" else self.kind
 
 
-class Condition(Struct, frozen=True, omit_defaults=True):
+class Condition(Struct, frozen=True, omit_defaults=True, gc=False):
     type: str
     status: str
     since: datetime | None = None
@@ -53,7 +56,7 @@ class Condition(Struct, frozen=True, omit_defaults=True):
         return str(replace(self, message=excerpt(self.message, most)))
 
 
-class Taint(Struct, frozen=True, omit_defaults=True):
+class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
     key: str
     effect: str
     value: str = ""
@@ -93,7 +96,7 @@ class Term(Struct, frozen=True, omit_defaults=True):
         return bool(_COMPARISONS[self.operator](*map(int, numbers)))
 
 
-class Object(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Object(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     name: str
     uid: str
     created: datetime
@@ -337,7 +340,7 @@ class Workload(Struct, frozen=True, omit_defaults=True):
     is_short: bool = False  # of pods that are Ready and not being deleted
 
 
-class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     about: Ref
     reason: str
     message: str

@@ -64,7 +64,7 @@ class Placement(Struct, frozen=True, omit_defaults=True):
         return [taint for taint in binding if not any(toleration.tolerates(taint) for toleration in self.tolerations)]
 
 
-class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class PendingPod(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One that no node fits, or one that its node has not started."""
 
     name: str
