@@ -13,7 +13,7 @@ from healer.model.machines import HEARTBEAT_LASTS, Machine
 from healer.model.objects import Event
 from healer.model.quotes import excerpt
 from healer.model.text import join_names
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 
 DISK_IS_FULL = "Give the node class a larger disk, or find the pod whose logs or files fill it."
 _TELLS_WITHIN = timedelta(minutes=30)  # before the fault
@@ -93,9 +93,23 @@ def _what_sets_them_apart(finding: Finding, view: ClusterView) -> Iterator[Clue]
     """Only what no working machine of the pool has, where several failed or a launch keeps failing."""
     is_a_loop = finding.cause == CauseCode.NEVER_JOINS
     pool = finding.object.name if is_a_loop else finding.machine.pool if finding.machine and finding.fault else None
-    failing, working = view.failing_and_working(pool) if pool else ([], [])
-    if not working or len(failing) < (1 if is_a_loop else 2) or not (is_a_loop or finding.machine in failing):
+    if pool is None:
         return
+    failing, clues = _compared(view, pool)
+    if is_a_loop or (len(failing) > 1 and finding.machine in failing):
+        yield from clues
+
+
+@once_per_view
+def _compared(view: ClusterView, pool: str) -> tuple[set[Machine], list[Clue]]:
+    """Return the pool's launched machines that are neither Ready nor being deleted, and what only they have."""
+    members = {machine for machine in view.by_pool.get(pool, ()) if machine.id and not machine.deleted}
+    working = {machine for machine in members if machine.node and machine.node.is_ready}
+    failing = members - working
+    return failing, list(_traits_of_the_failing(failing, working)) if working else []
+
+
+def _traits_of_the_failing(failing: set[Machine], working: set[Machine]) -> Iterator[Clue]:
     for trait, read in _TRAITS.items():
         theirs = {read(machine) for machine in failing}
         others = {read(machine) for machine in working}

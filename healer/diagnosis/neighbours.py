@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from shlex import quote
-from weakref import WeakKeyDictionary
 
 from healer.model import names
 from healer.model.machines import Machine
 from healer.model.objects import Condition, Node, Pod
 from healer.model.text import join_names
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 
 _MOST_NEIGHBOURS = 3
 _MOST_LABELS = 3
@@ -38,35 +37,29 @@ class Difference:
 
 @dataclass(frozen=True)
 class _Health:
-    """What is worked out once for a whole view."""
-
     odd: dict[str, list[Condition]]  # by node name
     sick: list[Machine]  # with a live kubelet, so that its pods' states mean something
     healthy: dict[str | None, list[Node]]  # by pool, the newest first
 
 
-_known: "WeakKeyDictionary[ClusterView, _Health]" = WeakKeyDictionary()
-
-
+@once_per_view
 def _health(view: ClusterView) -> _Health:
-    if view not in _known:
-        pools: dict[str | None, list[Machine]] = {}
-        for machine in view.machines:
-            if machine.node and not machine.deleted and view.now - machine.node.created >= _SETTLES_IN:
-                pools.setdefault(machine.pool, []).append(machine)
-        health = _Health({}, [], {})
-        for pool, members in pools.items():
-            if pool:
-                health.odd.update(_odd_conditions([each.nodes[0] for each in members if each.nodes[0].is_ready]))
-            for machine in members:
-                if not _is_sick(machine, view, health):
-                    health.healthy.setdefault(pool, []).append(machine.nodes[0])
-                elif machine.kubelet_alive:
-                    health.sick.append(machine)
-        for nodes in health.healthy.values():
-            nodes.sort(key=lambda node: node.created, reverse=True)
-        _known[view] = health
-    return _known[view]
+    pools: dict[str | None, list[Machine]] = {}
+    for machine in view.machines:
+        if machine.node and not machine.deleted and view.now - machine.node.created >= _SETTLES_IN:
+            pools.setdefault(machine.pool, []).append(machine)
+    health = _Health({}, [], {})
+    for pool, members in pools.items():
+        if pool:
+            health.odd.update(_odd_conditions([each.nodes[0] for each in members if each.nodes[0].is_ready]))
+        for machine in members:
+            if not _is_sick(machine, view, health):
+                health.healthy.setdefault(pool, []).append(machine.nodes[0])
+            elif machine.kubelet_alive:
+                health.sick.append(machine)
+    for nodes in health.healthy.values():
+        nodes.sort(key=lambda node: node.created, reverse=True)
+    return health
 
 
 def _is_sick(machine: Machine, view: ClusterView, health: _Health) -> bool:

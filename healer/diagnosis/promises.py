@@ -1,6 +1,7 @@
 """What a NodeClaim, an overlay or a pool promised, against what is delivered; and whether a new node would help."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import replace
 from shlex import quote
 
@@ -11,7 +12,7 @@ from healer.model.objects import NodePool
 from healer.model.quantities import thousandths
 from healer.model.scheduling import limits_exceeded
 from healer.model.text import join_names
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 
 
 def undelivered(machine: Machine, view: ClusterView) -> Cause | None:
@@ -89,10 +90,15 @@ def why_a_replacement_is_the_same(machine: Machine, view: ClusterView) -> str | 
     promise = undelivered(machine, view)
     if promise and promise.code is CauseCode.OVERLAY:
         return "A replacement would get the same promise"
-    members = [each for each in view.by_pool.get(machine.pool, ()) if each.claim and each.node]
+    how = _how_it_is_stuck(machine, view)
+    return _why_the_pool_is_stuck(view, machine.pool, how) if how else None
+
+
+@once_per_view
+def _why_the_pool_is_stuck(view: ClusterView, pool: str | None, how: Hashable) -> str | None:
+    members = [each for each in view.by_pool.get(pool, ()) if each.claim and each.node]
     overdue = (each for each in members if view.now - each.nodes[0].created >= JOINING_TAKES_UP_TO)
-    own = _how_it_is_stuck(machine, view)
-    alike = [each for each in overdue if own and _is_uninitialized(each) and _how_it_is_stuck(each, view) == own]
+    alike = [each for each in overdue if _is_uninitialized(each) and _how_it_is_stuck(each, view) == how]
     if len(alike) < 2:
         return None
     first = min(each.claims[0].created for each in alike)
@@ -101,12 +107,12 @@ def why_a_replacement_is_the_same(machine: Machine, view: ClusterView) -> str | 
     return f"It is the same on each of the pool's {len(alike)} newest nodes, so replacing them will not help"
 
 
-def _how_it_is_stuck(machine: Machine, view: ClusterView) -> object:
+def _how_it_is_stuck(machine: Machine, view: ClusterView) -> Hashable:
     """That a node is NotReady says too little. The agent that fails on it, or what it lacks, says enough."""
     stage = machine.claims[0].condition("Initialized")
     if stage and stage.reason in ("StartupTaintsExist", "ResourceNotRegistered"):
         return stage.message
-    return {pod.daemon_set for pod in failing_agents(machine, view)}
+    return frozenset(pod.daemon_set for pod in failing_agents(machine, view))
 
 
 def no_room_for_drift(pool: NodePool) -> Cause | None:

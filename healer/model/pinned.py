@@ -1,12 +1,14 @@
 """The volumes that are tied to one machine."""
 
 import re
+from collections.abc import Hashable, Iterator
+from itertools import islice
 
 from healer.model.instance_ids import short_name
 from healer.model.machines import Machine
 from healer.model.objects import PersistentVolume, Term
 from healer.model.scheduling import NAME_KEYS, is_zonal
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 
 _SET_AT_LAUNCH = re.compile(
     r"(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)|karpenter\.sh/(nodepool|capacity-type)"
@@ -19,17 +21,59 @@ def pinned_volumes(machine: Machine, view: ClusterView) -> list[PersistentVolume
     pods = [pod for pod in machine.pods or () if not pod.finished or pod.was_evicted]
     claimed = {claim for pod in pods for claim in pod.claim_names}
     scratch = scratch_claims(machine)
-    found = []
-    for volume in view.volumes_of_machines:
-        is_mounted_here = volume.is_local and volume.claim in claimed
-        if is_mounted_here or (volume.claim not in scratch and _is_pinned(volume, machine, view)):
-            found.append(volume)
-    return found
+    found = {volume.name: volume for claim in claimed for volume in _local_volumes_by_claim(view).get(claim, ())}
+    by_mark = _like_volumes_by_mark(view)
+    for mark in _marks_of(machine):
+        for alike in by_mark.get(mark, ()):
+            if _is_pinned(alike[0], machine, view):
+                found |= {volume.name: volume for volume in alike if volume.claim not in scratch}
+    return [found[name] for name in sorted(found)]
 
 
 def scratch_claims(machine: Machine) -> set[str]:
     pods = (pod for pod in machine.pods or () if not pod.finished)
     return {f"{pod.namespace}/{claim}" for pod in pods for claim in pod.scratch_claims}
+
+
+@once_per_view
+def _local_volumes_by_claim(view: ClusterView) -> dict[str, list[PersistentVolume]]:
+    found: dict[str, list[PersistentVolume]] = {}
+    for volume in view.volumes.values():
+        if volume.is_local:
+            found.setdefault(volume.claim, []).append(volume)
+    return found
+
+
+@once_per_view
+def _like_volumes_by_mark(view: ClusterView) -> dict[Hashable, list[list[PersistentVolume]]]:
+    """A volume is pinned only to a machine that has one of its marks, so no machine need be held against them all."""
+    groups: dict[Hashable, list[PersistentVolume]] = {}
+    for volume in view.volumes.values():
+        groups.setdefault((volume.affinity, volume.is_local), []).append(volume)
+    found: dict[Hashable, list[list[PersistentVolume]]] = {}
+    for alike in groups.values():
+        for mark in set(_marks_asked_by(alike[0])):
+            found.setdefault(mark, []).append(alike)
+    return found
+
+
+def _marks_of(machine: Machine) -> list[Hashable]:
+    """Return its names, its labels, and the keys of those with no value."""
+    labels = machine.labels
+    return [*machine.short_names, *labels.items(), *((key, None) for key in labels)]
+
+
+def _marks_asked_by(volume: PersistentVolume) -> Iterator[Hashable]:
+    for terms in volume.affinity:
+        for term in filter(_may_pin, terms):
+            yield from map(short_name, term.values)
+            yield from ((term.key, value) for value in term.values)
+            if term.operator == "Exists":
+                yield (term.key, None)
+
+
+def _may_pin(term: Term) -> bool:
+    return term.operator in ("In", "Exists") and not is_zonal(term) and not _SET_AT_LAUNCH.fullmatch(term.key)
 
 
 def _is_pinned(volume: PersistentVolume, machine: Machine, view: ClusterView) -> bool:
@@ -44,7 +88,7 @@ def _is_pinned(volume: PersistentVolume, machine: Machine, view: ClusterView) ->
         return not own_names.isdisjoint(map(short_name, term.values))
 
     def pins(term: Term) -> bool:
-        if term.operator not in ("In", "Exists") or is_zonal(term) or _SET_AT_LAUNCH.fullmatch(term.key):
+        if not _may_pin(term):
             return False
         pool = view.pools.get(machine.pool or "")
         if pool and any(requirement.key == term.key for requirement in pool.requirements):
@@ -57,6 +101,17 @@ def _is_pinned(volume: PersistentVolume, machine: Machine, view: ClusterView) ->
 
 def _every_neighbour_has(key: str, machine: Machine, view: ClusterView) -> bool:
     """A network disk's driver gives the same label to every node that it runs on."""
-    others = [other.node for other in view.by_pool.get(machine.pool, ()) if other is not machine and other.node]
-    values = {node.labels.get(key) for node in others if node.is_ready}
-    return key not in NAME_KEYS and key in machine.labels and values == {machine.labels[key]}
+    if key in NAME_KEYS or key not in machine.labels:
+        return False
+    by_value = _ready_machines_by_value(view, machine.pool, key)
+    of_others = (value for value, members in by_value.items() if members != [machine])
+    return list(islice(of_others, 2)) == [machine.labels[key]]
+
+
+@once_per_view
+def _ready_machines_by_value(view: ClusterView, pool: str | None, key: str) -> dict[str | None, list[Machine]]:
+    found: dict[str | None, list[Machine]] = {}
+    for machine in view.by_pool.get(pool, ()):
+        if machine.node and machine.node.is_ready:
+            found.setdefault(machine.node.labels.get(key), []).append(machine)
+    return found

@@ -1,9 +1,10 @@
 """A Snapshot with its three views of each machine joined: what the rules and the guards look at."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
@@ -27,12 +28,15 @@ from healer.model.objects import (
     VolumeAttachment,
 )
 from healer.model.pool_choice import PoolChoice, PoolChooser
-from healer.model.scheduling import PendingPod, Placement, is_zonal
+from healer.model.scheduling import PendingPod, Placement
 from healer.model.selectors import parse_selector, selects
 from healer.model.sickness import FailedLaunch, SickMachine
 from healer.model.snapshot import Kind, Snapshot, Source
 from healer.model.starting import StartFailure, start_failure
 from healer.model.typed_names import bare_name
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 # After a longer gap between passes, a node may have been healthy for a good while unseen.
 _LONGEST_GAP = timedelta(minutes=10)
@@ -64,7 +68,7 @@ class ClusterView:
         self.failed_launches: dict[str | None, FailedLaunch] = {}  # each pool's latest
         self.remote_volume_drivers: frozenset[str] = frozenset()  # those that keep no data on the cluster's machines
         self.pools_that_cannot_join: frozenset[str] = frozenset()
-        self._compared: dict[str, tuple[list[Machine], list[Machine]]] = {}
+        self.answers: dict[Hashable, Any] = {}  # what `once_per_view` has worked out
 
     def ago(self, moment: datetime) -> str:
         return format_age(self.now - moment)
@@ -260,14 +264,6 @@ class ClusterView:
         matching = (budget for budget in near if selects(budget.selector or "", pod.labels))
         return sorted(matching, key=lambda budget: budget.name)
 
-    def failing_and_working(self, pool: str) -> tuple[list[Machine], list[Machine]]:
-        """Split a pool's launched machines by whether they are Ready, leaving out those that are being deleted."""
-        if pool not in self._compared:
-            members = [machine for machine in self.by_pool.get(pool, ()) if machine.id and not machine.deleted]
-            working = {machine for machine in members if machine.node and machine.node.is_ready}
-            self._compared[pool] = [machine for machine in members if machine not in working], list(working)
-        return self._compared[pool]
-
     def class_of(self, pool: NodePool) -> NodeClass | None:
         wanted = pool.node_class
         classes = self.snapshot.classes
@@ -363,15 +359,6 @@ class ClusterView:
         return found
 
     @cached_property
-    def volumes_of_machines(self) -> list[PersistentVolume]:
-        """The volumes that may lie on a machine's own disk. The many zonal disks are looked at once, here."""
-        return [
-            volume
-            for volume in self.volumes.values()
-            if volume.is_local or any(not is_zonal(term) for terms in volume.affinity for term in terms)
-        ]
-
-    @cached_property
     def by_pool(self) -> dict[str | None, list[Machine]]:
         members: dict[str | None, list[Machine]] = {}
         for machine in self.managed:
@@ -417,3 +404,17 @@ class ClusterView:
             machine.instance and machine.instance.state is InstanceState.NOT_FOUND and not machine.is_young(self.now)
             for machine in self.by_scope[scope]
         )
+
+
+def once_per_view(work: Callable[[ClusterView, *Arguments], T]) -> Callable[[ClusterView, *Arguments], T]:
+    """Keep the answer with the view. In a storm, every node of a pool asks the same about all the others."""
+
+    @wraps(work)
+    def remembering(view: ClusterView, *arguments: *Arguments) -> T:
+        question = (work, arguments)
+        if question not in view.answers:
+            view.answers[question] = work(view, *arguments)
+        answer: T = view.answers[question]
+        return answer
+
+    return remembering

@@ -41,9 +41,9 @@ def find(view: ClusterView, rule: RulePolicy) -> Iterator[Finding]:
         if not drifted:
             continue
         groups: dict[str | None, list[tuple[Machine, Cause]]] = {}
-        of_pool = _budget(view, pool) or no_room_for_drift(pool)
+        of_pool = _budget(view, pool) or no_room_for_drift(pool) or _unknown(view, pool)
         for machine in sorted(drifted, key=drifted.__getitem__):
-            if cause := _own_obstacle(view, machine, pool) or of_pool or _unknown(view, pool):
+            if cause := _own_obstacle(view, machine, pool) or of_pool:
                 groups.setdefault(cause.code, []).append((machine, cause))
         if groups:
             yield _blocked(view, pool, sorted(groups.values(), key=len, reverse=True), drifted)

@@ -18,7 +18,7 @@ from healer.model.objects import Condition, Node
 from healer.model.snapshot import Kind
 from healer.model.starting import REPEATS_FOR, StartFailure
 from healer.model.text import pluralize
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 from healer.policy.rules import RulePolicy
 from healer.rules.declaration import Rule
 
@@ -97,9 +97,7 @@ def _bad_condition(view: ClusterView, machine: Machine, node: Node) -> _Trouble 
     if not bad:
         return None
     fix = _replace(machine, node)
-    others = [other.node for other in view.by_pool.get(machine.pool, ()) if other.node and other is not machine]
-    theirs = [other.condition(bad[0].type) for other in others]
-    if theirs and all(each and _is_bad(each) for each in theirs):
+    if _is_bad_on_every_node(view, machine.pool, bad[0].type):
         fix = "Every node of its pool reports that, so a replacement would too. Correct the node class, or the agent."
     elif machine.claim:
         fix += f" To have healer do that, add {bad[0].type} to the conditions of not-ready-node."
@@ -113,6 +111,23 @@ def _bad_condition(view: ClusterView, machine: Machine, node: Node) -> _Trouble 
     )
 
 
+@once_per_view
+def _nodes_of(view: ClusterView, pool: str | None) -> list[Node]:
+    return [machine.node for machine in view.by_pool.get(pool, ()) if machine.node]
+
+
+@once_per_view
+def _is_bad_on_every_node(view: ClusterView, pool: str | None, condition_type: str) -> bool:
+    conditions = [node.condition(condition_type) for node in _nodes_of(view, pool)]
+    return len(conditions) > 1 and all(each and _is_bad(each) for each in conditions)
+
+
+@once_per_view
+def _no_node_makes_sandboxes(view: ClusterView, pool: str | None) -> bool:
+    nodes = _nodes_of(view, pool)
+    return len(nodes) > 1 and all(_without_sandboxes(view, node) for node in nodes)
+
+
 def _without_sandboxes(view: ClusterView, node: Node) -> list[StartFailure]:
     return [each for each in view.start_failures.get(node.name, ()) if each.event.reason == SANDBOX_FAILED]
 
@@ -124,9 +139,8 @@ def _cannot_start_pods(view: ClusterView, machine: Machine) -> _Trouble | None:
     cause = start_cause(max(failures, key=lambda each: each.event.last).event)
     pods = tuple(sorted(each.pod.full_name for each in failures))
     summary = cause.after(f"It is Ready, but cannot start {pluralize(len(pods), 'pod')}")
-    members = [other.node for other in view.by_pool.get(machine.pool, ()) if other.node]
-    if len(members) > 1 and all(_without_sandboxes(view, node) for node in members):
-        summary += f". It is so on all {len(members)} nodes of its pool"
+    if _no_node_makes_sandboxes(view, machine.pool):
+        summary += f". It is so on all {len(_nodes_of(view, machine.pool))} nodes of its pool"
     since = min(each.since for each in failures)
     return _Trouble(cause.code, summary, since, cause.advice, cause.evidence, pods)
 

@@ -35,6 +35,8 @@ _SYSTEM_PATH = re.compile(
     r"|/(tmp|var/tmp|usr)|/usr/share/(zoneinfo|ca-certificates)(/.*)?|.*\.sock(et)?"
 )
 _PLUGIN_PATH = "/var/lib/kubelet/plugins"
+# In a pool with no Ready node to compare with, every volume of a network driver may seem to be on every machine.
+_MOST_NAMED_VOLUMES = 30
 
 
 def on_its_disks(machine: Machine, view: ClusterView) -> list[Data]:
@@ -83,8 +85,11 @@ def lives_on_empty_dir(pod: Pod) -> bool:
 
 
 def _pinned_volumes(machine: Machine, view: ClusterView) -> Iterator[Data]:
-    for volume in pinned_volumes(machine, view):
+    volumes = pinned_volumes(machine, view)
+    for volume in volumes[:_MOST_NAMED_VOLUMES]:
         yield Data(DataKind.PINNED_VOLUME, f"the local PersistentVolume {volume}", volume.name)
+    if len(volumes) > _MOST_NAMED_VOLUMES:
+        yield Data(DataKind.PINNED_VOLUME, "too many other local PersistentVolumes to name")
 
 
 def _host_directories(machine: Machine) -> Iterator[Data]:

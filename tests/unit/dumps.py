@@ -65,10 +65,13 @@ class Dump:
         usual = {"level": "ERROR", "time": objects.ago("1m"), "logger": "controller", "message": "Reconciler error"}
         (self.folder / name).write_text("".join(json.dumps(usual | error) + "\n" for error in errors))
 
-    def plan(self, policy=None, request=None):
+    def snapshot(self):
         (self.folder / "cluster.json").write_text(json.dumps({"kind": "List", "items": self.items}))
         (self.folder / "ec2.json").write_text(json.dumps({"Reservations": [{"Instances": self.instances}]}))
-        return plan_of(load_saved([str(self.folder)]).snapshot, policy, request)
+        return load_saved([str(self.folder)]).snapshot
+
+    def plan(self, policy=None, request=None):
+        return plan_of(self.snapshot(), policy, request)
 
     def findings(self, policy=None):
         return build_report(PassResult.of_dry_run(self.plan(policy))).findings
