@@ -55,7 +55,7 @@ def pending_pod(data: Data) -> PendingPod | None:
     amounts = [(container.resources.requests or {}).items() for container in raw.spec.containers or ()]
     return PendingPod(
         name=raw.metadata.name,
-        namespace=raw.metadata.namespace,
+        namespace=shared_message(raw.metadata.namespace),
         uid=raw.metadata.uid,
         since=bounded((scheduled and scheduled.last_transition_time) or raw.metadata.creation_timestamp),
         node=node,

@@ -129,14 +129,15 @@ class ClusterReads:
             builder.set(pending_pods=await builder.items(Kind.PENDING, listing))
         pods = [pod for pod in builder.snapshot.pending_pods if any_age or pod.since <= before]
         selectors: dict[str, str] = {}
-        wanted: set[tuple[str, str]] = set()
+        wanted: dict[tuple[str, str], Collection[str]] = {}
         for pod in pods:
             reasons = OF_BOUND_PODS if pod.node else OF_UNBOUND_PODS
             selectors |= reasons
-            wanted.update((pod.full_name, reason) for reason in reasons)
+            wanted[pod.namespace, pod.name] = reasons
 
         def is_about_them(event: Event) -> bool:
-            return (event.about.name, event.reason) in wanted and is_evidence(event)
+            namespace, _, name = event.about.name.partition("/")
+            return event.reason in wanted.get((namespace, name), ()) and is_evidence(event)
 
         with builder.reading(Kind.POD_EVENTS):
             if wanted:
