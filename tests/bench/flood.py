@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from tests.lab import objects
@@ -17,6 +18,7 @@ from .figures import Figure, at_most, expect, note
 from .fleet import PODS_PER_GHOST, Fleet
 from .kubelets import post_heartbeat, post_ready
 from .loop import Loop
+from .measure import Cost
 from .member import POOLS, Member
 from .wake import reaction, woken_loop
 
@@ -72,53 +74,69 @@ def _first_outcomes(loop: Loop, *members: Member) -> list[dict]:
     return [next((each for each in findings if each["object"].endswith(member.name)), {}) for member in members]
 
 
+def _typical_reaction(fleet: Fleet, loop: Loop, victims: Iterator[Member], repeats: int) -> float:
+    timed = [next(victims) for _ in range(repeats)]
+    fleet.put([manifests.pod(victim, number) for victim in timed for number in range(PODS_PER_GHOST)])
+    return statistics.median(reaction(fleet, loop, victim) for victim in timed)
+
+
+class _Storm(NamedTuple):
+    cost: Cost
+    ghost: dict  # its finding in the first pass
+    sick: dict
+    early_reaction: float
+    was_listing: bool  # until those early reactions had ended
+    reaction: float
+
+
+def _start_in_the_flood(fleet: Fleet, victims: Iterator[Member], repeats: int, *, pods: int, pool: str) -> _Storm:
+    """The loop finds a ghost and a NotReady node as it starts, and more machines die while it lists, and after."""
+    ghost, sick = next(victims), next(each for each in victims if each.pool == pool)
+    fleet.store([ghost], ghost=True)
+    fleet.cloud.set([ghost], "terminated")
+    fleet.put([manifests.pod(sick, 0)])
+    post_heartbeat(fleet, sick, 1850), post_ready(fleet, sick, "Unknown", 1800)
+    with _loop(fleet) as loop:
+        first = _first_outcomes(loop, ghost, sick)
+        early = _typical_reaction(fleet, loop, victims, repeats)
+        was_listing = not any(each["complete"] for each in loop.entries if each["event"] == "pass ended")
+        _until_all_is_read(loop, pods)
+        late = _typical_reaction(fleet, loop, victims, repeats)
+        return _Storm(loop.stop(), *first, early, was_listing, late)
+
+
 def flood(bench: Bench) -> Iterator[Figure]:
     """the loop among 50,000 Pending pods of 12 kB and 500,000 Events, and while the Events never finish listing"""
     count, repeats = bench.sizes.flood, bench.sizes.repeats
     with Fleet(bench.sizes.watched) as fleet:
         victims = iter(fleet.members)
 
-        def typical_reaction(loop: Loop) -> float:
-            timed = [next(victims) for _ in range(repeats)]
-            fleet.put([manifests.pod(victim, number) for victim in timed for number in range(PODS_PER_GHOST)])
-            return statistics.median(reaction(fleet, loop, victim) for victim in timed)
+        def reaction_of_a_new_loop(**env: str) -> float:
+            with _loop(fleet, **env) as loop:
+                seconds = _typical_reaction(fleet, loop, victims, repeats)
+                loop.stop()
+            return seconds
 
-        with _loop(fleet) as loop:
-            quiet = typical_reaction(loop)
-            loop.stop()
+        quiet = reaction_of_a_new_loop()
         proxy = {"KUBERNETES_SERVICE_PORT": str(urlsplit(fleet.lab.kube_proxy.url).port)}
-        with _loop(fleet, **proxy) as loop:
-            quiet_behind_the_proxy = typical_reaction(loop)
-            loop.stop()
+        quiet_behind_the_proxy = reaction_of_a_new_loop(**proxy)
         fleet.lab.kube_proxy.hang(r"GET .*/events\?.*limit=")
-        with _loop(fleet, **proxy) as loop:
-            yield at_most("to the taint while Events never list", typical_reaction(loop) / quiet_behind_the_proxy, 2)
-            loop.stop()
+        yield at_most(
+            "to the taint while Events never list", reaction_of_a_new_loop(**proxy) / quiet_behind_the_proxy, 2
+        )
 
         _flood(fleet, range(count // 10))
-        with _loop(fleet) as loop:
-            _until_all_is_read(loop, count // 10)
-            tenth = loop.stop().peak
-
+        tenth = _start_in_the_flood(fleet, victims, repeats, pods=count // 10, pool=POOLS[-2]).cost.peak
         _flood(fleet, range(count // 10, count))
-        ghost, sick = next(victims), next(each for each in victims if each.pool == POOLS[-1])
-        fleet.store([ghost], ghost=True)
-        fleet.cloud.set([ghost], "terminated")
-        fleet.put([manifests.pod(sick, 0)])
-        post_heartbeat(fleet, sick, 1850), post_ready(fleet, sick, "Unknown", 1800)
-        with _loop(fleet) as loop:
-            cleared, other = _first_outcomes(loop, ghost, sick)
-            while_listing = typical_reaction(loop)
-            was_listing = not any(each["complete"] for each in loop.entries if each["event"] == "pass ended")
-            _until_all_is_read(loop, count)
-            flooded = typical_reaction(loop)
-            cost = loop.stop()
-    yield Figure(f"{count:,} pods and {10 * count:,} Events", cost)
-    yield at_most("memory", cost.peak, 300, " MiB")
-    yield at_most(f"memory against a tenth's {tenth:.0f} MiB", cost.peak / tenth, 1.3)
-    yield at_most(f"to the taint, against a quiet fleet's {quiet:.2f} s", flooded / quiet, 2)
-    when = "while its lists were under way" if was_listing else "just after its first pass"
-    yield at_most(f"  the same {when}", while_listing / quiet, 2)
-    yield Figure("a ghost, in the first pass", cleared.get("outcome"), "healed", cleared.get("outcome") == "healed")
-    is_handled = other.get("outcome") == "started" or (other.get("outcome") == "blocked" and bool(other["message"]))
-    yield Figure("a NotReady node, in that pass", f"{other.get('outcome')}: {other.get('message')}", "", is_handled)
+        storm = _start_in_the_flood(fleet, victims, repeats, pods=count, pool=POOLS[-1])
+    yield Figure(f"{count:,} pods and {10 * count:,} Events", storm.cost)
+    yield at_most("memory", storm.cost.peak, 300, " MiB")
+    yield at_most(f"memory against a tenth's {tenth:.0f} MiB", storm.cost.peak / tenth, 1.3)
+    yield at_most(f"to the taint, against a quiet fleet's {quiet:.2f} s", storm.reaction / quiet, 2)
+    when = "while its lists were under way" if storm.was_listing else "just after its first pass"
+    yield at_most(f"  the same {when}", storm.early_reaction / quiet, 2)
+    outcome = storm.ghost.get("outcome")
+    yield Figure("a ghost, in the first pass", outcome, "healed", outcome == "healed")
+    outcome, message = storm.sick.get("outcome"), storm.sick.get("message")
+    is_handled = outcome == "started" or (outcome == "blocked" and bool(message))
+    yield Figure("a NotReady node, in that pass", f"{outcome}: {message}", "", is_handled)
