@@ -5,6 +5,7 @@ import contextlib
 from pathlib import Path
 from shlex import quote
 
+import structlog
 from msgspec.structs import replace
 
 from healer import __version__
@@ -14,6 +15,7 @@ from healer.drill.site import Site
 from healer.drill.steps import RETURNS_WITHIN, Run
 from healer.drill.workload import Workload
 from healer.errors import HealerError
+from healer.model.text import shorten
 from healer.report.drill import DrillReport, Verdict
 from healer.store.snapshots import save_snapshot
 from healer.tasks import StoppedError
@@ -28,6 +30,9 @@ async def carry_out(site: Site, proposal: Proposal) -> DrillReport:
         report = stopped(proposal.cluster, run.step, "You interrupted it.")
     except HealerError as error:
         report = stopped(proposal.cluster, run.step, str(error))
+    except Exception as error:  # its machines cost money, whatever went wrong
+        structlog.get_logger().debug("drill crashed", exc_info=True)
+        report = stopped(proposal.cluster, run.step, f"healer crashed: {shorten(repr(error), 300)}")
 
     was_interrupted = site.stop.is_set()
     site.stop = asyncio.Event()  # an interruption must not stop the clean-up too
@@ -60,6 +65,9 @@ async def _judged(run: Run) -> DrillReport:
     elif not own.has_its_data:
         verdict = Verdict.FAILED
         summary = [f"{back}, but its disk did not hold what it had written."]
+    elif any(twin.has_its_data is False for twin in twins):
+        verdict = Verdict.FAILED
+        summary = [f"{back}, with its data, but its twin lost its own."]
     elif not run.freed:
         verdict = Verdict.INCONCLUSIVE
         summary = [f"{back}, with its data, but healer took no step: Karpenter or Kubernetes freed it first."]
@@ -87,7 +95,8 @@ async def _judged(run: Run) -> DrillReport:
 
 def _of_the_twin(twin: Workload, run: Run) -> str:
     if twin.down_seconds is not None:
-        return f"Its twin, which healer left to Karpenter, was down for {twin.down_seconds} s."
+        loss = "" if twin.has_its_data else " Its disk did not hold what it had written."
+        return f"Its twin, which healer left to Karpenter, was down for {twin.down_seconds} s.{loss}"
     now = run.site.api.now
     return f"Its twin, which healer left to Karpenter, was still down after {(now - (twin.ended or now)).seconds} s."
 
@@ -95,7 +104,7 @@ def _of_the_twin(twin: Workload, run: Run) -> str:
 async def _with_a_snapshot(report: DrillReport, run: Run) -> DrillReport:
     """It is taken before the clean-up removes the evidence. A failure to take it must not stop that."""
     file = Path(f"{run.proposal.drill.namespace}.snapshot")
-    with contextlib.suppress(HealerError):
+    with contextlib.suppress(Exception):
         plan = await run.site.look(about=run.workloads[0].full_name)
         save_snapshot(file, plan.view.snapshot, plan.policy)
         advice = f"To see the cluster as it was then, run `healer report --from {quote(str(file))}`."

@@ -84,6 +84,24 @@ def test_lost_data_fails_it_and_saves_a_snapshot(lab, ground):
     assert ground.left() == []
 
 
+def test_a_twin_that_lost_its_data_fails_it_too(lab, ground):
+    drill = ground.start("--compare", "--yes", "-o", "json")
+    lab.wait_until(lambda: "drill-0 runs again" in drill.stderr, 120)
+    ground.disks.lose_their_data = True
+    ground.frees_dead_machines = True
+    done = drill.wait(180)
+    assert (done.code, done.json["verdict"], done.json["foundItsData"]) == (3, "failed", True)
+    assert done.json["summary"][-1].endswith("Its disk did not hold what it had written.")
+
+
+def test_an_error_that_nobody_foresaw_still_cleans_up(lab, ground):
+    lab.kube_proxy.rewrite(r"GET .*/pods\?.*metadata.name", lambda page: page | {"items": [{"metadata": 7}]})
+    done = ground.start("--yes", "-o", "json").wait(180)
+    assert ground.left() == []
+    assert (done.code, done.json["verdict"]) == (1, "error")
+    assert "Expected `object`" in done.json["summary"][1]
+
+
 def test_a_pod_that_came_back_without_healer_proves_nothing(lab, ground):
     lab.edit_state(lambda state: {"version": 3, "installation": HEALING | {"lastPass": objects.ago()}})
     ground.frees_dead_machines = True
