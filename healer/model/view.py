@@ -28,6 +28,7 @@ from healer.model.objects import (
     VolumeAttachment,
 )
 from healer.model.pool_choice import PoolChoice, PoolChooser
+from healer.model.providers import parse_provider_id
 from healer.model.scheduling import PendingPod, Placement
 from healer.model.selectors import parse_selector, selects
 from healer.model.sickness import FailedLaunch, SickMachine
@@ -143,11 +144,32 @@ class ClusterView:
 
     def machine_named(self, name: str) -> Machine | None:
         """A Node's name may end at its first dot, where that leaves no doubt."""
-        if machine := next((machine for machine in self.by_key.values() if machine.answers_to(name)), None):
+        if machine := next(iter(self.machines_answering_to(name)), None):
             return machine
-        short = bare_name(name).lower()
-        alike = [machine for machine in self.by_key.values() if short in map(short_name, machine.node_names)]
+        alike = self._by_short_node_name.get(bare_name(name).lower(), [])
         return alike[0] if len(alike) == 1 else None
+
+    def machines_answering_to(self, name: str) -> list[Machine]:
+        parsed = parse_provider_id(name)
+        near = self._by_own_name.get(parsed.key if parsed else name.rpartition("/")[2].lower(), ())
+        return [machine for machine in near if machine.answers_to(name)]
+
+    @cached_property
+    def _by_own_name(self) -> dict[str, list[Machine]]:
+        found: dict[str, list[Machine]] = {}
+        for machine in self.by_key.values():
+            known = (*machine.objects, *machine.vanished, *([machine.id] if machine.id else []))
+            for name in {machine.key, *(each.name.rpartition("/")[2].lower() for each in known)}:
+                found.setdefault(name, []).append(machine)
+        return found
+
+    @cached_property
+    def _by_short_node_name(self) -> dict[str, list[Machine]]:
+        found: dict[str, list[Machine]] = {}
+        for machine in self.by_key.values():
+            for name in set(map(short_name, machine.node_names)):
+                found.setdefault(name, []).append(machine)
+        return found
 
     def may_have_a_node(self, claim: NodeClaim) -> bool:
         """A Node under its name that is plainly another machine has only reused the name."""

@@ -11,11 +11,11 @@ from healer.model.down import Hold, pods_down
 from healer.model.events import ATTACH_FAILED
 from healer.model.findings import Finding, Harm, Impact
 from healer.model.machines import Machine
-from healer.model.objects import Pod, Ref
+from healer.model.objects import Pod, Ref, VolumeAttachment
 from healer.model.snapshot import Kind
 from healer.model.starting import StartFailure
 from healer.model.text import join_names, pluralize
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 from healer.policy.rules import RulePolicy
 from healer.rules.declaration import Rule
 
@@ -112,14 +112,22 @@ def _what_else_would_say_so(view: ClusterView, failure: StartFailure, machine: M
     """Yield the attachments of its volumes and the nodes that have them, and for a sandbox its own node."""
     claims = (f"{failure.pod.namespace}/{claim}" for claim in failure.pod.volume_claims)
     volumes = {volume.name for claim in claims if (volume := view.volumes_by_claim.get(claim)) and not volume.is_shared}
-    for attachment in view.snapshot.attachments:
-        if attachment.volume in volumes:
+    for name in sorted(volumes):
+        for attachment in _attachments_by_volume(view).get(name, ()):
             yield attachment.ref
             holder = view.machine_named(attachment.node)
             if holder and holder is not machine:
                 yield holder.ref
     if failure.event.reason not in (ATTACH_FAILED, "FailedMount"):
         yield machine.ref
+
+
+@once_per_view
+def _attachments_by_volume(view: ClusterView) -> dict[str, list[VolumeAttachment]]:
+    found: dict[str, list[VolumeAttachment]] = {}
+    for attachment in view.snapshot.attachments:
+        found.setdefault(attachment.volume, []).append(attachment)
+    return found
 
 
 def suspects(view: ClusterView, rule: RulePolicy) -> list[Machine]:

@@ -14,7 +14,7 @@ from healer.model.reasons import Blocker, Reason, unread
 from healer.model.snapshot import Kind
 from healer.model.state import EVERYTHING, State
 from healer.model.text import join_names
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 from healer.safety import data, touches
 from healer.safety.guard_input import GuardInput, Override, StepContext
 
@@ -44,14 +44,20 @@ def _seen_to_be_stopped(target: Ref, view: ClusterView, state: State, context: S
         return Blocker(Reason.STATE_DAMAGED, f"healer may be paused. {snapshot.state_damage}")
     if Override.PAUSE not in context.despite and context.policy.stops_everything(state, view.now):
         return context.policy.pause_blocker(state, view.now)
-    objects: list[Object] = (
-        [*machine.objects, *machine.vanished] if machine else [*snapshot.crds.values(), *snapshot.attachments]
-    )
+    objects: list[Object] = [*machine.objects, *machine.vanished] if machine else []
     objects += [view.pools[machine.pool]] if machine and machine.pool in view.pools else []
-    marked = [str(item.ref) for item in objects if (machine or item.ref == target) and marks.is_ignored(item, view.now)]
+    marked = [item.ref for item in objects if marks.is_ignored(item, view.now)]
+    if target in _ignored_crds_and_attachments(view):
+        marked.append(target)
     if marked:
         return Blocker(Reason.IGNORED, f"{marked[0]} is marked {names.IGNORE}")
     return _was_ignored(machine, view, state) if machine else None
+
+
+@once_per_view
+def _ignored_crds_and_attachments(view: ClusterView) -> set[Ref]:
+    objects: list[Object] = [*view.snapshot.crds.values(), *view.snapshot.attachments]
+    return {item.ref for item in objects if marks.is_ignored(item, view.now)}
 
 
 def _unread_owners(machine: Machine, view: ClusterView) -> Iterator[_Owner]:

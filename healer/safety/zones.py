@@ -27,7 +27,8 @@ def announced(state: State, view: ClusterView) -> dict[str, datetime]:
     events = [event for event in view.snapshot.events if event.reason in (names.SHIFT_BEGAN, names.SHIFT_ENDED)]
     for event in sorted(events, key=lambda event: event.last):
         named = set(re.findall(r"[a-z]+(?:-[a-z0-9]+){2,}", event.message))
-        named |= {machine.zone for machine in view.machines if machine.zone and machine.answers_to(event.about.name)}
+        about = view.machines_answering_to(event.about.name)
+        named |= {machine.zone for machine in about if machine.zone and not machine.is_foreign}
         for zone in named:
             if event.reason == names.SHIFT_BEGAN:
                 zones[zone] = event.last

@@ -4,6 +4,7 @@ import cProfile
 
 import pytest
 
+from healer.model import names
 from healer.plan.result import PassResult
 from healer.report.build import build_report
 from tests.lab import objects
@@ -57,6 +58,19 @@ def dead_over_a_local_disk(dump, name):
     dump.add(objects.pending_pod(f"db-{name}", claims=[f"data-{name}"]))
 
 
+def cannot_attach(dump, name):
+    dump.machine(name)
+    dump.add(objects.bound_volume(name)[1])
+    dump.add(objects.attachment(name, volume=name, attached=False))
+    pod = dump.add(objects.pod(f"db-{name}", name, phase="Pending", claims=[name]))
+    dump.repeating("FailedAttachVolume", pod, "timed out", source="attachdetach-controller")
+
+
+def shifted_away(dump, name):
+    node = dump.machine(name, ready="Unknown", since="1h")
+    dump.add(objects.event(names.SHIFT_BEGAN, node, "Zonal shift started"))
+
+
 def being_deleted(dump, name):
     dump.machine(name, deleting="3h", finalizers=["karpenter.sh/termination"])
     dump.claim["metadata"] |= {"deletionTimestamp": objects.ago("3h"), "finalizers": ["karpenter.sh/termination"]}
@@ -105,6 +119,8 @@ def calls_for(dump):
         dead_kubelet,
         dead_over_a_network_disk,
         dead_over_a_local_disk,
+        cannot_attach,
+        shifted_away,
         being_deleted,
         stopped,
         ghost,
