@@ -95,18 +95,23 @@ def _what_sets_them_apart(finding: Finding, view: ClusterView) -> Iterator[Clue]
     pool = finding.object.name if is_a_loop else finding.machine.pool if finding.machine and finding.fault else None
     if pool is None:
         return
-    failing, clues = _compared(view, pool)
+    failing, _ = _failing_and_working(view, pool)
     if is_a_loop or (len(failing) > 1 and finding.machine in failing):
-        yield from clues
+        yield from _clues_from_traits(view, pool)
 
 
 @once_per_view
-def _compared(view: ClusterView, pool: str) -> tuple[set[Machine], list[Clue]]:
-    """Return the pool's launched machines that are neither Ready nor being deleted, and what only they have."""
+def _failing_and_working(view: ClusterView, pool: str) -> tuple[set[Machine], set[Machine]]:
+    """Split a pool's launched machines by whether they are Ready, leaving out those that are being deleted."""
     members = {machine for machine in view.by_pool.get(pool, ()) if machine.id and not machine.deleted}
     working = {machine for machine in members if machine.node and machine.node.is_ready}
-    failing = members - working
-    return failing, list(_traits_of_the_failing(failing, working)) if working else []
+    return members - working, working
+
+
+@once_per_view
+def _clues_from_traits(view: ClusterView, pool: str) -> list[Clue]:
+    failing, working = _failing_and_working(view, pool)
+    return list(_traits_of_the_failing(failing, working)) if working else []
 
 
 def _traits_of_the_failing(failing: set[Machine], working: set[Machine]) -> Iterator[Clue]:

@@ -11,7 +11,7 @@ from healer.model.machines import JOINING_TAKES_UP_TO, Machine
 from healer.model.objects import NodePool, Taint
 from healer.model.providers import PROVIDERS, cloud_of_class
 from healer.model.state import FailedJoin
-from healer.model.view import ClusterView
+from healer.model.view import ClusterView, once_per_view
 
 FAILURE_EVENTS = ("InsufficientCapacityError", "NodeClassNotReady", "AsyncProvisioningError")
 NEVER_JOINED = "NeverJoined"
@@ -43,8 +43,8 @@ class Failure:
 def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Machine]:
     """Yield the machines that are slow to join. A much older one shows that Karpenter is stuck, which is no loop."""
     for machine in view.managed:
-        claim = machine.claim
-        if claim is None or not claim.provider_id or machine.nodes or claim.is_true("Registered"):
+        claim = None if machine.nodes else machine.claim
+        if claim is None or not claim.provider_id or claim.is_true("Registered"):
             continue
         if longer_than <= view.now - claim.created < _STILL_GOING_WITHIN:
             yield machine
@@ -65,6 +65,7 @@ def _is_a_verdict(fault: str | None) -> bool:
     return bool(fault) and not any(fault in provider.weak_join_faults for provider in PROVIDERS.values())
 
 
+@once_per_view
 def failed_joins(view: ClusterView) -> tuple[FailedJoin, ...]:
     """Return the last hour's machines that never joined. Karpenter replaces their claims without a trace."""
     joined = {claim.name for claim in view.snapshot.claims if claim.is_true("Registered")}
@@ -115,6 +116,7 @@ def _failures(view: ClusterView) -> Iterator[tuple[str | None, Failure]]:
             yield join.pool, Failure(join.claim, join.at, NEVER_JOINED, "", own_code=join.fault)
 
 
+@once_per_view
 def failures_by_pool(view: ClusterView) -> dict[str | None, list[Failure]]:
     """The last hour's, the oldest first."""
     by_pool: dict[str | None, dict[str, Failure]] = {}

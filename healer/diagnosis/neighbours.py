@@ -107,7 +107,9 @@ def has_healthy_pool(machine: Machine, view: ClusterView) -> bool:
     return any(node is not machine.node for node in _health(view).healthy.get(machine.pool, ())[:2])
 
 
-def nodes_to_compare(view: ClusterView) -> Iterator[Node]:
+def nodes_to_compare(view: ClusterView, suspects: Sequence[Machine]) -> Iterator[Node]:
+    if not any(machine.kubelet_alive and not machine.deleted for machine in suspects):
+        return  # no sick node's own pods are read, so there is nothing to compare with
     for machine in {each.pool: each for each in _health(view).sick}.values():
         yield from healthy_neighbours(machine, view)
 

@@ -327,9 +327,14 @@ def join(snapshot: Snapshot) -> dict[str, Machine]:
         machine = machine_of(node.machine, f"node/{node.uid}")
         machine.nodes.append(node)
         machine.is_foreign |= node.is_foreign
-        machine.kubelet_alive |= is_kubelet_alive(node, last_heartbeat(node, snapshot), snapshot.now)
+        heartbeat = last_heartbeat(node, snapshot)
+        machine.kubelet_alive |= is_kubelet_alive(node, heartbeat, snapshot.now)
+        machine.heartbeat = _later(machine.heartbeat, heartbeat)
     for node in sorted(snapshot.vanished_nodes, key=attrgetter("name")):
-        machine_of(node.machine, f"node/{node.uid}").vanished.append(node)
+        machine = machine_of(node.machine, f"node/{node.uid}")
+        machine.vanished.append(node)
+        if not machine.nodes:
+            machine.heartbeat = _later(machine.heartbeat, last_heartbeat(node, snapshot))
     for claim in sorted(snapshot.claims, key=attrgetter("name")):
         machine = machine_of(claim.machine, f"claim/{claim.uid}")
         machine.claims.append(claim)
@@ -341,6 +346,10 @@ def join(snapshot: Snapshot) -> dict[str, Machine]:
     return machines
 
 
+def _later(one: datetime | None, other: datetime | None) -> datetime | None:
+    return max(one, other) if one and other else one or other
+
+
 def _add_contents(machines: Iterable[Machine], snapshot: Snapshot) -> None:
     volumes: dict[str, list[VolumeAttachment]] = {}
     for attachment in sorted(snapshot.attachments, key=lambda attachment: attachment.name):
@@ -350,4 +359,3 @@ def _add_contents(machines: Iterable[Machine], snapshot: Snapshot) -> None:
         if nodes := machine.nodes or machine.vanished:
             machine.pods = snapshot.pods.get(nodes[0].name)
             machine.volumes = tuple(volumes.get(nodes[0].name, ()))
-            machine.heartbeat = max(filter(None, (last_heartbeat(node, snapshot) for node in nodes)), default=None)

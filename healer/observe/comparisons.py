@@ -8,6 +8,7 @@ from healer.diagnosis import neighbours, pod_against_nodes
 from healer.errors import ServiceError
 from healer.kube import sources
 from healer.kube.reader import Reader
+from healer.model.machines import Machine
 from healer.model.objects import Pod
 from healer.model.snapshot import Kind, Snapshot
 from healer.model.view import ClusterView
@@ -20,8 +21,11 @@ _MOST_SELECTORS = 10
 _MOST_WORKLOADS = 50
 
 
-async def read_what_is_compared(builder: SnapshotBuilder, reader: Reader, view: ClusterView, skip: set[str]) -> None:
-    """`skip` names the nodes whose pods are read anyway."""
+async def read_what_is_compared(
+    builder: SnapshotBuilder, reader: Reader, view: ClusterView, suspects: list[Machine]
+) -> None:
+    """The suspects' own pods are read anyway."""
+    skip = {node.name for machine in suspects for node in machine.nodes}
 
     async def pods_on(node: str) -> None:
         pods = tuple(await reader.pods_on(node, exact=False))
@@ -31,8 +35,8 @@ async def read_what_is_compared(builder: SnapshotBuilder, reader: Reader, view: 
         pods = await reader.pods_selected(namespace, selector, lambda pod: bool(pod.node) and not pod.finished)
         builder.set(peers=builder.snapshot.peers | {key: tuple(sorted({pod.node for pod in pods}))})
 
-    wanted = (node.name for node in (*pod_against_nodes.nodes_to_compare(view), *neighbours.nodes_to_compare(view)))
-    nodes = [name for name in dict.fromkeys(wanted) if name not in skip]
+    wanted = (*pod_against_nodes.nodes_to_compare(view), *neighbours.nodes_to_compare(view, suspects))
+    nodes = list(dict.fromkeys(node.name for node in wanted if node.name not in skip))
     terms = {term.peers_key: term for placement in view.unscheduled for term in placement.pod_terms}
     plain = [(key, term.namespace, term.selector) for key, term in terms.items() if term.namespace]
     reads = [*map(pods_on, nodes[:_MOST_NODES]), *(peers(*each) for each in plain[:_MOST_SELECTORS])]

@@ -25,7 +25,10 @@ _ASKED_BESIDE_A_GHOST = 1  # seconds
 
 def scopes_in(snapshot: Snapshot) -> set[str]:
     objects: list[Node | NodeClaim] = [*snapshot.nodes, *snapshot.claims]
-    scopes = {item.machine.scope for item in objects if item.machine and not item.is_foreign}
+    scopes: set[str] = set()
+    for item in objects:
+        if item.machine and item.machine.scope not in scopes and not item.is_foreign:
+            scopes.add(item.machine.scope)
     scopes |= {seen.machine.scope for seen in snapshot.state.last_seen}
     scopes |= {repair.scope for repair in snapshot.state.repairs if repair.scope and repair.is_open}
     return set(filter(can_be_listed, scopes))

@@ -246,7 +246,7 @@ class Observer:
                 read_crd_details(builder, self.reader, view, policy, extra.offers),
                 volumes(),
                 cluster.events_about(chronicled),
-                read_what_is_compared(builder, self.reader, view, nodes),
+                read_what_is_compared(builder, self.reader, view, suspects),
                 log(),
             ]
         )

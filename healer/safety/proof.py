@@ -73,16 +73,14 @@ def invisible(machines: Sequence[Machine]) -> list[Machine]:
 
 def doubted_zones(view: ClusterView) -> frozenset[str | None]:
     """Zones that may be cut off: the cloud shows no live node there, and misses one that was alive within a day."""
-    shown = {machine.zone for machine in live_nodes(view.machines) if machine.instance and machine.instance.exists} - {
-        None
-    }
     missed = [
         machine for machine in view.machines if machine.instance and machine.instance.state is InstanceState.NOT_FOUND
     ]
-    return (
-        frozenset(machine.zone for machine in missed if machine.born and view.now - machine.last_sign_of_life < _A_DAY)
-        - shown
-    )
+    zones = {machine.zone for machine in missed if machine.born and view.now - machine.last_sign_of_life < _A_DAY}
+    if not zones:
+        return frozenset()
+    shown = {machine.zone for machine in live_nodes(view.machines) if machine.instance and machine.instance.exists}
+    return frozenset(zones - (shown - {None}))
 
 
 def distrust_of(scope: str, view: ClusterView) -> str | None:
