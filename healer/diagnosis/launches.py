@@ -43,8 +43,8 @@ class Failure:
 def _unjoined(view: ClusterView, longer_than: timedelta) -> Iterator[Machine]:
     """Yield the machines that are slow to join. A much older one shows that Karpenter is stuck, which is no loop."""
     for machine in view.managed:
-        claim = None if machine.nodes else machine.claim
-        if claim is None or not claim.provider_id or claim.is_true("Registered"):
+        claim = machine.claim
+        if machine.nodes or claim is None or not claim.provider_id or claim.is_true("Registered"):
             continue
         if longer_than <= view.now - claim.created < _STILL_GOING_WITHIN:
             yield machine

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from healer.model.grouping import grouped
 from healer.model.instance_ids import short_name
 from healer.model.machines import Machine
 from healer.model.objects import PersistentVolume, Term
@@ -37,28 +38,18 @@ def scratch_claims(machine: Machine) -> set[str]:
 
 @once_per_view
 def _local_volumes_by_claim(view: ClusterView) -> dict[str, list[PersistentVolume]]:
-    found: dict[str, list[PersistentVolume]] = {}
-    for volume in view.volumes.values():
-        if volume.is_local:
-            found.setdefault(volume.claim, []).append(volume)
-    return found
+    return grouped((volume.claim, volume) for volume in view.volumes.values() if volume.is_local)
 
 
 @once_per_view
 def _like_volumes_by_mark(view: ClusterView) -> dict[Hashable, list[list[PersistentVolume]]]:
     """A volume is pinned only to a machine that has one of its marks, so no machine need be held against them all."""
-    groups: dict[Hashable, list[PersistentVolume]] = {}
-    for volume in view.volumes.values():
-        groups.setdefault((volume.affinity, volume.is_local), []).append(volume)
-    found: dict[Hashable, list[list[PersistentVolume]]] = {}
-    for alike in groups.values():
-        for mark in set(_marks_asked_by(alike[0])):
-            found.setdefault(mark, []).append(alike)
-    return found
+    groups = grouped(((volume.affinity, volume.is_local), volume) for volume in view.volumes.values())
+    return grouped((mark, alike) for alike in groups.values() for mark in set(_marks_asked_by(alike[0])))
 
 
 def _marks_of(machine: Machine) -> list[Hashable]:
-    """Return its names, its labels, and the keys of those with no value."""
+    """Return what a volume may ask for: one of its names, a label with its value, or a label with any value."""
     labels = machine.labels
     return [*machine.short_names, *labels.items(), *((key, None) for key in labels)]
 
@@ -110,8 +101,5 @@ def _every_neighbour_has(key: str, machine: Machine, view: ClusterView) -> bool:
 
 @once_per_view
 def _ready_machines_by_value(view: ClusterView, pool: str | None, key: str) -> dict[str | None, list[Machine]]:
-    found: dict[str | None, list[Machine]] = {}
-    for machine in view.by_pool.get(pool, ()):
-        if machine.node and machine.node.is_ready:
-            found.setdefault(machine.node.labels.get(key), []).append(machine)
-    return found
+    ready = (machine for machine in view.by_pool.get(pool, ()) if machine.node and machine.node.is_ready)
+    return grouped((machine.nodes[0].labels.get(key), machine) for machine in ready)

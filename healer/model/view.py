@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from healer.model.crds import CRD
 from healer.model.durations import format_age, format_time
+from healer.model.grouping import grouped
 from healer.model.instance_ids import short_name
 from healer.model.instances import Instance, InstanceState
 from healer.model.karpenter import Karpenter
@@ -151,25 +152,17 @@ class ClusterView:
 
     def machines_answering_to(self, name: str) -> list[Machine]:
         parsed = parse_provider_id(name)
-        near = self._by_own_name.get(parsed.key if parsed else name.rpartition("/")[2].lower(), ())
+        near = self._by_own_name.get(parsed.key if parsed else _without_its_kind(name), ())
         return [machine for machine in near if machine.answers_to(name)]
 
     @cached_property
     def _by_own_name(self) -> dict[str, list[Machine]]:
-        found: dict[str, list[Machine]] = {}
-        for machine in self.by_key.values():
-            known = (*machine.objects, *machine.vanished, *([machine.id] if machine.id else []))
-            for name in {machine.key, *(each.name.rpartition("/")[2].lower() for each in known)}:
-                found.setdefault(name, []).append(machine)
-        return found
+        return grouped((name, machine) for machine in self.by_key.values() for name in _own_names(machine))
 
     @cached_property
     def _by_short_node_name(self) -> dict[str, list[Machine]]:
-        found: dict[str, list[Machine]] = {}
-        for machine in self.by_key.values():
-            for name in set(map(short_name, machine.node_names)):
-                found.setdefault(name, []).append(machine)
-        return found
+        machines = self.by_key.values()
+        return grouped((name, machine) for machine in machines for name in set(map(short_name, machine.node_names)))
 
     def may_have_a_node(self, claim: NodeClaim) -> bool:
         """A Node under its name that is plainly another machine has only reused the name."""
@@ -365,12 +358,8 @@ class ClusterView:
 
     @cached_property
     def _pending_by_node(self) -> dict[str, list[PendingPod]]:
-        found: dict[str, list[PendingPod]] = {}
-        for pod in self.snapshot.pending_pods:
-            if not pod.daemon_set:
-                for name in pod.placement.node_names:
-                    found.setdefault(name, []).append(pod)
-        return found
+        pods = (pod for pod in self.snapshot.pending_pods if not pod.daemon_set)
+        return grouped((name, pod) for pod in pods for name in pod.placement.node_names)
 
     @cached_property
     def volumes_by_unknown_driver(self) -> dict[str, list[PersistentVolume]]:
@@ -426,6 +415,15 @@ class ClusterView:
             machine.instance and machine.instance.state is InstanceState.NOT_FOUND and not machine.is_young(self.now)
             for machine in self.by_scope[scope]
         )
+
+
+def _own_names(machine: Machine) -> set[str]:
+    known = (*machine.objects, *machine.vanished, *([machine.id] if machine.id else []))
+    return {machine.key, *(_without_its_kind(each.name) for each in known)}
+
+
+def _without_its_kind(name: str) -> str:
+    return name.rpartition("/")[2].lower()
 
 
 def once_per_view(work: Callable[[ClusterView, *Arguments], T]) -> Callable[[ClusterView, *Arguments], T]:

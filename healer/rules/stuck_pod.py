@@ -10,6 +10,7 @@ from healer.model.causes import CauseCode
 from healer.model.down import Hold, pods_down
 from healer.model.events import ATTACH_FAILED
 from healer.model.findings import Finding, Harm, Impact
+from healer.model.grouping import grouped
 from healer.model.machines import Machine
 from healer.model.objects import Pod, Ref, VolumeAttachment
 from healer.model.snapshot import Kind
@@ -124,10 +125,7 @@ def _what_else_would_say_so(view: ClusterView, failure: StartFailure, machine: M
 
 @once_per_view
 def _attachments_by_volume(view: ClusterView) -> dict[str, list[VolumeAttachment]]:
-    found: dict[str, list[VolumeAttachment]] = {}
-    for attachment in view.snapshot.attachments:
-        found.setdefault(attachment.volume, []).append(attachment)
-    return found
+    return grouped((attachment.volume, attachment) for attachment in view.snapshot.attachments)
 
 
 def suspects(view: ClusterView, rule: RulePolicy) -> list[Machine]:
