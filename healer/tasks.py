@@ -34,6 +34,9 @@ def clock() -> float:
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     """The first error is raised only once the rest has ended, so that nothing runs on unseen."""
+    work = list(work)
+    if len(work) == 1:  # as for most of a machine's reads, where a task would only cost time
+        return [await work[0]]
     results = await asyncio.gather(*work, return_exceptions=True)
     for result in results:
         if isinstance(result, BaseException):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -25,6 +26,7 @@ _ADMISSION = re.compile(
     r"ValidatingAdmissionPolicy .* denied request|admission webhook .* denied|failed calling webhook|exceeded quota"
 )
 _LASTING_FAULTS = ("invalid group/version", "conversion webhook", "disruption budget", "PodDisruptionBudget")
+_parse_date = functools.lru_cache(maxsize=2)(parsedate_to_datetime)  # hundreds of answers come in one second
 
 
 class Connection:
@@ -111,7 +113,7 @@ class Connection:
                 server_hostname=route.server_name,
             ) as response:
                 with contextlib.suppress(KeyError, ValueError):
-                    self.note_time(parsedate_to_datetime(response.headers["Date"]), clock())
+                    self.note_time(_parse_date(response.headers["Date"]), clock())
                 if response.status == 401:
                     await self._current(rejected=route)
                 if response.status >= 300:
@@ -140,7 +142,9 @@ class Connection:
         """A new client certificate needs new connections."""
         if tls not in self._sessions:
             connector = aiohttp.TCPConnector(ssl=tls.context())
-            self._sessions[tls] = aiohttp.ClientSession(connector=connector, read_bufsize=_LARGEST_OBJECT)
+            self._sessions[tls] = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=_LARGEST_OBJECT
+            )
         return self._sessions[tls]
 
 

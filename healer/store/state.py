@@ -115,10 +115,10 @@ def is_running(state: State, now: datetime) -> bool:
     return is_a_pods and has_run_lately(state, now)
 
 
-async def find_states(api: "Api") -> dict[str, Stored]:
+async def find_states(api: "Api", but_in: str = "") -> dict[str, Stored]:
     """Find every namespace's state by its name, which a role can allow without showing any other ConfigMap."""
-    query = {"fieldSelector": f"metadata.name={STATE_NAME}", "resourceVersion": "0"}
-    found = await api.list("/api/v1/configmaps", as_json, None, **query)
+    selector = f"metadata.name={STATE_NAME},metadata.namespace!={but_in}"
+    found = await api.list("/api/v1/configmaps", as_json, None, fieldSelector=selector, resourceVersion="0")
     return {each["metadata"]["namespace"]: decode_state(each) for each in found.whole()}
 
 
@@ -126,7 +126,7 @@ class StateStore:
     def __init__(self, api: "Api", namespace: str) -> None:
         self._api = api
         self._namespace = namespace
-        self._everyones = SharedRead(lambda: find_states(api), 1.0)
+        self._others = SharedRead(lambda: find_states(api, but_in=namespace), 1.0)
 
     async def load_own(self) -> Stored:
         manifest = await self._api.find(f"{paths.core(self._namespace, 'configmaps')}/{STATE_NAME}", as_json)
@@ -136,9 +136,7 @@ class StateStore:
 
     async def load(self) -> Stored:
         """Read the state with every other namespace's pause and charges, so that a second healer adds no budget."""
-        others = {
-            place: each.state for place, each in (await self._everyones.get()).items() if place != self._namespace
-        }
+        others = {place: each.state for place, each in (await self._others.get()).items() if place != self._namespace}
         stored = await self.load_own()
         return replace(
             stored,
