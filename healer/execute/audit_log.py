@@ -4,24 +4,22 @@ from collections.abc import Sequence
 
 import structlog
 
-from healer.errors import HealerError
-from healer.execute.events import record_event
-from healer.kube.writing import WritingApi
+from healer.execute.event_queue import EventQueue
+from healer.execute.events import OwnEvent
 from healer.model.findings import READ_ONLY_ACTIONS, Finding, Step, StepResult
 from healer.model.objects import Pod
-from healer.tasks import all_of
 
 log = structlog.get_logger()
 
 
 class AuditLog:
-    def __init__(self, api: WritingApi, asked_by: str | None) -> None:
-        self._api = api
+    def __init__(self, events: EventQueue, asked_by: str | None) -> None:
+        self._events = events
         self._asked_by = asked_by
         self._asked = f" (asked for by {asked_by})" if asked_by else ""
 
-    async def record_pods(self, finding: Finding, pods: Sequence[Pod]) -> None:
-        """Tell of each pod in its own namespace, where its owners look. This comes last, to hold up no repair."""
+    def record_pods(self, finding: Finding, pods: Sequence[Pod]) -> None:
+        """Tell of each pod in its own namespace, where its owners look."""
         if not pods:
             return
         is_forced = finding.machine is not None and not finding.machine.exists
@@ -29,15 +27,10 @@ class AuditLog:
         log.info(f"pods {done}", pods=[pod.full_name for pod in pods], rule=finding.rule, object=str(finding.object))
         why = ". ".join([finding.summary, *finding.evidence[:1]])
         message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {why}"
+        for pod in pods:
+            self._events.add(OwnEvent(pod.ref, reason, message, self._events.api.now, namespace=pod.namespace))
 
-        try:
-            await all_of(
-                record_event(self._api, pod.ref, reason, message, warning=True, namespace=pod.namespace) for pod in pods
-            )
-        except HealerError as error:
-            log.warning("could not record an Event on a pod", object=str(finding.object), cause=str(error))
-
-    async def record(self, finding: Finding, step: Step) -> None:
+    def record(self, finding: Finding, step: Step) -> None:
         failed = step.result is StepResult.FAILED
         if not failed and step.result is not StepResult.DONE:
             return
@@ -57,7 +50,4 @@ class AuditLog:
         about = finding.object if step.target.kind == "Instance" else step.target
         reason = f"Healer{str(step.action).title().replace('-', '')}{'Failed' if failed else ''}"
         message = f"{finding.rule}{self._asked}: {step.action}: {step.detail}. {'. '.join(finding.evidence)}"
-        try:
-            await record_event(self._api, about, reason, message, warning=failed)
-        except HealerError as error:  # the log has it, and a repair must not hang on its paperwork
-            log.warning("could not record an Event", object=str(about), cause=str(error))
+        self._events.add(OwnEvent(about, reason, message, self._events.api.now, is_a_warning=failed))

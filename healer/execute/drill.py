@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import Sequence
 
 from healer.errors import NotFoundError
+from healer.execute.audit_log import AuditLog
+from healer.execute.event_queue import EventQueue
 from healer.execute.lease import Lease
 from healer.execute.runner import Runner
 from healer.execute.state_writer import Change, StateWriter
@@ -31,8 +33,10 @@ async def take_steps(
     """Take them through the gate, as any others, and keep no record."""
     if not planned:
         return []
-    async with lease.shared(_LEASE_TIMEOUT):
-        gate, audit_log = gate_for(plan, planned, observer, lease, _Unsaved(observer.reader.api), stop)
+    events = EventQueue(observer.reader.api)
+    audit_log = AuditLog(events, plan.request.asker)
+    async with events.writing(stop), lease.shared(_LEASE_TIMEOUT):
+        gate = gate_for(plan, planned, observer, lease, _Unsaved(observer.reader.api), stop)
         return [await Runner(decision, plan, gate, audit_log).run() for decision in planned]
 
 

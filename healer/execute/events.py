@@ -1,8 +1,9 @@
 """Kubernetes Events for what healer does. A repeat raises the count of the Event that is there."""
 
+import asyncio
 import hashlib
 from datetime import datetime
-from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -20,23 +21,27 @@ from healer.state.notice_texts import call_for_help
 from healer.tasks import all_of
 
 _MOST_PODS = 20
+_WARNING_TAKES_UP_TO = 20.0  # seconds; the next pass tries again
 _API_VERSIONS = {each.object_kind: f"{each.group}/v1".lstrip("/") for each in sources.ALL}
 
 
-async def record_event(
-    api: WritingApi,
-    about: Ref,
-    reason: str,
-    message: str,
-    *,
-    warning: bool,
-    namespace: str | None = None,
-    occasion: str = "",
-) -> None:
-    digest = hashlib.sha256(f"{about} {about.uid} {reason}{occasion}".encode()).hexdigest()[:20]
+class OwnEvent(NamedTuple):
+    about: Ref
+    reason: str
+    message: str
+    at: datetime
+    is_a_warning: bool = True
+    namespace: str | None = None
+    occasion: str = ""
+
+
+async def record_event(api: WritingApi, event: OwnEvent) -> None:
+    about = event.about
+    namespace = event.namespace
+    digest = hashlib.sha256(f"{about} {about.uid} {event.reason}{event.occasion}".encode()).hexdigest()[:20]
     name = f"healer.{digest}"
-    now = format_time(api.reads.now)
-    latest = {"message": shorten(message, 1000), "lastTimestamp": now}
+    at = format_time(event.at)
+    latest = {"message": shorten(event.message, 1000), "lastTimestamp": at}
     involved = {"apiVersion": _API_VERSIONS.get(about.kind), "kind": about.kind, "name": about.name, "uid": about.uid}
     path = paths.core(namespace, "events") if namespace else paths.EVENTS
     try:
@@ -45,11 +50,11 @@ async def record_event(
             {
                 "metadata": {"name": name, "labels": {names.MANAGED_BY: "healer"}},
                 "involvedObject": involved | ({"namespace": namespace} if namespace else {}),
-                "reason": reason,
-                "type": "Warning" if warning else "Normal",
+                "reason": event.reason,
+                "type": "Warning" if event.is_a_warning else "Normal",
                 "source": {"component": "healer"},
                 "reportingComponent": "healer",
-                "firstTimestamp": now,
+                "firstTimestamp": at,
                 "count": 1,
                 **latest,
             },
@@ -63,18 +68,17 @@ async def warn_owners(api: WritingApi, decision: Decision, now: datetime) -> boo
     """Put a Warning on the object and on each pod that is down. An installation may have no other voice."""
     message = f"{call_for_help(decision, now)}. {decision.next or ''}"
     occasion = notice_texts.occasion(decision, now)
-    warn = partial(record_event, api, reason="HealerNeedsAPerson", message=message, warning=True, occasion=occasion)
-    pods = ((pod.name.split("/", 1), pod.uid) for pod in decision.finding.harm.down[:_MOST_PODS])
+    about = decision.finding.object
+    warning = OwnEvent(about, "HealerNeedsAPerson", message, api.reads.now, occasion=occasion)
+    events = [] if about.kind == "Pod" else [warning]
+    for pod in decision.finding.harm.down[:_MOST_PODS]:
+        namespace, name = pod.name.split("/", 1)
+        events.append(warning._replace(about=Ref("Pod", name, pod.uid), namespace=namespace))
     try:
-        await all_of(
-            [
-                *([] if decision.finding.object.kind == "Pod" else [warn(decision.finding.object)]),
-                *(warn(Ref("Pod", name, uid), namespace=place) for (place, name), uid in pods),
-            ]
-        )
-    except HealerError as error:
-        structlog.get_logger().warning(
-            "could not record an Event", object=str(decision.finding.object), cause=str(error)
-        )
+        async with asyncio.timeout(_WARNING_TAKES_UP_TO):
+            await all_of(record_event(api, event) for event in events)
+    except (HealerError, TimeoutError) as error:
+        cause = str(error) or "The API server was too slow."
+        structlog.get_logger().warning("could not record an Event", object=str(about), cause=cause)
         return False
     return True

@@ -12,7 +12,9 @@ from msgspec import structs
 from healer.actions.declaration import ACTIONS
 from healer.errors import HealerError
 from healer.execute.attempt import Attempt, StopRepair
+from healer.execute.audit_log import AuditLog
 from healer.execute.backup_writer import back_up_crds
+from healer.execute.event_queue import EventQueue
 from healer.execute.gate import INTERRUPTED
 from healer.execute.lease import Lease, LeaseHeldError
 from healer.execute.notify import send_outbox, webhooks_of
@@ -55,32 +57,31 @@ class PlanExecutor:
     async def act(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """Carry out the plan of a whole pass, and keep its records."""
         recorder = self._recorder(plan)
-        async with self._lease_for([*plan.planned, *plan.planned_defences], stop) as refusal:
-            if isinstance(refusal, LeaseHeldError):  # its holder sees the same, and keeps the records
-                return PassResult(
-                    plan, tuple(_refused(decision, refusal) for decision in plan.decisions), plan.state, False
-                )
-            await recorder.note_pass(self._installation(plan), self.installed_limits, self._busy)
-            defences = await self._take(plan.planned_defences, plan, stop, recorder, refusal)
-            plan = with_defences(plan, defences)
-            decisions = await self._repair(plan, stop, recorder, refusal)
-        if plan.request.name is None:
-            await recorder.warn_owners(decisions)
-        if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
-            try:
-                await back_up_crds(self.observer.reader, plan.view)
-            except (HealerError, ValueError) as error:
-                recorder.failures.append(Source("kubernetes/crd-backups", False, str(error)))
-        await recorder.file(plan)
-        return await self._tell(plan, decisions, recorder)
+        async with recorder.events.writing(stop):
+            async with self._lease_for([*plan.planned, *plan.planned_defences], stop) as refusal:
+                if isinstance(refusal, LeaseHeldError):  # its holder sees the same, and keeps the records
+                    refused = tuple(_refused(decision, refusal) for decision in plan.decisions)
+                    return PassResult(plan, refused, plan.state, False)
+                await recorder.note_pass(self._installation(plan), self.installed_limits, self._busy)
+                defences = await self._take(plan.planned_defences, plan, stop, recorder, refusal)
+                plan = with_defences(plan, defences)
+                decisions = await self._repair(plan, stop, recorder, refusal)
+            await self._back_up_crds(plan, stop, recorder)
+            await recorder.file(plan)
+            await self._notify(plan, recorder)
+            if plan.request.name is None:  # after the notices, which must not wait for an Event
+                await recorder.warn_owners(decisions)
+        return self._result(plan, decisions, recorder)
 
     async def repair(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """Carry out the plan of a quick pass, which saw some machines and learnt nothing about the others."""
         recorder = self._recorder(plan)
-        async with self._lease_for(plan.planned, stop) as refusal:
-            decisions = await self._repair(plan, stop, recorder, refusal)
-        await recorder.file()
-        return await self._tell(plan, decisions, recorder)
+        async with recorder.events.writing(stop):
+            async with self._lease_for(plan.planned, stop) as refusal:
+                decisions = await self._repair(plan, stop, recorder, refusal)
+            await recorder.file()
+            await self._notify(plan, recorder)
+        return self._result(plan, decisions, recorder)
 
     async def record(self, plan: Plan, stop: asyncio.Event) -> PassResult:
         """A dry run that changes no user's object, and keeps healer's own records."""
@@ -88,7 +89,8 @@ class PlanExecutor:
         await recorder.note_dry_run(self._installation(plan))
         await recorder.note_outcomes(plan.decisions)
         await recorder.file(plan, dry_run=True)
-        result = await self._tell(plan, plan.decisions, recorder)
+        await self._notify(plan, recorder)
+        result = self._result(plan, plan.decisions, recorder)
         state = structs.replace(plan.state, outbox=result.state.outbox)
         return replace(result, decisions=plan.decisions, state=state, dry_run=True)
 
@@ -97,7 +99,16 @@ class PlanExecutor:
         return StateWriter(self.observer.reader.api)
 
     def _recorder(self, plan: Plan) -> Recorder:
-        return Recorder(plan, self.observer.reader.api, self._store, notifies=self.webhook is not None)
+        api = self.observer.reader.api
+        events = EventQueue(api, can_wait=_is_a_mass(plan.planned))
+        return Recorder(plan, api, self._store, events, notifies=self.webhook is not None)
+
+    async def _back_up_crds(self, plan: Plan, stop: asyncio.Event, recorder: Recorder) -> None:
+        if plan.policy.crds.uses("backup") and plan.request.name is None and not stop.is_set():
+            try:
+                await back_up_crds(self.observer.reader, plan.view)
+            except (HealerError, ValueError) as error:
+                recorder.failures.append(Source("kubernetes/crd-backups", False, str(error)))
 
     def _installation(self, plan: Plan) -> Installation | None:
         if self.installation is None:
@@ -106,7 +117,7 @@ class PlanExecutor:
         fits = len(stored) <= _LARGEST_STORED_POLICY
         return structs.replace(self.installation, policy=stored if fits else None, last_pass=plan.view.now)
 
-    async def _tell(self, plan: Plan, decisions: tuple[Decision, ...], recorder: Recorder) -> PassResult:
+    async def _notify(self, plan: Plan, recorder: Recorder) -> None:
         api = self.observer.reader.api
         if not self._has_no_owners:
             with_backups = plan.policy.crds.uses("backup")
@@ -123,10 +134,20 @@ class PlanExecutor:
             async with self._sending:
                 cluster = structs.replace(plan.view.snapshot.cluster, name=plan.view.cluster_name)
                 recorder.state = await send_outbox(webhooks, self._store, cluster, api.now) or recorder.state
+
+    def _result(self, plan: Plan, decisions: tuple[Decision, ...], recorder: Recorder) -> PassResult:
         shown = {decision.finding.key for decision in decisions} | self._busy
         over = (ended(repair) for repair in recorder.filed if is_worth_telling(repair) and repair.key not in shown)
         decisions += tuple(each for each in over if plan.request.wants(each.finding))
-        return PassResult(plan, decisions, recorder.state, False, tuple(recorder.failures), tuple(recorder.filed))
+        return PassResult(
+            plan,
+            decisions,
+            recorder.state,
+            dry_run=False,
+            failures=tuple(recorder.failures),
+            filed=tuple(recorder.filed),
+            warnings=recorder.events.warnings,
+        )
 
     async def _repair(
         self, plan: Plan, stop: asyncio.Event, recorder: Recorder, refusal: HealerError | None
@@ -172,8 +193,9 @@ class PlanExecutor:
     async def _run_all(
         self, planned: list[Decision], plan: Plan, stop: asyncio.Event, recorder: Recorder
     ) -> list[Decision]:
-        is_a_mass = sum(decision.steps[0].action is Action.CONFIRM_GONE for decision in planned) > _A_FEW
-        gate, audit_log = gate_for(plan, planned, self.observer, self.lease, self._store, stop, can_wait=is_a_mass)
+        is_a_mass = _is_a_mass(planned)
+        gate = gate_for(plan, planned, self.observer, self.lease, self._store, stop, can_wait=is_a_mass)
+        audit_log = AuditLog(recorder.events, plan.request.asker)
         room = asyncio.Semaphore(_REPAIRS_AT_ONCE)
         finished = 0
 
@@ -205,6 +227,10 @@ async def _settled(result: Decision, attempt: Attempt, recorder: Recorder) -> De
     if record and record.ending is Ending.HEALED:
         return replace(result, outcome=Outcome.HEALED, stage=None)
     return replace(result, outcome=Outcome.BLOCKED, blocker=StopRepair.changed("It has gone already").blocker)
+
+
+def _is_a_mass(planned: list[Decision]) -> bool:
+    return sum(decision.steps[0].action is Action.CONFIRM_GONE for decision in planned) > _A_FEW
 
 
 def _is_a_repair(decision: Decision) -> bool:

@@ -1,5 +1,6 @@
 """healer's own records of one plan: the state and the history. A failure here is reported, and stops no clean-up."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 import structlog
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from healer.errors import HealerError
 from healer.execute.attempt import Attempt
 from healer.execute.config_maps import update_history
+from healer.execute.event_queue import EventQueue
 from healer.execute.events import warn_owners
 from healer.execute.state_writer import Change, StateWriter
 from healer.kube.api import Api
@@ -26,18 +28,20 @@ from healer.repair.progress import Progress, advance, advanced
 from healer.repair.records import pruned
 from healer.state import blips, episodes, notices, returns
 from healer.state.update import remember, with_dry_run
+from healer.tasks import all_of
 
 _FILED_TOGETHER = 100
 _WARNED_TOGETHER = 50  # the next pass takes the rest
 
 
 class Recorder:
-    def __init__(self, plan: Plan, api: Api, store: StateWriter, *, notifies: bool) -> None:
+    def __init__(self, plan: Plan, api: Api, store: StateWriter, events: EventQueue, *, notifies: bool) -> None:
         self._plan = plan
         self._api = api
         self._store = store
         self._notifies = notifies
         self._is_filing = False
+        self.events = events
         self.state = plan.state
         self.filed: list[Repair] = []
         self.failures: list[Source] = []
@@ -92,8 +96,10 @@ class Recorder:
 
     async def warn_owners(self, decisions: Sequence[Decision]) -> None:
         now = self._plan.view.now
-        due = list(notices.to_warn_of(self.state, decisions, now).items())[:_WARNED_TOGETHER]
-        if told := [key for key, each in due if await warn_owners(WritingApi(self._api), each, now)]:
+        due = dict(itertools.islice(notices.to_warn_of(self.state, decisions, now).items(), _WARNED_TOGETHER))
+        api = WritingApi(self._api.with_own_queue())
+        written = await all_of(warn_owners(api, decision, now) for decision in due.values())
+        if told := list(itertools.compress(due, written)):
             await self._update(lambda state: notices.with_announced(state, told))
 
     async def file(self, plan: Plan | None = None, *, dry_run: bool = False) -> None:

@@ -47,16 +47,16 @@ class Runner:
                 end = self._after_the_last_step()
             except StopRepair as stop:
                 end = stop
-                await self._record(StepResult.PENDING if stop.outcome is Outcome.STARTED else StepResult.SKIPPED, None)
+                self._record(StepResult.PENDING if stop.outcome is Outcome.STARTED else StepResult.SKIPPED, None)
             except AdmissionError as error:
                 end = StopRepair.blocked(Blocker(Reason.ADMISSION_REFUSED, f"Admission refused a step: {error}"))
             except LeaseLostError as error:
                 end = StopRepair.blocked(Blocker(Reason.LEASE_LOST, str(error), "Nothing: the next pass goes on."))
             except Exception as error:
-                end = await self._fail(error)
+                end = self._fail(error)
             undone = await self._undo(end.blocker.reason) if end.blocker else []
         untaken = [replace(step, result=StepResult.SKIPPED) for step in self._steps[len(self._taken) :]]
-        await self._audit_log.record_pods(finding, attempt.pods_taken)
+        self._audit_log.record_pods(finding, attempt.pods_taken)
         note = ". ".join(dict.fromkeys(filter(None, [end.note, attempt.note, *attempt.refusals.values()]))) or None
         steps = (*self._taken, *untaken, *undone)
         return replace(self._decision, outcome=end.outcome, blocker=end.blocker, note=note, steps=steps)
@@ -65,7 +65,7 @@ class Runner:
         for number, step in enumerate(self._steps):
             with span(f"step {step.action}", action=str(step.action), target=str(step.target)):
                 detail = await self._take(step)
-                await self._record(StepResult.DONE if detail else StepResult.SKIPPED, detail)
+                self._record(StepResult.DONE if detail else StepResult.SKIPPED, detail)
             # A reviewed plan allows only its own steps, and leaves this one to the next pass.
             if self.attempt.follow_on and not self._is_reviewed:
                 self._steps.insert(number + 1, self.attempt.follow_on)
@@ -106,19 +106,19 @@ class Runner:
             with contextlib.suppress(StopRepair, HealerError):  # then the next pass finds what is left
                 if detail := await self._take(Step(action, step.target)):
                     undone.append(Step(action, step.target, StepResult.DONE, detail))
-                    await self._audit_log.record(self._finding, undone[-1])
+                    self._audit_log.record(self._finding, undone[-1])
         return undone
 
-    async def _record(self, result: StepResult, detail: str | None) -> None:
+    def _record(self, result: StepResult, detail: str | None) -> None:
         if len(self._taken) < len(self._steps):
             self._taken.append(replace(self._steps[len(self._taken)], result=result, detail=detail))
-            await self._audit_log.record(self._finding, self._taken[-1])
+            self._audit_log.record(self._finding, self._taken[-1])
 
-    async def _fail(self, error: Exception) -> StopRepair:
+    def _fail(self, error: Exception) -> StopRepair:
         message = str(error) if isinstance(error, HealerError) else f"A bug in healer: {error!r}"
         if not isinstance(error, HealerError):
             log.error("step crashed", exc_info=error)
-        await self._record(StepResult.FAILED, shorten(message, 500))
+        self._record(StepResult.FAILED, shorten(message, 500))
         if isinstance(error, RefusedError):
             return StopRepair(Outcome.FAILED, Blocker(Reason.CLOUD_REFUSED, message))
         fix = "The next pass tries again. Run `healer doctor`."

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from healer.execute.attempt import Clients
-from healer.execute.audit_log import AuditLog
 from healer.execute.gate import Gate
 from healer.execute.lease import Lease
 from healer.execute.state_writer import StateWriter
@@ -29,7 +28,7 @@ def gate_for(
     stop: asyncio.Event,
     *,
     can_wait: bool = False,
-) -> tuple[Gate, AuditLog]:
+) -> Gate:
     reader = observer.reader.live()
     reader = replace(reader, api=replace(reader.api, can_wait=can_wait))
     api = WritingApi(reader.api, lease.check)
@@ -48,5 +47,4 @@ def gate_for(
         state=store,
         check_lease=lease.check,
     )
-    gate = Gate(plan, clients, Refresher(replace(observer, reader=reader), plan.view, plan.policy))
-    return gate, AuditLog(api, plan.request.asker)
+    return Gate(plan, clients, Refresher(replace(observer, reader=reader), plan.view, plan.policy))

@@ -20,6 +20,7 @@ class PassResult:
     dry_run: bool = True
     failures: tuple[Source, ...] = ()  # of healer's own book-keeping
     filed: tuple[Repair, ...] = ()  # the repairs whose endings this pass was the one to file
+    warnings: tuple[str, ...] = ()  # of detail that gave way while it acted
 
     @classmethod
     def of_dry_run(cls, plan: Plan) -> "PassResult":

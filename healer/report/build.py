@@ -90,6 +90,7 @@ def build_warnings(result: PassResult) -> tuple[str, ...]:
     return (
         *([UNFINISHED_REPAIR] if _repair_is_unfinished(result) else []),
         *view.snapshot.warnings,
+        *result.warnings,
         *_warnings(view),
         *_left_over_defences(result),
         *_down_but_disabled(result),

@@ -10,6 +10,7 @@ from tests.lab import objects
 from tests.lab.long_names import longest
 
 PAGES_OF_EVENTS = r"GET /api/v1/namespaces/default/events\?.*limit="
+WRITES_OF_EVENTS = r"POST /api/v1/namespaces/[^/]+/events"
 
 
 def answer_with(lab, match, items):
@@ -47,6 +48,16 @@ def test_events_that_never_answer_fail_no_other_source(lab):
     assert is_cleared(dead)
     assert silent.untouched()
     assert "Events" in result.finding(silent.name)["message"]
+
+
+def test_a_ghost_is_cleared_while_the_first_event_about_it_still_waits_for_its_answer(lab):
+    lab.healthy(4)
+    dead = ghost(lab)
+    lab.kube_proxy.hang(WRITES_OF_EVENTS)
+    result = lab.run(env={"HEALER_TIMEOUT": "10m"})
+    assert (result.code, is_cleared(dead)) == (0, True)
+    unanswered = len(lab.kube_proxy.matching(WRITES_OF_EVENTS))
+    assert any(each.startswith(f"Up to {unanswered} Kubernetes Events") for each in result.json["warnings"])
 
 
 def test_a_list_of_events_that_failed_halfway_goes_on_from_its_last_page(lab):

@@ -7,7 +7,7 @@ import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-AT_ONCE = 12  # as healer
+AT_ONCE = 12  # as healer's repairs; its Events have a queue of their own
 FOLDER = os.environ["HEALER_SERVICE_ACCOUNT_DIR"]
 TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "healer", "effect": "NoExecute"}
 
