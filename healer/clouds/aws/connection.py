@@ -13,6 +13,7 @@ from aiobotocore.session import AioSession
 from aiolimiter import AsyncLimiter
 from botocore import exceptions
 
+from healer.clouds.aws.models import PlainLoader
 from healer.clouds.aws.pages import parse_page
 from healer.clouds.aws.tls import verify_every_connection
 from healer.clouds.base import CloudError, CloudSettings
@@ -70,6 +71,7 @@ class AwsConnection:
 
     async def _log_in(self, region: str) -> Any:
         core = AioSession(profile=self._settings.aws_profile)
+        core.get_component("data_loader").file_loader = PlainLoader()
         # Without a region, a role would be assumed at the global STS, which private and GovCloud clusters cannot reach.
         session = aioboto3.Session(botocore_session=core, region_name=region)
         if await session.get_credentials() is not None:
