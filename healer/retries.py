@@ -1,6 +1,5 @@
 """The one retry policy of all adapters. The SDKs' own retries are off, so that they do not multiply."""
 
-import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -12,7 +11,7 @@ from healer.tasks import clock
 
 T = TypeVar("T")
 
-_RETRIES = 2
+_ATTEMPTS = 3
 _LONGEST_WAIT = 30.0  # a service that asks for more is left alone until the next pass
 _MOST_PAGES = 2000
 _READS_STAY_FRESH = 2.0  # seconds
@@ -33,14 +32,19 @@ def _is_worth_retrying(error: BaseException) -> bool:
     return isinstance(error, ServiceError) and error.transient and (error.retry_after or 0) <= _LONGEST_WAIT
 
 
-def _wait(error: BaseException | None, failures: int) -> float:
+def _failure(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _wait(state: RetryCallState) -> float:
+    error = _failure(state)
     asked = error.retry_after if isinstance(error, ServiceError) else None
-    return (asked or 0) + random.uniform(0.1, 0.5) * failures
+    return (asked or 0) + random.uniform(0.1, 0.5) * state.attempt_number
 
 
 async def retrying(attempt: Callable[[], Awaitable[T]], freshness: Freshness | None = None) -> T:
     """Try a few times. With `freshness`, a retry that would come late raises StaleError instead."""
-    # Nearly every call works at once, and setting tenacity up costs a fifth as much as the call itself.
+    # Nearly every call works at once, so tenacity, which is costly to set up, comes in only after a failure.
     try:
         return await attempt()
     except ServiceError as error:
@@ -49,27 +53,20 @@ async def retrying(attempt: Callable[[], Awaitable[T]], freshness: Freshness | N
         return await _try_again(attempt, error, freshness)
 
 
-async def _try_again(
-    attempt: Callable[[], Awaitable[T]], failure: BaseException | None, freshness: Freshness | None
-) -> T:
-    await asyncio.sleep(_wait(failure, 1))
+async def _try_again(attempt: Callable[[], Awaitable[T]], first: ServiceError, freshness: Freshness | None) -> T:
+    failure = None
     policy = AsyncRetrying(
-        retry=retry_if_exception(_is_worth_retrying),
-        stop=stop_after_attempt(_RETRIES),
-        wait=lambda state: _wait(_failure(state), state.attempt_number + 1),
-        reraise=True,
+        retry=retry_if_exception(_is_worth_retrying), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
     )
     async for each in policy:
-        if freshness:
+        if freshness and failure:
             freshness.check(failure)
         with each:
+            if failure is None:
+                raise first  # so that tenacity counts it, and waits as it asks
             return await attempt()
         failure = _failure(each.retry_state)
     raise AssertionError("tenacity re-raises the last error")
-
-
-def _failure(state: RetryCallState) -> BaseException | None:
-    return state.outcome.exception() if state.outcome else None
 
 
 def retry_after_seconds(header: str | None) -> float | None:
