@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from healer.actions.declaration import ACTIONS, STAGES, ActionClass, Declaration, Prospect, takes
 from healer.diagnosis.explaining import with_explanations
+from healer.model import names
 from healer.model.durations import HOUR, exact, format_age, format_time
 from healer.model.findings import Action, Decision, Defence, Finding, Outcome
 from healer.model.instances import InstanceState
@@ -22,6 +23,7 @@ from healer.policy.values import Mode
 from healer.repair.budget import with_charge
 from healer.rules import RULES
 from healer.safety.guard_input import StepContext
+from healer.safety.others import do_not_disrupt
 from healer.state.update import remember
 
 _MAY_BE_KEPT_FOR = timedelta(minutes=5)  # past its full wait, in which a reboot has its chance
@@ -192,14 +194,25 @@ class _Planner:
         sooner = finding.short_wait_ends
         if sooner is None or sooner >= due:
             return _only_then(finding, due, self._promise(finding, blocker))
-        if check_steps(finding, self.view, self.state, replace(context, is_hurried=True)):
+        if check_steps(finding, self.view, self.state, self._once_hurried(finding, context)):
             return _only_then(finding, due, self._promise(finding, blocker))
 
         wait = f"in about {format_age(sooner - self.now)}, at {format_time(sooner)}"
         text = f"If the node stays silent, then {wait}, healer {self._promise(finding, None)}"
-        if context.settings.wait_for_eviction:
+        if blocker and blocker.reason is Reason.DO_NOT_DISRUPT:
+            text += f". {names.DO_NOT_DISRUPT} protects a pod only until Kubernetes marks it for deletion"
+        elif context.settings.wait_for_eviction:
             text += f". If a pod tolerates the silence for longer, healer waits until {format_time(due)}"
         return text
+
+    def _once_hurried(self, finding: Finding, context: StepContext) -> StepContext:
+        """Return the context for a forecast. By then Kubernetes has marked the pods, which ends their protection."""
+        settings = context.settings
+        if settings.wait_for_eviction and (machine := finding.machine):
+            unmarked = (pod for pod in machine.pods or () if not pod.is_workload)
+            if not do_not_disrupt([*machine.objects, *unmarked], self.view):
+                settings = replace(settings, ignore_pod_protection=True)
+        return replace(context, is_hurried=True, settings=settings)
 
     def _promise(self, finding: Finding, blocker: Blocker | None) -> str:
         """Say what healer will do once the wait is over. Where something is in the way, say only that it would."""

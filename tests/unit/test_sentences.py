@@ -42,6 +42,27 @@ def test_explain_gives_the_wait_that_will_apply():
     )
 
 
+def test_a_protection_that_ends_before_the_short_wait_is_not_said_to_hold():
+    protected = {"pod_says": {"is_stateful": True, "annotations": {names.DO_NOT_DISRUPT: "true"}}}
+    assert lead(DATABASE | protected)[1] == (
+        "If the node stays silent, then in about 4m, at 2026-06-03T12:04:00Z, healer will repair it. "
+        "karpenter.sh/do-not-disrupt protects a pod only until Kubernetes marks it for deletion."
+    )
+
+
+@pytest.mark.parametrize("holder", ["node", "agent"])
+def test_a_protection_that_outlasts_the_short_wait_is_said_to_hold(holder):
+    snapshot = among_healthy(DATABASE, **HEALING)
+    marks = {"annotations": {names.DO_NOT_DISRUPT: "true"}}
+    if holder == "node":
+        snapshot = replace(snapshot, nodes=(replace(snapshot.nodes[0], **marks), *snapshot.nodes[1:]))
+    else:
+        (pod,) = snapshot.pods["node-0"]
+        agent = replace(pod, name="agent", uid="agent", is_stateful=False, belongs_to_node=True, **marks)
+        snapshot = replace(snapshot, pods=snapshot.pods | {"node-0": (pod, agent)})
+    assert "as things stand it may not: karpenter.sh/do-not-disrupt" in explain(plan_of(snapshot), "node-0").lead[1]
+
+
 def test_it_promises_no_short_wait_that_a_guard_would_refuse():
     together = snapshot_of(sketches((2, DATABASE), (10, {})), **HEALING)
     assert "(20m in all)" in explain(plan_of(together), "node-0").lead[1]
