@@ -13,7 +13,7 @@ from healer.kube.writing import WritingApi
 from healer.model.text import pluralize
 from healer.tasks import cancel, clock
 
-_MOST_WAITING = 50_000  # some 15 MiB
+_MOST_WAITING = 50_000  # 31 MiB, with the longest names
 _LONGEST_SILENCE = 5.0  # seconds
 _LONGEST_WAIT = 60.0
 

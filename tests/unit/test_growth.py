@@ -8,10 +8,12 @@ from healer.model import names
 from healer.plan.result import PassResult
 from healer.report.build import build_report
 from tests.lab import objects
+from tests.lab.long_names import longest
 from tests.unit.clusters import plan_of
 from tests.unit.dumps import Dump
 
 SITE = {"storage.example.com/site": "one"}
+NAME_LENGTH = 253 - len("data-")  # its pod and its volume are named after a node
 
 
 def bad_condition(dump, name):
@@ -94,9 +96,9 @@ def drifted(dump, name):
 def pool_of(size, trouble, folder, is_half_healthy=False):
     dump = Dump(folder, healthy=0)
     for number in range(size):
-        trouble(dump, f"node-{number}")
+        trouble(dump, longest(number, NAME_LENGTH))
         if is_half_healthy:
-            dump.machine(f"healthy-{number}", labels=SITE)
+            dump.machine(longest(f"healthy {number}", NAME_LENGTH), labels=SITE)
     return dump
 
 
