@@ -45,11 +45,15 @@ class EventQueue:
         writers = [asyncio.create_task(self._write_each()) for _ in range(CALLS_AT_ONCE)]
         try:
             yield
+        except Exception:  # the steps were taken all the same
+            await self._wait_for_the_rest(stop)
+            raise
+        else:
             await self._wait_for_the_rest(stop)
         finally:
             await cancel(*writers)
-        for warning in self.warnings:
-            structlog.get_logger().warning("could not record an Event", cause=warning)
+            for warning in self.warnings:
+                structlog.get_logger().warning("could not record an Event", cause=warning)
 
     async def _write_each(self) -> None:
         api = WritingApi(self.api)

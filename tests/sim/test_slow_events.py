@@ -126,6 +126,22 @@ async def test_refused_events_are_counted_with_their_cause(scene):
     assert "Forbidden: events" in warning_about_events(await scene.healer().run_once())
 
 
+def test_a_pass_that_fails_after_its_repairs_still_writes_their_events(monkeypatch):
+    async def remove_owners(*_, **__):
+        raise ServiceError("no")
+
+    monkeypatch.setattr(executor, "remove_owners", remove_owners)
+
+    async def story(scene):
+        await ghosts(scene, 20)
+        writes_of_events_take(scene, 3)
+        with pytest.raises(ServiceError):
+            await scene.run()
+        assert unwritten(scene, 20) == 0
+
+    simulated(story)()
+
+
 def test_warnings_that_cannot_be_written_delay_no_notice_and_are_written_later(monkeypatch):
     sent = []
 
