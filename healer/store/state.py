@@ -136,7 +136,7 @@ class StateStore:
 
     async def load(self) -> Stored:
         """Read the state with every other namespace's pause and charges, so that a second healer adds no budget."""
-        others = {place: each.state for place, each in (await self._others.get()).items() if place != self._namespace}
+        others = {place: each.state for place, each in (await self._others.get()).items()}
         stored = await self.load_own()
         return replace(
             stored,

@@ -57,7 +57,9 @@ class ApiServer:
     def answer(self, method: str, path: str, params: dict, body: dict | None) -> bytes:
         namespace, plural, name = self._parse(path)
         if plural == "configmaps" and not name and method == "GET":
-            return manifests.listing([self.own[each] for each in ("healer-state",) if each in self.own])
+            state = self.own.get("healer-state")
+            is_asked_for = state and not params["fieldSelector"].endswith(f"!={state['metadata']['namespace']}")
+            return manifests.listing([state] if is_asked_for else [])
         if plural == "configmaps" or (plural == "leases" and namespace != "kube-node-lease"):
             return msgspec.json.encode(self._own(method, namespace, name or body["metadata"]["name"], body))
         if method != "GET":
