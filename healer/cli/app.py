@@ -445,6 +445,8 @@ def main() -> None:
     # A pass makes millions of short-lived objects and few cycles. By default, looking for them took 40% of its time.
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)  # nor is there any point in looking on the way out
+    # While a pass plans in its thread, each call of a repair waits many times for its turn: by default, 5 ms each.
+    sys.setswitchinterval(0.0005)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name from the cluster must not crash an ASCII terminal
             stream.reconfigure(errors="backslashreplace")
