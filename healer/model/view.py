@@ -204,10 +204,8 @@ class ClusterView:
 
     @cached_property
     def _events(self) -> dict[tuple[str, str], list[Event]]:
-        found: dict[tuple[str, str], list[Event]] = {}
-        for event in sorted(self.snapshot.events, key=lambda event: (event.last, event.message), reverse=True):
-            found.setdefault((event.about.kind, event.about.name), []).append(event)
-        return found
+        newest_first = sorted(self.snapshot.events, key=lambda event: (event.last, event.message), reverse=True)
+        return grouped(((event.about.kind, event.about.name), event) for event in newest_first)
 
     @cached_property
     def unscheduled(self) -> dict[Placement, list[PendingPod]]:
@@ -310,11 +308,8 @@ class ClusterView:
 
     @cached_property
     def _by_short_name(self) -> dict[str, list[Instance]]:
-        found: dict[str, list[Instance]] = {}
-        for instance in (self.snapshot.listing | self.snapshot.found_by_name).values():
-            for name in instance.names:
-                found.setdefault(name, []).append(instance)
-        return found
+        instances = (self.snapshot.listing | self.snapshot.found_by_name).values()
+        return grouped((name, instance) for instance in instances for name in instance.names)
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -345,11 +340,8 @@ class ClusterView:
 
     @cached_property
     def pending_by_claim(self) -> dict[str, list[PendingPod]]:
-        found: dict[str, list[PendingPod]] = {}
-        for pod in self.snapshot.pending_pods:
-            for claim in pod.volume_claims:
-                found.setdefault(f"{pod.namespace}/{claim}", []).append(pod)
-        return found
+        pods = self.snapshot.pending_pods
+        return grouped((f"{pod.namespace}/{claim}", pod) for pod in pods for claim in pod.volume_claims)
 
     def pending_on_name(self, machine: Machine) -> list[PendingPod]:
         """The Pending pods that ask for this machine by name."""
@@ -371,10 +363,7 @@ class ClusterView:
 
     @cached_property
     def by_pool(self) -> dict[str | None, list[Machine]]:
-        members: dict[str | None, list[Machine]] = {}
-        for machine in self.managed:
-            members.setdefault(machine.pool, []).append(machine)
-        return members
+        return grouped((machine.pool, machine) for machine in self.managed)
 
     @cached_property
     def by_scope(self) -> dict[str, list[Machine]]:
