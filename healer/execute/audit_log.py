@@ -28,7 +28,7 @@ class AuditLog:
         why = ". ".join([finding.summary, *finding.evidence[:1]])
         message = f"healer {done} this pod ({finding.rule}){self._asked}. {finding.object}: {why}"
         for pod in pods:
-            self._events.add(OwnEvent(pod.ref, reason, message, self._events.api.now, namespace=pod.namespace))
+            self._events.add(OwnEvent(pod.ref, reason, message, self._events.now, namespace=pod.namespace))
 
     def record(self, finding: Finding, step: Step) -> None:
         failed = step.result is StepResult.FAILED
@@ -50,4 +50,4 @@ class AuditLog:
         about = finding.object if step.target.kind == "Instance" else step.target
         reason = f"Healer{str(step.action).title().replace('-', '')}{'Failed' if failed else ''}"
         message = f"{finding.rule}{self._asked}: {step.action}: {step.detail}. {'. '.join(finding.evidence)}"
-        self._events.add(OwnEvent(about, reason, message, self._events.api.now, is_a_warning=failed))
+        self._events.add(OwnEvent(about, reason, message, self._events.now, is_a_warning=failed))

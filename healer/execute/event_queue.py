@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 
@@ -20,10 +21,14 @@ _LONGEST_WAIT = 60.0
 
 class EventQueue:
     def __init__(self, api: Api, *, can_wait: bool = False) -> None:
-        self.api = replace(api.with_own_queue(), can_wait=can_wait)
+        self._api = replace(api.with_own_queue(), can_wait=can_wait)
         self._waiting: asyncio.Queue[OwnEvent] = asyncio.Queue(_MOST_WAITING)
         self._unconfirmed = 0
         self._failure = ""
+
+    @property
+    def now(self) -> datetime:
+        return self._api.now
 
     def add(self, event: OwnEvent) -> None:
         self._unconfirmed += 1
@@ -56,7 +61,7 @@ class EventQueue:
                 structlog.get_logger().warning("could not record an Event", cause=warning)
 
     async def _write_each(self) -> None:
-        api = WritingApi(self.api)
+        api = WritingApi(self._api)
         while True:
             event = await self._waiting.get()
             try:
@@ -73,6 +78,8 @@ class EventQueue:
             before = self._unconfirmed
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_LONGEST_SILENCE):
-                    return await self._waiting.join()
-            if self._unconfirmed == before or stop.is_set() or clock() >= deadline:
-                return None
+                    await self._waiting.join()
+                return
+            none_was_written = self._unconfirmed == before
+            if none_was_written or stop.is_set() or clock() >= deadline:
+                return

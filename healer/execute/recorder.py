@@ -1,6 +1,5 @@
 """healer's own records of one plan: the state and the history. A failure here is reported, and stops no clean-up."""
 
-import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 import structlog
@@ -96,10 +95,10 @@ class Recorder:
 
     async def warn_owners(self, decisions: Sequence[Decision]) -> None:
         now = self._plan.view.now
-        due = dict(itertools.islice(notices.to_warn_of(self.state, decisions, now).items(), _WARNED_TOGETHER))
+        due = list(notices.to_warn_of(self.state, decisions, now).items())[:_WARNED_TOGETHER]
         api = WritingApi(self._api.with_own_queue())
-        written = await all_of(warn_owners(api, decision, now) for decision in due.values())
-        if told := list(itertools.compress(due, written)):
+        written = await all_of(warn_owners(api, decision, now) for _, decision in due)
+        if told := [key for (key, _), was_written in zip(due, written, strict=True) if was_written]:
             await self._update(lambda state: notices.with_announced(state, told))
 
     async def file(self, plan: Plan | None = None, *, dry_run: bool = False) -> None:
