@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import copy
+import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -94,15 +95,16 @@ class Cache:
 
 
 class _ByName(Collector[T]):
-    def key_of(self, raw: msgspec.Raw) -> str:
+    def key_of(self, raw: msgspec.Raw) -> Hashable:
         try:
             return _key_in(msgspec.json.decode(raw, type=_Object).metadata)
         except msgspec.DecodeError:
-            return str(super().key_of(raw))  # it is then noted as malformed
+            return super().key_of(raw)  # it is then noted as malformed
 
 
-def _key_in(metadata: _Metadata) -> str:
-    return f"{metadata.namespace}/{metadata.name}"
+def _key_in(metadata: _Metadata) -> bytes:
+    """Return a digest of the name, since a second copy of a long one would add a quarter to what is held."""
+    return hashlib.blake2b(f"{metadata.namespace}/{metadata.name}".encode(), digest_size=16).digest()
 
 
 class Watch(Generic[T]):

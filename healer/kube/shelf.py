@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 MIB = 2**20
 _BYTES_AROUND_A_RECORD = 400  # what Python adds to its values, and its key
-_BYTES_OF_A_COUNT = 100
+_BYTES_OF_A_COUNT = 130
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
     depends_on = tuple(_needed_by(view, group.usable)) if cause.code in UNEXPLAINED else ()
     if cause.node:
         depends_on = (view.nodes[cause.node].ref,)
+    down = tuple(pod.ref for pod in group.pods)
     return Finding(
         object=pool.ref if pool else first.ref,
         subkey=f"/{cause.code}",
@@ -109,9 +110,9 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
         since=first.since,
         advice=cause.advice,
         cause=cause.code,
-        pods=tuple(pod.full_name for pod in group.pods),
+        pods=tuple(pod.name for pod in down),  # the same strings, since a flood has thousands
         impact=Impact(pods=count_of(group.pods), pools=int(pool is not None)),
-        harm=Harm(down=tuple(pod.ref for pod in group.pods), is_for_want_of_a_node=True),
+        harm=Harm(down=down, is_for_want_of_a_node=True),
         grace_period=timedelta(0) if cause.code in _WILL_NOT_MEND else timedelta.max,
         depends_on=depends_on,
         is_symptom=bool(depends_on),

@@ -6,10 +6,13 @@ import io
 import json
 import resource
 import subprocess
+import sys
 import tarfile
 import tracemalloc
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,8 +21,9 @@ from msgspec.structs import replace
 from healer.errors import InputError, StateError
 from healer.execute.config_maps import within_its_bound
 from healer.kube import records, sources
+from healer.kube.cache import Watch
 from healer.kube.kubeconfig import find_login
-from healer.kube.pages import pages_in
+from healer.kube.pages import Page, pages_in
 from healer.kube.shelf import Shelf, TooLargeError
 from healer.model import names, stores
 from healer.model.instances import InstanceState
@@ -32,7 +36,7 @@ from healer.policy.windows import Window
 from tests.lab import objects
 from tests.lab.command import HEALER
 from tests.lab.long_names import longest, longest_pod
-from tests.unit.clusters import NOW, SICK, among_healthy, plan_of
+from tests.unit.clusters import NOW, SICK, among_healthy, plan_of, pool_with
 
 
 def waiting(number, **fields):
@@ -74,6 +78,31 @@ def test_a_list_within_its_room_is_kept_whole():
     pods = [waiting(number) for number in range(5000)]
     shelf = shelf_of(sources.PENDING, pods)
     assert (shelf.records(), shelf.left_out, shelf.could_show_more) == (pods, 0, False)
+
+
+def bytes_held_by(make):
+    tracemalloc.start()
+    try:
+        return make(), tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_loop_holds_no_more_of_pods_with_the_longest_names_than_their_room():
+    pods = [objects.pending_pod(longest(number), namespace=longest("batch", 63)) for number in range(7500)]
+    page = Page([msgspec.Raw(json.dumps(pod)) for pod in pods])
+    watch = Watch(SimpleNamespace(interval=60), sources.PENDING, "pods", {}, None)
+    _, held = bytes_held_by(lambda: asyncio.run(watch.objects.add(page)))
+    assert len(watch.objects.listing().items) == len(pods)
+    assert held < sources.PENDING.bound.detail.room
+
+
+def test_a_plan_holds_one_copy_of_each_waiting_pods_name():
+    pods = tuple(waiting(number) for number in range(5000))
+    snapshot = among_healthy({}, pending_pods=pods, pools=pool_with())
+    plan, held = bytes_held_by(lambda: plan_of(snapshot))
+    assert [len(each.down) for each in plan.decisions] == [len(pods)]
+    assert held < 1.75 * len(pods) * sys.getsizeof(pods[0].full_name)
 
 
 def said(number, reason="FailedScheduling", kind="Pod", length=10_000):
