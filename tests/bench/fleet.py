@@ -38,6 +38,7 @@ class Fleet:
                 self.lab.install_crds(f"azure-v{release}")
             self._pools = {name: self.lab.pool(name, cloud) for name in POOLS}
             self.lab.karpenter(release, cloud)
+            self.lab.namespace(manifests.STUCK_NAMESPACE)
             self.store(self.members)
             self.cloud.set(self.members, "running")
             self._stack = stack.pop_all()
@@ -62,7 +63,7 @@ class Fleet:
         finally:
             etcd = self.kube.etcd
             etcd.delete_all("/registry/events/")
-            etcd.delete(etcd.revisions("/registry/pods/default/stuck-"))
+            etcd.delete(etcd.revisions(f"/registry/pods/{manifests.STUCK_NAMESPACE}/"))
             etcd.delete(etcd.revisions(f"/registry/leases/{identity.NAMESPACE}/{identity.RELEASE}"))
             self.kube.delete("ConfigMap", STATE_NAME, identity.NAMESPACE)
             self.store(members)
@@ -77,7 +78,7 @@ class Fleet:
             self.store(ghosts, ghost=True)
             self.cloud.set(ghosts, "terminated")
             self.cloud.set(ghosts[1::2] if half_forgotten else [], None)
-            self.put([manifests.pod(each, n, ghost=True) for each in ghosts for n in range(PODS_PER_GHOST)])
+            self.put([manifests.stuck_pod(each, n) for each in ghosts for n in range(PODS_PER_GHOST)])
             yield ghosts
 
     def add_pods(self, count: int, members: Sequence[Member]) -> None:

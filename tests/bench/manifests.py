@@ -3,10 +3,12 @@
 from tests.lab import karpenter, objects
 from tests.lab.clock import ago
 from tests.lab.ec2 import REGION
+from tests.lab.long_names import longest
 
 from .member import Member, digest
 
 AGE, DEAD_FOR = "5h", "3h"
+STUCK_NAMESPACE = longest("stuck", 63)
 _AHEAD = -86400  # two cores cannot serve 500 renewals a second, and healer does not watch Leases
 _HASHES = {
     "karpenter.k8s.aws/ec2nodeclass-hash": "11406725843125094417",
@@ -131,6 +133,15 @@ def lease(member: Member, owner: dict, *, ghost: bool = False) -> dict:
     return _managed(built, "kubelet")
 
 
-def pod(member: Member, number: int, *, ghost: bool = False) -> dict:
-    name = f"{'stuck' if ghost else 'app'}-{member.number:05x}-{number}"
-    return objects.pod(name, member.name, **({"terminating": DEAD_FOR, "grace": "24h"} if ghost else {}))
+def pod(member: Member, number: int) -> dict:
+    return objects.pod(f"app-{member.number:05x}-{number}", member.name)
+
+
+def stuck_workload(member: Member) -> str:
+    """With a pod's number it makes the longest name that Kubernetes allows."""
+    return longest(member.number, 251)
+
+
+def stuck_pod(member: Member, number: int) -> dict:
+    name = f"{stuck_workload(member)}-{number}"
+    return objects.pod(name, member.name, namespace=STUCK_NAMESPACE, terminating=DEAD_FOR, grace="24h")

@@ -10,6 +10,7 @@ from .bench import Bench
 from .checks import expect_ghosts
 from .figures import Figure, at_most, expect, note
 from .fleet import PODS_PER_GHOST, Fleet
+from .manifests import STUCK_NAMESPACE, stuck_workload
 from .measure import Cost, median, program
 
 DEADLINE = 600  # the CronJob's
@@ -36,8 +37,8 @@ def _pair(fleet: Fleet, count: int) -> _Pair:
     policy = fleet.lab.directory / "mass.json"
     policy.write_text(json.dumps({"limits": {"cleanupsPerPass": count}}))
     with fleet.ghosts(count, half_forgotten=False) as ghosts:
-        named = (f"{each.name}={each.claim_name}=stuck-{each.number:05x}" for each in ghosts)
-        bare = fleet.pod.run([*program("writes"), str(PODS_PER_GHOST), *named])
+        named = (f"{each.name}={each.claim_name}={stuck_workload(each)}" for each in ghosts)
+        bare = fleet.pod.run([*program("writes"), STUCK_NAMESPACE, str(PODS_PER_GHOST), *named])
         bare.expect_code(0)
     with fleet.ghosts(count, half_forgotten=False) as ghosts:
         fleet.lab.clear_audit()
@@ -49,7 +50,7 @@ def _pair(fleet: Fleet, count: int) -> _Pair:
         healthy = set(fleet.members) - set(ghosts)
         expect(fleet.names("Node") == {each.name for each in healthy}, "the wrong Nodes are left")
         expect(fleet.names("NodeClaim") == {each.claim_name for each in healthy}, "the wrong claims are left")
-        expect(not any(name.startswith("stuck-") for name in fleet.names("Pod", "default")), "a ghost's pod is left")
+        expect(not fleet.names("Pod", STUCK_NAMESPACE), "a ghost's pod is left")
     note(f"  {count} ghosts: {ended.cost}; the bare writes: {bare.cost}")
     return _Pair(ended.cost, bare.cost, len(audit), calls)
 

@@ -4,10 +4,12 @@ import asyncio
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from healer.errors import ServiceError
 from healer.execute import event_queue, executor
 from healer.report.build import build_report
+from tests.lab.long_names import longest_pod
 from tests.sim.clock import MINUTE, clock
 from tests.sim.scene import simulated, until
 from tests.unit.clusters import policy_of
@@ -33,6 +35,9 @@ def writes_of_events_take(scene, seconds):
 async def ghosts(scene, count):
     scene.policy = policy_of({"limits": {"cleanupsPerPass": 200}, "crds": {"sources": []}})
     boxes = [scene.fail("ghost") for _ in range(count)]
+    for box in boxes:
+        namespace, name = longest_pod(box.number).split("/")
+        box.pods = [replace(box.pods[0], namespace=namespace, name=name)]
     await asyncio.sleep(5 * MINUTE)
     return boxes
 

@@ -1,4 +1,4 @@
-"""The bare writes that clear ghosts, with no read and no record: writes.py PODS_EACH NODE=CLAIM=POD_PREFIX..."""
+"""The bare writes that clear ghosts, with no read and no record: writes.py NAMESPACE PODS NODE=CLAIM=POD_PREFIX..."""
 
 import http.client
 import json
@@ -12,7 +12,7 @@ FOLDER = os.environ["HEALER_SERVICE_ACCOUNT_DIR"]
 TAINT = {"key": "node.kubernetes.io/out-of-service", "value": "healer", "effect": "NoExecute"}
 
 
-def clear(ghosts: list[str], pods: int) -> None:
+def clear(ghosts: list[str], namespace: str, pods: int) -> None:
     with open(f"{FOLDER}/token") as file:
         login = {"Authorization": f"Bearer {file.read()}"}
     address = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
@@ -29,12 +29,13 @@ def clear(ghosts: list[str], pods: int) -> None:
     for node, claim, prefix in (each.split("=") for each in ghosts):
         write("PATCH", f"/api/v1/nodes/{node}", {"spec": {"taints": [TAINT]}})
         for number in range(pods):
-            write("DELETE", f"/api/v1/namespaces/default/pods/{prefix}-{number}", {"gracePeriodSeconds": 0})
+            write("DELETE", f"/api/v1/namespaces/{namespace}/pods/{prefix}-{number}", {"gracePeriodSeconds": 0})
         for path in (f"/api/v1/nodes/{node}", f"/apis/karpenter.sh/v1/nodeclaims/{claim}"):
             write("PATCH", path, {"metadata": {"finalizers": None}})
 
 
 if __name__ == "__main__":
+    namespace, pods_each, *named = sys.argv[1:]
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        shares = [sys.argv[2:][start::AT_ONCE] for start in range(AT_ONCE)]
-        list(pool.map(clear, shares, [int(sys.argv[1])] * AT_ONCE))
+        shares = [named[start::AT_ONCE] for start in range(AT_ONCE)]
+        list(pool.map(lambda share: clear(share, namespace, int(pods_each)), shares))
