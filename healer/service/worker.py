@@ -67,10 +67,13 @@ class Worker:
 
     async def quick_pass(self, names: list[str], policy: Policy, stop: asyncio.Event) -> PassResult | None:
         """Reads those machines live, and clears the ghosts among them. Whatever needs more is left to a pass."""
+        nodes = self.cache.last_seen(sources.NODES)
         if len(names) > _MOST_AT_ONCE:
             self.passes.add()
-            return None
-        nodes = self.cache.last_seen(sources.NODES)
+            # A mass clean-up removes Nodes in bursts. The pass looks into those, and a new ghost need not wait for it.
+            names = sorted({node.name for node in nodes}.intersection(names))
+            if not names or len(names) > _MOST_AT_ONCE:
+                return None
         keys = {node.machine.key for node in nodes if node.machine and node.name in names}
         node_names = [node.name for node in nodes if node.machine and node.machine.key in keys]
         claim_names = [

@@ -129,6 +129,26 @@ async def test_refused_watches_wait_as_long_as_they_are_told_and_events_are_not_
         await until(lambda: sick.claim is None or sick.claim.deleted, 25 * MINUTE)
 
 
+@pytest.mark.parametrize("removed", [0, 5, 40])
+@simulated
+async def test_a_new_ghost_waits_for_no_pass_however_many_nodes_are_removed_beside_it(scene, removed):
+    """A mass clean-up removes them in bursts, and each is worth a look."""
+
+    async def obstacle(path, params):
+        if path.endswith("/deployments"):  # which only a whole pass lists
+            await asyncio.sleep(DAY)
+
+    crowd = [scene.fail("sick") for _ in range(removed)]
+    await asyncio.sleep(MINUTE)
+    async with looping(scene):
+        scene.server.obstacle = obstacle
+        ghost = scene.fail("ghost")
+        await until(lambda: not ghost.node.is_ready, MINUTE)
+        for box in crowd:
+            box.node, box.claim, box.pods = None, None, []
+        await until(lambda: ghost.node is None, 30)
+
+
 @pytest.mark.parametrize("unreadable", ["poddisruptionbudgets", "volumeattachments"])
 @simulated
 async def test_nodes_that_left_while_a_source_was_unreadable_are_forgotten(scene, unreadable):
