@@ -110,7 +110,7 @@ def _waiting(view: ClusterView, group: _Group) -> Finding:
         since=first.since,
         advice=cause.advice,
         cause=cause.code,
-        pods=tuple(pod.name for pod in down),  # the same strings, since a flood has thousands
+        pods=tuple(ref.name for ref in down),  # the same strings, since a flood has thousands
         impact=Impact(pods=count_of(group.pods), pools=int(pool is not None)),
         harm=Harm(down=down, is_for_want_of_a_node=True),
         grace_period=timedelta(0) if cause.code in _WILL_NOT_MEND else timedelta.max,

@@ -71,9 +71,10 @@ class Worker:
         if len(names) > _MOST_AT_ONCE:
             self.passes.add()
             # A mass clean-up removes Nodes in bursts. The pass looks into those, and a new ghost need not wait for it.
-            names = sorted({node.name for node in nodes}.intersection(names))
-            if not names or len(names) > _MOST_AT_ONCE:
-                return None
+            still_there = {node.name for node in nodes}
+            names = [name for name in names if name in still_there]
+        if not names or len(names) > _MOST_AT_ONCE:
+            return None
         keys = {node.machine.key for node in nodes if node.machine and node.name in names}
         node_names = [node.name for node in nodes if node.machine and node.machine.key in keys]
         claim_names = [
