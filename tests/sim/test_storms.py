@@ -142,11 +142,14 @@ async def test_a_new_ghost_waits_for_no_pass_however_many_nodes_are_removed_besi
     await asyncio.sleep(MINUTE)
     async with looping(scene):
         scene.server.obstacle = obstacle
-        ghost = scene.fail("ghost")
+        ghost, still_running = scene.fail("ghost"), scene.fail("sick")
         await until(lambda: not ghost.node.is_ready, MINUTE)
+        assert not still_running.node.is_ready
+        before = (still_running.node, still_running.claim, list(still_running.pods))
         for box in crowd:
             box.node, box.claim, box.pods = None, None, []
         await until(lambda: ghost.node is None, 30)
+    assert (still_running.node, still_running.claim, still_running.pods) == before
 
 
 @pytest.mark.parametrize("unreadable", ["poddisruptionbudgets", "volumeattachments"])
